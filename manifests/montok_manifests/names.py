@@ -1,0 +1,126 @@
+"""Tokenizer names, and where each one lives in a suite (upstream MonTok's layout)."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral, Real
+
+from montok_manifests.errors import InputError
+from montok_manifests.languages import parse_language
+from montok_manifests.sizes import format_size, parse_size
+
+TYPES = ("bpe", "unigram", "superbpe", "spbpe", "spunigram")
+SCALINGS = ("unscaled", "scaled")
+DEFAULT_SIZE = "300mb"
+
+_NAME = re.compile(
+    r"(?P<type>[a-z]+)_(?P<lang>[a-z]{3}_[a-z]{4})_(?P<vocab>[1-9][0-9]{0,11})"
+    r"_(?P<size>[0-9]+[kmg]b)_(?P<scaling>[a-z]+)(?:_0_(?P<transition>[0-9]+))?"
+)
+
+
+@dataclass(frozen=True)
+class Name:
+    """`<type>_<lang>_<vocab>_<size>_<scaling>`, and for SuperBPE `_<transition>`.
+
+    Fields are checked and put in canonical form, so equal names are equal objects.
+    """
+
+    type: str
+    lang: str
+    vocab: int
+    size: str = DEFAULT_SIZE
+    scaling: str = "unscaled"
+    transition: float | None = None
+
+    def __post_init__(self) -> None:
+        canonical = {
+            "type": parse_type(self.type),
+            "lang": parse_language(self.lang),
+            "vocab": _parse_vocab(self.vocab),
+            "size": format_size(parse_size(self.size)),
+            "scaling": parse_scaling(self.scaling),
+            "transition": _parse_transition(self.transition, parse_type(self.type)),
+        }
+        for field, value in canonical.items():
+            object.__setattr__(self, field, value)
+
+    def __str__(self) -> str:
+        name = f"{self.type}_{self.lang}_{self.vocab}_{self.size}_{self.scaling}"
+        if self.transition is None:
+            return name
+        return f"{name}_{Decimal(repr(self.transition)):f}".replace(".", "_")
+
+    def sort_key(self) -> tuple[str, int, int, str, int, float]:
+        type_rank, size = TYPES.index(self.type), parse_size(self.size)
+        return self.lang, type_rank, size, self.scaling, self.vocab, self.transition or 0
+
+
+def parse_name(text: str) -> Name:
+    match = _NAME.fullmatch(str(text).strip().lower())
+    if not match:
+        raise InputError(
+            f"{text!r} is not a tokenizer name. Names look like "
+            "bpe_afr_latn_114688_300mb_unscaled; `montok list` shows those of a suite."
+        )
+    transition = float(f"0.{match['transition']}") if match["transition"] else None
+    return Name(
+        match["type"],
+        match["lang"],
+        int(match["vocab"]),
+        match["size"],
+        match["scaling"],
+        transition,
+    )
+
+
+def format_path(name: Name, *, optimal: bool = False) -> str:
+    """The path of the tokenizer file. `optimal`: its size was chosen to reach a token count."""
+    if name.type == "superbpe":
+        folder = "superbpe_optimal_vocab" if optimal else "superbpe"
+        return f"{folder}_tokenizers/{name}/tokenizer.json"
+    return f"{name.type}_{'optimal_vocab' if optimal else name.scaling}_tokenizers/{name}.json"
+
+
+def parse_path(path: str) -> tuple[Name, bool]:
+    """The name at a path within a suite, and whether it is an optimal size."""
+    if match := re.fullmatch(r"\w+/(\w+)(?:/tokenizer)?\.json", path):
+        name = parse_name(match[1])
+        for optimal in (False, True):
+            if format_path(name, optimal=optimal) == path:
+                return name, optimal
+    raise InputError(
+        f"{path!r} is not the path of a tokenizer. Paths look like "
+        "bpe_unscaled_tokenizers/bpe_afr_latn_114688_300mb_unscaled.json."
+    )
+
+
+def parse_type(text: str) -> str:
+    return _one_of(TYPES, text, "tokenizer type")
+
+
+def parse_scaling(text: str) -> str:
+    return _one_of(SCALINGS, text, "scaling")
+
+
+def _one_of(choices: tuple[str, ...], text: str, what: str) -> str:
+    choice = str(text).strip().lower()
+    if choice not in choices:
+        raise InputError(f"{text!r} is not a {what}. Choose from {', '.join(choices)}.")
+    return choice
+
+
+def _parse_vocab(vocab: object) -> int:
+    if isinstance(vocab, bool) or not isinstance(vocab, Integral) or int(vocab) < 1:
+        raise InputError(f"{vocab!r} is not a vocabulary size. Give an integer such as 32768.")
+    return int(vocab)
+
+
+def _parse_transition(transition: object, type: str) -> float | None:
+    if type != "superbpe":
+        if transition is not None:
+            raise InputError(f"Only superbpe has a transition. Leave it out for {type}.")
+        return None
+    if not isinstance(transition, Real) or not 0 < float(transition) < 1:
+        raise InputError("superbpe needs a transition between 0 and 1, such as 0.8.")
+    return float(transition)
