@@ -1,0 +1,49 @@
+"""A good tokenizer for every language: `montok.load("bpe", "afr_latn", 114688, repo=...)`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from montok_manifests.errors import (
+    InputError,
+    MissingExtraError,
+    MontokError,
+    NotFoundError,
+    ValidationError,
+)
+
+if TYPE_CHECKING:
+    from montok.catalog import available
+    from montok.loading import load
+    from montok.pretrained import fetch, load_transformers
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "MissingExtraError",
+    "MontokError",
+    "NotFoundError",
+    "ValidationError",
+    "available",
+    "fetch",
+    "load",
+    "load_transformers",
+]
+
+# Functions are imported on first use, so that `import montok` costs next to nothing.
+_MODULES = {
+    "available": "catalog",
+    "fetch": "pretrained",
+    "load": "loading",
+    "load_transformers": "pretrained",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'montok' has no attribute {name!r}")
+        return getattr(import_module(f"montok.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

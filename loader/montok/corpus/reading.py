@@ -1,0 +1,110 @@
+"""Stream a corpus in batches, up to a byte budget, and keep a record of what was read."""
+
+import hashlib
+import math
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from montok.corpus.formats import too_long, undecodable
+from montok.corpus.sources import Source, find_sources
+from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
+from montok.progress import Progress, silent
+from montok_manifests.errors import InputError
+from montok_manifests.manifest import Text
+
+_BATCH_BYTES = 1 << 20
+
+
+class Batch(NamedTuple):
+    source: Source
+    numbers: list[int]
+    documents: list[bytes]
+    """UTF-8. None is blank."""
+
+    def place(self, index: int) -> str:
+        return self.source.place(self.numbers[index])
+
+
+class Ledger:
+    """Sums documents up as a plain text file would hold them: in UTF-8, each with its newline.
+
+    So the figures ignore the container, and match `wc -c` and `sha256sum` of a clean file.
+    """
+
+    def __init__(self) -> None:
+        self.bytes = self.documents = 0
+        self._sources: dict[str, None] = {}
+        self._digest = hashlib.sha256()
+
+    def add(self, source: str, documents: list[bytes]) -> None:
+        # 0xFF, which UTF-8 never uses, tells a newline within a document from one between two.
+        lines = b"\n".join([*(document.replace(b"\n", b"\xff") for document in documents), b""])
+        self._digest.update(lines)
+        self._sources[source] = None
+        self.bytes += len(lines)
+        self.documents += len(documents)
+
+    def text(self) -> Text:
+        return Text(tuple(self._sources), self._digest.hexdigest(), self.bytes, self.documents)
+
+
+class Reading:
+    """One pass over a corpus: whole documents, for as long as they fit `budget` bytes."""
+
+    def __init__(
+        self, corpus: Corpus, budget: int | None = None, progress: Progress = silent
+    ) -> None:
+        self.corpus, self.budget, self.ledger = corpus, budget, Ledger()
+        self.reached_budget = False
+        self._sources = find_sources(corpus)
+        self._progress = progress
+
+    def __iter__(self) -> Iterator[Batch]:
+        for source in self._sources:
+            for batch in self._batches(source):
+                self.ledger.add(source.public_name, batch.documents)
+                self._progress("Reading", self.ledger.bytes, self.budget)
+                yield batch
+            if self.reached_budget:
+                break
+        if self.ledger.documents:
+            return
+        if self.reached_budget:
+            raise InputError(
+                f"The first document of {self.corpus} is longer than the {self.budget:,} bytes to "
+                "read. Raise --size, or break the text into lines."
+            )
+        raise InputError(f"{self.corpus} holds no text. Check that it is the corpus you meant.")
+
+    def _batches(self, source: Source) -> Generator[Batch, None, None]:
+        room = math.inf if self.budget is None else self.budget - self.ledger.bytes
+        batch, size = Batch(source, [], []), 0
+        with closing(source.rows()) as rows:
+            for number, text in rows:
+                if not text or text.isspace():
+                    continue
+                try:
+                    document = text.encode()
+                except UnicodeEncodeError:
+                    raise undecodable(source.place(number), self.corpus) from None
+                if len(document) >= MAX_DOCUMENT_BYTES:
+                    raise too_long(source.place(number))
+                size += len(document) + 1
+                if size <= room:
+                    batch.numbers.append(number)
+                    batch.documents.append(document)
+                if size >= room:
+                    self.reached_budget = True
+                    break
+                if size >= _BATCH_BYTES:
+                    yield batch
+                    batch, size, room = Batch(source, [], []), 0, room - size
+        if batch.documents:
+            yield batch
+
+
+def read_documents(corpus: Corpus, budget: int | None = None) -> Iterator[str]:
+    """The documents of a corpus, one by one."""
+    for batch in Reading(corpus, budget):
+        yield from map(bytes.decode, batch.documents)

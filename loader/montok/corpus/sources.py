@@ -1,0 +1,161 @@
+"""From the addresses that a user gives to the files and datasets behind them."""
+
+import glob
+import lzma
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from montok.corpus.formats import Rows, is_corpus_file, read_rows, row_word, text_of
+from montok.corpus.spec import Corpus
+from montok.extras import needs_extra
+from montok_manifests.errors import InputError, MontokError
+
+_HUB = "hf://datasets/"
+_DATASET = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^/]+))?/?")
+_SUFFIXES = ".txt, .jsonl, .ndjson, .json, .csv, .tsv or .parquet"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """For messages."""
+    public_name: str
+    """For manifests: never a local path."""
+    row_word: str
+    rows: Callable[[], Rows]
+
+    def place(self, number: int) -> str:
+        return f"{self.name}, {self.row_word} {number}"
+
+
+def find_sources(corpus: Corpus) -> list[Source]:
+    """Resolve every address now, so that a mistyped last one does not fail an hour in."""
+    sources: dict[str, Source] = {}
+    for address in corpus.addresses:
+        for identity, source in _resolve(address, corpus):
+            sources.setdefault(identity, source)  # A file named twice is read once.
+    return list(sources.values())
+
+
+def _resolve(address: str, corpus: Corpus) -> Iterator[tuple[str, Source]]:
+    on_hub = address.startswith(_HUB)
+    dataset = _DATASET.fullmatch(address.removeprefix(_HUB))
+    # Without the prefix, `data/tets` is more likely a mistyped path than a dataset.
+    asks_for_dataset = (corpus.config or corpus.split) and not os.path.lexists(address)
+    if dataset and (on_hub or asks_for_dataset):
+        name = _HUB + dataset[0].rstrip("/")
+        rows = partial(_dataset_rows, dataset["id"], dataset["revision"], name, corpus)
+        part = ", ".join(filter(None, (corpus.config, corpus.split or "train")))
+        yield name, Source(name, f"{name} ({part})", "row", rows)
+    elif on_hub:
+        for name in _hub_files(address):
+            yield name, Source(name, address, row_word(name), partial(_hub_rows, name, corpus))
+    else:
+        path = Path(os.path.expanduser(address))
+        # A name that is not UTF-8 could not be written to a manifest.
+        public_name = os.fsencode(Path(os.path.abspath(path)).name).decode(errors="replace")
+        for name in _local_files(path):
+            rows = partial(_file_rows, partial(_open_local, name), name, corpus)
+            yield os.path.realpath(name), Source(name, public_name, row_word(name), rows)
+
+
+def _local_files(path: Path) -> list[str]:
+    # A file that exists is never a pattern, even when it is called x[1].txt.
+    exists = os.path.lexists(path)
+    matches = [str(path)] if exists else sorted(glob.glob(str(path), recursive=True))
+    if not matches:
+        raise InputError(
+            f"{path} is not a file or a folder, and matches none. Check the path; a Hub dataset "
+            f"is written {_HUB}ORG/NAME."
+        )
+    files = []
+    for match in matches:
+        if Path(match).is_dir():
+            inside = glob.glob(f"{glob.escape(match)}/**", recursive=True)
+            files += sorted(n for n in inside if is_corpus_file(n) and not Path(n).is_dir())
+        else:
+            files.append(match)
+    return files or _no_files(str(path))
+
+
+def _open_local(name: str) -> IO[bytes]:
+    return Path(name).open("rb", buffering=1 << 20)
+
+
+def _hub_files(address: str) -> list[str]:
+    from huggingface_hub import HfFileSystem
+
+    with _hub_errors(address):
+        hub = HfFileSystem(skip_instance_cache=True)
+        if hub.isfile(address):
+            return [address]
+        if glob.has_magic(address):
+            found = [path for path in hub.glob(address) if hub.isfile(path)]
+        else:
+            hub.info(address)  # Says why, if it is not there.
+            found = [path for path in hub.find(address) if is_corpus_file(path)]
+    visible = (path for path in sorted(found) if not PurePosixPath(path).name.startswith("."))
+    return [f"hf://{path}" for path in visible] or _no_files(address)
+
+
+def _no_files(address: str) -> list[str]:
+    raise InputError(
+        f"{address} holds no {_SUFFIXES} file. To read other files as text, name them or give a "
+        "pattern, such as 'folder/*'."
+    )
+
+
+def _file_rows(opener: Callable[[], IO[bytes]], name: str, corpus: Corpus) -> Rows:
+    try:
+        with opener() as stream:
+            yield from read_rows(stream, name, corpus)
+    except MontokError:
+        raise
+    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"Cannot read {name}: {reason}. Check the file.") from None
+        raise InputError(
+            f"Cannot read {name}: {str(error).rstrip('.')}. The file is cut short, damaged, or not "
+            "what its name says. Fetch it again, or correct its suffix."
+        ) from None
+
+
+def _hub_rows(name: str, corpus: Corpus) -> Rows:
+    from huggingface_hub import HfFileSystem
+
+    # The stream asks for one range of bytes after another, so little more is fetched than is read.
+    with _hub_errors(name), HfFileSystem(skip_instance_cache=True).open(name, "rb") as stream:
+        yield from _file_rows(lambda: stream, name, corpus)
+
+
+def _dataset_rows(id: str, revision: str | None, name: str, corpus: Corpus) -> Rows:
+    with needs_extra("train"):
+        import datasets
+
+    with _hub_errors(name):
+        split = corpus.split or "train"
+        records = datasets.load_dataset(
+            id, corpus.config, split=split, revision=revision, streaming=True
+        )
+        for number, record in enumerate(records, 1):
+            yield number, text_of(record, corpus.text_field, f"{name}, row {number}")
+
+
+@contextmanager
+def _hub_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MontokError:
+        raise
+    except Exception as error:  # The clients' errors share no base class, and vary by version.
+        raise InputError(
+            f"Cannot read {name}: {str(error).strip().rstrip('.')}. Check the address, --config "
+            "and --split, your connection, and for a private dataset `hf auth login`."
+        ) from None

@@ -1,0 +1,117 @@
+"""What happens to text before a model sees it: the normaliser, the split and special tokens."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tokenizers import Regex, decoders
+
+from montok_manifests.errors import InputError
+
+NORMALIZERS = ("nfc", "none")
+SPECIAL_TOKENS = ("<|endoftext|>", "<|padding|>")
+
+
+@dataclass(frozen=True)
+class Split:
+    """A split into words, numbers, other symbols and whitespace, which compiled code can run."""
+
+    word: str
+    other: str
+    max_digits: int | None = None
+    contractions: bool = False
+
+    @property
+    def pattern(self) -> str:
+        digits = f"{{1,{self.max_digits}}}" if self.max_digits else "+"
+        return (
+            ("'s|'t|'re|'ve|'m|'ll|'d|" if self.contractions else "")
+            + rf" ?{self.word}+| ?\p{{N}}{digits}| ?{self.other}+"
+            + r"|\s+(?!\S)|\s+"
+        )
+
+
+SPLITS = {
+    "marks": Split(r"[\p{L}\p{M}\u200C\u200D]", r"[^\s\p{L}\p{M}\p{N}]", max_digits=3),
+    "gpt2": Split(r"\p{L}", r"[^\s\p{L}\p{N}]", contractions=True),
+}
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    pretokenizer: str = "marks"
+    """`marks`, `gpt2`, or a regular expression whose matches are the pre-tokens."""
+    normalize: str = "nfc"
+    special_tokens: tuple[str, ...] = SPECIAL_TOKENS
+
+    def __post_init__(self) -> None:
+        if self.normalize not in NORMALIZERS:
+            raise InputError(f"{self.normalize!r} is not a normaliser. Choose nfc or none.")
+        if self.pretokenizer not in SPLITS:
+            _check_pattern(self.pretokenizer)
+        _check_special_tokens(self.special_tokens)
+
+    @property
+    def pattern(self) -> str:
+        split = SPLITS.get(self.pretokenizer)
+        return split.pattern if split else self.pretokenizer
+
+    def tokenizer_json(self, model: dict[str, Any]) -> dict[str, Any]:
+        """A byte-level `tokenizer.json` around `model`, whose first ids are the special tokens.
+
+        It is spelled out here so that a suite's hashes do not depend on the `tokenizers` version.
+        """
+        byte_level = {
+            "type": "ByteLevel",
+            "add_prefix_space": False,
+            "trim_offsets": False,
+            "use_regex": self.pretokenizer == "gpt2",  # ByteLevel has that split built in.
+        }
+        split = {
+            "type": "Split",
+            "pattern": {"Regex": self.pattern},
+            "behavior": "Isolated",
+            "invert": False,
+        }
+        split_then_bytes = {"type": "Sequence", "pretokenizers": [split, byte_level]}
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+        return {
+            "version": "1.0",
+            "truncation": None,
+            "padding": None,
+            "added_tokens": [
+                {"id": id, "content": token, **flags, "special": True}
+                for id, token in enumerate(self.special_tokens)
+            ],
+            "normalizer": {"type": "NFC"} if self.normalize == "nfc" else None,
+            "pre_tokenizer": byte_level if byte_level["use_regex"] else split_then_bytes,
+            "post_processor": byte_level,
+            "decoder": byte_level,
+            "model": model,
+        }
+
+
+def _check_pattern(pattern: str) -> None:
+    advice = "Give marks, gpt2 or a regular expression."
+    # A bare word is a valid expression, but far more likely a mistyped name.
+    if re.fullmatch(r"[\w-]*", pattern):
+        raise InputError(f"{pattern!r} is not a pre-tokenizer. {advice}")
+    try:
+        Regex(pattern)
+    except Exception as error:  # tokenizers raises nothing more specific.
+        raise InputError(f"The pre-tokenizer '{pattern}' is invalid: {error}. {advice}") from None
+
+
+def _check_special_tokens(tokens: tuple[str, ...]) -> None:
+    if len(set(tokens)) < len(tokens):
+        raise InputError("A special token is given twice. Give each one once.")
+    for token in tokens:
+        if (
+            len(token) < 2
+            or not token.isprintable()
+            or decoders.ByteLevel().decode([token]) != token
+        ):
+            raise InputError(
+                f"The special token {token!r} would not survive byte-level decoding as a token of "
+                "its own. Give two or more printable ASCII characters, such as <s>."
+            )
