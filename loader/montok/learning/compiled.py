@@ -1,0 +1,74 @@
+"""How functions are compiled, and the two machine operations that numba does not expose."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import event
+from numba.extending import intrinsic, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+# Kernels never allocate: NumPy does that for them. So they run without numba's runtime (`_nrt`),
+# which would count references, atomically, to every array of every tuple passed to a step.
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It runs without the GIL."""
+    return cast(F, njit(cache=True, nogil=True, _nrt=False)(function))
+
+
+def step(function: F) -> F:
+    """Compile a function into the kernels that call it.
+
+    Keep it in their file: numba renews its cache only when a kernel's own file changes.
+    """
+    return cast(F, register_jitable(_nrt=False, forceinline=True)(function))
+
+
+@contextmanager
+def on_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever something has to be compiled, which the cache makes rare."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            notify()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, to: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), to.as_pointer())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load_eight_bytes(_: Any, array: Any, index: Any) -> Any:
+    """`array[index : index + 8]` as one little-endian int64. All eight must exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, ir.IntType(64))
+        return builder.load(address, align=1)
+
+    return types.int64(array, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the item at a flat `index` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        i32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, i32, i32, i32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        for_writing, keep_close, is_data = i32(1), i32(3), i32(1)
+        builder.call(function, [address, for_writing, keep_close, is_data])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), generate

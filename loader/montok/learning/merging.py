@@ -1,0 +1,120 @@
+"""The merge engine: BPE, continued from any weighted sequences of token ids.
+
+It works in rounds. A round packs the tokens together, counts every pair, and indexes the pairs that
+may still win. Then it merges until the index has no pair or no room left. Starting a new round is
+the only way in which memory is grown or reclaimed, so the kernels never allocate.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from montok.learning import merge_kernels as kernels
+from montok.learning.merge_kernels import COUNT, KEY, LENGTH, Cells, Index, Scratch
+from montok.learning.sequences import Int64s, Sequences
+from montok.progress import Progress, silent
+from montok_manifests.errors import InputError
+
+MAX_CELLS = 2**31 - 1
+"""Positions are 32-bit."""
+
+_MERGES_PER_CALL = 512  # Between calls, Python reports progress and notices Ctrl-C.
+
+
+def learn_merges(
+    sequences: Sequences,
+    new_ids: Sequence[int],
+    min_frequency: int = 2,
+    progress: Progress = silent,
+) -> Int64s:
+    """Rows of (left id, right id, new id): one for each of `new_ids`, or as many as the text has.
+
+    The most frequent pair is merged first, and ties go to the lowest ids. `new_ids` are distinct
+    and occur in no sequence.
+    """
+    merges = np.zeros((len(new_ids), 3), np.int64)
+    merges[:, 2] = new_ids
+    cells = _lay_out(sequences, int(merges[:, 2].max(initial=0)))
+    done = 0
+    while done < len(merges):
+        cells = cells._replace(ids=cells.ids[: kernels.compact(cells)])
+        cells.spans[:] = 1
+        pairs = _count_pairs(cells)
+        floor = max(_likely_cut_off(pairs[:, COUNT], len(merges) - done), min_frequency, 1)
+        pairs = pairs[pairs[:, COUNT] >= floor]
+        if not len(pairs):
+            break
+        index, scratch = _index(cells, pairs, floor)
+        while done < len(merges):
+            progress("Merging", done, len(merges))
+            wanted = merges[done : done + _MERGES_PER_CALL]
+            made = kernels.merge(cells, index, scratch, wanted)
+            done += made
+            if made < len(wanted):
+                break
+        del index, scratch  # Or they would stand beside those of the next round.
+    return merges[:done]
+
+
+def _lay_out(sequences: Sequences, highest_new_id: int) -> Cells:
+    lengths, weights = np.diff(sequences.bounds), sequences.weights
+    order = np.flatnonzero((lengths > 1) & (weights > 0))
+    order = order[np.argsort(weights[order], kind="stable")]
+    ends = 1 + np.cumsum(lengths[order] + 1)
+    size = int(ends.max(initial=1))
+    if size > MAX_CELLS:
+        raise InputError(
+            f"The distinct pre-tokens hold {size:,} symbols, and the limit is {MAX_CELLS:,}. "
+            "Read less of the corpus with --size."
+        )
+    boundary = max(int(sequences.items.max(initial=0)), highest_new_id) + 1
+    ids = np.empty(size, np.int32)
+    kernels.lay_out(sequences, order, ids, boundary)
+    last_of_run = np.flatnonzero(np.diff(weights[order], append=0))
+    spans = np.ones(boundary + 1, np.int32)
+    return Cells(ids, spans, boundary, ends[last_of_run], weights[order[last_of_run]])
+
+
+def _count_pairs(cells: Cells) -> Int64s:
+    table = _pair_table(1 << 12)
+    at = found = 0
+    while True:
+        at, found = kernels.count_pairs(cells, at, table, found)
+        pairs: Int64s = table[table[:, KEY] > 0]
+        if at == len(cells.ids):
+            return pairs
+        table = _pair_table(4 * found)
+        kernels.insert_pairs(pairs, table)
+
+
+def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
+    """A guess at the count of the last merge. If too high, it costs a round and no more."""
+    candidates = 2 * merges_left + 4096
+    return int(np.partition(counts, -candidates)[-candidates]) if len(counts) > candidates else 0
+
+
+def _index(cells: Cells, pairs: Int64s, floor: int) -> tuple[Index, Scratch]:
+    neighbours = 2 * len(cells.spans)
+    longest = int(pairs[:, LENGTH].max())
+    # A merge adds up to two pairs and two positions a place. There is always room for the first.
+    table = _pair_table(len(pairs) + max(len(pairs), min(neighbours, 2 * longest)))
+    positions = int(pairs[:, LENGTH].sum()) + max(2 * longest, len(cells.ids))
+    index = Index(
+        floor=floor,
+        pairs=table,
+        positions=np.empty(positions, np.int32),
+        queue=np.empty((len(table) // 2, 2), np.int64),
+        used=np.zeros(3, np.int64),
+    )
+    kernels.fill_index(cells, pairs, index)
+    scratch = Scratch(
+        beside=np.empty(2 * longest, np.int32),  # No new pair has more places than its parent.
+        distinct=np.empty(neighbours, np.int32),
+        totals=np.zeros((neighbours, 4), np.int64),
+    )
+    return index, scratch
+
+
+def _pair_table(pairs: int) -> Int64s:
+    """An empty table that so many pairs fill to a half at most."""
+    return np.zeros((1 << (2 * pairs - 1).bit_length(), 4), np.int64)

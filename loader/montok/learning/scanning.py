@@ -1,0 +1,134 @@
+"""Kernels that walk valid UTF-8: one cuts it into pre-tokens, one spots what NFC may change."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from montok.learning.compiled import kernel, step
+from montok.learning.sequences import Bytes, Int64s
+from montok.learning.unicode_tables import (
+    CHANGES,
+    COMBINING_CLASS,
+    JOINS_BACK,
+    JOINS_ON,
+    NUMBER,
+    OTHER,
+    SPACE,
+    WORD,
+    character_classes,
+)
+from montok.pipeline import Split
+
+_UNLIMITED = 2**62
+_BLANK, _APOSTROPHE = b" '"
+_ONE_LETTER_ENDINGS = tuple(b"stmd")
+_TWO_LETTER_ENDINGS = tuple(int.from_bytes(ending) for ending in (b"re", b"ve", b"ll"))
+
+
+class Rules(NamedTuple):
+    """A `Split`, in the form that kernels take."""
+
+    classes: Bytes
+    max_digits: int
+    contractions: bool
+
+
+def rules_of(split: Split) -> Rules:
+    return Rules(character_classes(split), split.max_digits or _UNLIMITED, split.contractions)
+
+
+@kernel
+def cut_pretokens(text: Bytes, documents: Int64s, rules: Rules, bounds: Int64s) -> int:
+    """Write the bounds of the pre-tokens, given those of the documents. Returns their number."""
+    found = bounds[0] = 0
+    for i in range(len(documents) - 1):
+        at, stop = documents[i], documents[i + 1]
+        while at < stop:
+            at = _pretoken_end(text, at, stop, rules)
+            found += 1
+            bounds[found] = at
+    return found
+
+
+@step
+def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
+    """The alternatives of `Split.pattern`, in order."""
+    if rules.contractions and text[start] == _APOSTROPHE:
+        if start + 1 < stop and text[start + 1] in _ONE_LETTER_ENDINGS:
+            return start + 2
+        if start + 2 < stop and text[start + 1] << 8 | text[start + 2] in _TWO_LETTER_ENDINGS:
+            return start + 3
+    first = start + 1 if text[start] == _BLANK and start + 1 < stop else start
+    code_point, second = _decode(text, first)
+    classes = rules.classes[code_point]
+    if classes & WORD:
+        return _run_end(text, second, stop, rules.classes, WORD, _UNLIMITED)
+    if classes & NUMBER:
+        return _run_end(text, second, stop, rules.classes, NUMBER, rules.max_digits - 1)
+    if classes & OTHER:
+        return _run_end(text, second, stop, rules.classes, OTHER, _UNLIMITED)
+    end = _run_end(text, second, stop, rules.classes, SPACE, _UNLIMITED)
+    # A longer run of whitespace leaves its last character to whatever follows it.
+    last = end - 1
+    while text[last] & 0xC0 == 0x80:
+        last -= 1
+    return last if start < last and end < stop else end
+
+
+@step
+def _run_end(text: Bytes, at: int, stop: int, classes: Bytes, wanted: int, most: int) -> int:
+    while at < stop and most > 0:
+        code_point, after = _decode(text, at)
+        if not classes[np.uint64(code_point)] & wanted:
+            break
+        at = after
+        most -= 1
+    return at
+
+
+@kernel
+def flag_unnormalized(
+    text: Bytes, documents: Int64s, flags: NDArray[np.uint16], flagged: NDArray[np.bool_]
+) -> None:
+    """Flag every document that NFC changes, and now and then one that it does not."""
+    for i in range(len(documents) - 1):
+        flagged[i] = _may_change(text, documents[i], documents[i + 1], flags)
+
+
+@step
+def _may_change(text: Bytes, at: int, stop: int, flags: NDArray[np.uint16]) -> bool:
+    """Unicode's quick check, with its "maybe" narrowed to starters that can compose at all."""
+    starter = previous_class = 0
+    while at < stop:
+        code_point, at = _decode(text, at)
+        own = flags[np.uint64(code_point)]
+        combining_class = own & COMBINING_CLASS
+        out_of_order = (combining_class > 0) & (combining_class < previous_class)
+        composes = (own & JOINS_BACK > 0) & (starter & JOINS_ON > 0)
+        if (own & CHANGES > 0) | out_of_order | composes:
+            return True
+        previous_class = combining_class
+        starter = starter if combining_class else own
+    return False
+
+
+@step
+def _decode(text: Bytes, at: int) -> tuple[int, int]:
+    """The code point at `at`, and where the next one starts."""
+    lead = _byte(text, at)
+    if lead < 0x80:
+        return lead, at + 1
+    second = _byte(text, at + 1) & 0x3F
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | second, at + 2
+    third = _byte(text, at + 2) & 0x3F
+    if lead < 0xF0:
+        return (lead & 0x0F) << 12 | second << 6 | third, at + 3
+    return (lead & 0x07) << 18 | second << 12 | third << 6 | _byte(text, at + 3) & 0x3F, at + 4
+
+
+@step
+def _byte(text: Bytes, at: int) -> int:
+    # An unsigned index spares numba its check for counting from the end.
+    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]

@@ -1,0 +1,34 @@
+"""The one shape that data has in this package."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Int32s = NDArray[np.int32]
+Int64s = NDArray[np.int64]
+
+
+class Sequences(NamedTuple):
+    """Weighted sequences, end to end: the bytes of pre-tokens, or token ids.
+
+    Sequence `i` is `items[bounds[i] : bounds[i + 1]]`, and it occurs `weights[i]` times.
+    """
+
+    items: NDArray[Any]
+    bounds: Int64s
+    weights: Int64s
+
+
+def pack(sequences: Sequence[Sequence[int]], weights: Iterable[int]) -> Sequences:
+    """Build `Sequences` from lists of ids."""
+    items = np.fromiter(chain.from_iterable(sequences), np.int32)
+    return Sequences(items, bounds_of(sequences), np.fromiter(weights, np.int64))
+
+
+def bounds_of(sequences: Sequence[Sequence[object]]) -> Int64s:
+    """Where each sequence starts once all are joined, and where the last one ends."""
+    return np.fromiter(chain([0], map(len, sequences)), np.int64).cumsum()
