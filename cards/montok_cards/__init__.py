@@ -1,0 +1,1 @@
+"""Manifests in, a suite's dataset card and index out."""

@@ -1,0 +1,29 @@
+"""Put users' text into Markdown so that it stays text."""
+
+import re
+
+
+class Markdown(str):
+    """Text that is safe to place as it is."""
+
+
+def escape(value: object) -> Markdown:
+    """For prose and table cells. Templates apply this to every value that they print."""
+    if isinstance(value, Markdown):
+        return value
+    # An underscore between letters or digits is no emphasis, and names are full of those.
+    active = r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])"
+    return Markdown(re.sub(active, r"\\\g<0>", _one_line(str(value))))
+
+
+def code(value: object) -> Markdown:
+    """A code span. Not for table cells, where `|` would end it."""
+    text = _one_line(str(value))
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if text != text.strip("` ") else ""
+    return Markdown(f"{fence}{padding}{text}{padding}{fence}")
+
+
+def _one_line(text: str) -> str:
+    controls = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)

@@ -1,0 +1,103 @@
+"""What a suite holds, and which of its entries answers a request."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+from montok.store import FolderStore, Repo, open_store
+from montok_manifests.errors import InputError, NotFoundError
+from montok_manifests.languages import parse_language
+from montok_manifests.manifest import Entry, Manifest
+from montok_manifests.names import DEFAULT_SIZE, Name, parse_type
+
+_SUGGESTIONS = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    name: Name
+    any_size: bool = False
+    """No size was given: take 300mb, or else the only one there is."""
+    derive: bool = False
+
+
+def available(
+    type: str | None = None,
+    lang: str | None = None,
+    repo: Repo | None = None,
+    revision: str | None = None,
+) -> list[Name]:
+    """The names in a suite. `load` takes each as it is, and `str` spells it."""
+    return [entry.name for entry in entries(open_store(repo, revision), type, lang)]
+
+
+def entries(store: FolderStore, type: str | None = None, lang: str | None = None) -> list[Entry]:
+    manifests = store.manifests() if lang is None else [store.manifest(parse_language(lang))]
+    wanted = None if type is None else parse_type(type)
+    found = (entry for manifest in manifests for entry in manifest.tokenizers)
+    return [entry for entry in found if wanted in (None, entry.name.type)]
+
+
+def resolve(store: FolderStore, request: Request) -> Entry:
+    """The entry asked for or, with `derive`, the smallest that it can be cut from."""
+    if request.derive and request.name.type != "bpe":
+        raise InputError(f"Only bpe can be derived, not {request.name.type}. Leave derive out.")
+    manifest = store.manifest(request.name.lang)
+    by_size: dict[str, Entry] = {}
+    for entry in sorted(manifest.tokenizers, key=lambda entry: entry.name.vocab):
+        if _serves(entry.name, request):
+            by_size.setdefault(entry.name.size, entry)
+    if not by_size:
+        raise NotFoundError(" ".join(_explain_miss(store, manifest, request)))
+    if DEFAULT_SIZE in by_size:
+        return by_size[DEFAULT_SIZE]
+    # A tokenizer that exists is the answer with or without `derive`.
+    exact = [entry for entry in by_size.values() if entry.name.vocab == request.name.vocab]
+    first, *others = exact or by_size.values()
+    if others:
+        raise InputError(
+            f"{store} has that tokenizer for several corpus sizes: {', '.join(by_size)}. "
+            f"Choose one, as in size={first.name.size!r}."
+        )
+    return first
+
+
+def _serves(name: Name, request: Request) -> bool:
+    wanted = request.name
+    return (
+        (name.type, name.scaling, name.transition)
+        == (wanted.type, wanted.scaling, wanted.transition)
+        and (request.any_size or name.size == wanted.size)
+        and (name.vocab >= wanted.vocab if request.derive else name.vocab == wanted.vocab)
+    )
+
+
+def _explain_miss(store: FolderStore, manifest: Manifest, request: Request) -> Iterator[str]:
+    wanted = request.name
+    spelled = str(wanted).replace(f"_{wanted.size}_", "_*_") if request.any_size else wanted
+    yield f"{store} has no {spelled}."
+    for skip in manifest.skipped:
+        if _serves(skip.name, replace(request, derive=False)):
+            yield f"{skip.name} was skipped: {skip.reason}."
+    names = [entry.name for entry in manifest.tokenizers]
+    if not names:
+        close = get_close_matches(wanted.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
+        yield f"It has nothing in {wanted.lang}."
+        names = [entry.name for lang in close for entry in store.manifest(lang).tokenizers]
+        names = [name for name in names if name.lang == close[0]] or names
+    elif wanted.type == "bpe" and any(_serves(n, replace(request, derive=True)) for n in names):
+        yield "derive=True (--derive) cuts that size from a larger one."
+    nearest = sorted(names, key=lambda name: _distance(name, request))[:_SUGGESTIONS]
+    yield f"Nearest: {', '.join(map(str, nearest)) or 'none'}. `montok list` shows them all."
+
+
+def _distance(name: Name, request: Request) -> tuple[float, ...]:
+    wanted = request.name
+    return (
+        name.type != wanted.type,
+        abs(math.log(name.vocab) - math.log(wanted.vocab)),
+        name.scaling != wanted.scaling,
+        name.size != wanted.size,
+        abs((name.transition or 0) - (wanted.transition or 0)),
+    )

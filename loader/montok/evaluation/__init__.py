@@ -1,0 +1,1 @@
+"""Measure a tokenizer on text, and check its health."""

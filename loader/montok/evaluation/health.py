@@ -1,0 +1,66 @@
+"""Faults that a byte-level tokenizer can have. Each check gives a message, or else None."""
+
+from collections.abc import Sequence
+
+from tokenizers import Tokenizer
+
+from montok.bpe import BYTE_ALPHABET
+
+HARD_STRINGS = (
+    "",
+    " ",
+    "  two leading, three trailing   ",
+    "tab\tnewline\ncarriage\r\nfeed\x0cvertical\x0b\n\n",
+    "no\u00a0break\u2009thin\u3000wide\u2028line\u2029paragraph\u0085next\u200bzero\u2000quad",
+    "".join(map(chr, range(0x100))),
+    "\ufeffmark \ufffd \uffff \ue000 \U0010ffff \u202eright to left\u202c",
+    "\U0001f469\U0001f3fd\u200d\U0001f4bb \U0001f1ff\U0001f1e6 \u2764\ufe0f 1\ufe0f\u20e3",
+    "র\u200d্যাব می\u200cروم क्\u200dष",
+    "\u09dc\u09df and \u09a1\u09bc\u09af\u09bc",
+    "Vi\u1ec7t Vie\u0323\u0302t Vie\u0302\u0323t \u0301alone \u212b \ufb01 10\u2076 \uff21",
+    "ภาษาไทยไม่เว้นวรรค 汉字かなカナ 한글 \u1112\u1161\u11ab አማርኛ ქართული עברית Қазақша \U00020000",
+    "It's 1234567.89, isn't it?! ٣٤٥ ৬৭৮ Ⅻ ½",
+    "Ġ Ċ ▁ ##piece <0x41> <unk> <|endoftext|>\u0338<|padding|>",
+    "a" * 1000,
+)
+"""Text that tokenizers are known to lose."""
+
+
+def wrong_size(tokenizer: Tokenizer, expected: int) -> str | None:
+    ids = sorted(tokenizer.get_vocab().values())
+    if len(ids) != expected:
+        return f"it has {len(ids):,} entries, not {expected:,}"
+    return None if ids == list(range(expected)) else "its ids clash or leave gaps"
+
+
+def missing_bytes(tokenizer: Tokenizer) -> str | None:
+    missing = [
+        f"0x{byte:02X}"
+        for byte, token in enumerate(BYTE_ALPHABET)
+        if tokenizer.token_to_id(token) is None
+    ]
+    return _listing("bytes without a token", missing)
+
+
+def missing_decoder(tokenizer: Tokenizer) -> str | None:
+    return "it has no decoder" if tokenizer.decoder is None else None
+
+
+def lost_text(lost: Sequence[str]) -> str | None:
+    return _listing("texts that change in a round trip", lost)
+
+
+def unreachable_tokens(tokenizer: Tokenizer) -> str | None:
+    """A token is reachable if the model, given just its text, gives just that token."""
+    added, tokenize = tokenizer.get_added_tokens_decoder(), tokenizer.model.tokenize
+    unreachable = [
+        token
+        for token, id in tokenizer.get_vocab().items()
+        if id not in added and [piece.id for piece in tokenize(token)] != [id]
+    ]
+    return _listing("tokens that the merges never produce", sorted(unreachable))
+
+
+def _listing(what: str, items: Sequence[str]) -> str | None:
+    examples = ", ".join(repr(item[:40]) for item in items[:3])
+    return f"{what}: {len(items):,}, such as {examples}" if items else None

@@ -1,0 +1,65 @@
+"""Write several files so that a failure leaves none of them."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from montok_manifests.errors import InputError, MontokError
+
+STAGING_PREFIX = ".montok-staging-"
+
+
+def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write everything aside first, and only then rename the files into place, in the order given.
+
+    A full disk strikes in the first phase, when nothing has changed yet.
+    """
+    with ExitStack() as stack:
+        target = folder
+        try:
+            stack.enter_context(created_on_trial(folder))
+            staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
+            stack.callback(shutil.rmtree, staging, ignore_errors=True)
+            for number, (path, content) in enumerate(files.items()):
+                target = folder / path
+                stack.enter_context(created_on_trial(target.parent))
+                with (staging / str(number)).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for number, path in enumerate(files):
+                target = folder / path
+                (staging / str(number)).replace(target)
+        except OSError as error:
+            raise cannot_write(target, error) from None
+
+
+@contextmanager
+def created_on_trial(folder: Path) -> Iterator[None]:
+    """Create a folder with its parents, and remove those that the block leaves empty."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for path in missing:
+            with suppress(OSError):
+                path.rmdir()
+
+
+def cannot_write(path: Path, error: OSError) -> MontokError:
+    return MontokError(
+        f"Cannot write {path}: {error.strerror}. Make room, or choose another --out, and run again."
+    )
+
+
+def read_if_present(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None

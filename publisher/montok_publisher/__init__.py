@@ -1,0 +1,1 @@
+"""Train, validate and assemble suites of tokenizers."""

@@ -1,0 +1,3 @@
+from montok_publisher.cli import main
+
+main(prog_name="montok")

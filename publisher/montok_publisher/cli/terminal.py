@@ -1,0 +1,89 @@
+"""Printing. Results go to stdout and all else to stderr, and users' text stays text."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+from montok.progress import Progress
+from montok_manifests.manifest import Entry
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def say(message: str) -> None:
+    click.echo(_inert(message))
+
+
+def warn(message: str) -> None:
+    click.echo(_inert(message), err=True)
+
+
+def _inert(text: str) -> str:
+    """Spell out whatever a terminal or a CI log would obey, or could not print."""
+    active = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(active, lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_entries(entries: Sequence[Entry]) -> None:
+    """A row for each tokenizer. It is never wrapped or cut: names are there to be copied."""
+    rows = [("Tokenizer", "Tokens", "Fertility", "Bytes/token", "Scored on")]
+    for entry in entries:
+        if not entry.scores:
+            rows.append((str(entry.name), "-", "-", "-", "nothing"))
+            continue
+        score = entry.scores[0]
+        ratios = f"{score.fertility:.3f}", f"{score.bytes_per_token:.3f}"
+        rows.append((str(entry.name), f"{score.tokens:,}", *ratios, score.scored_on))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *figures, text in rows:
+        middle = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=False))
+        say("  ".join([name.ljust(widths[0]), *middle, text]))
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield _log_lines()
+        return
+    from rich import console, progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.fields[amount]}"),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None, amount="")
+
+        def update(stage: str, done: int = 0, total: int | None = None) -> None:
+            bar.tasks[task].total = total  # `update` takes None to mean "as before".
+            bar.update(task, description=stage, completed=done, amount=_amount(stage, done, total))
+
+        yield update
+
+
+def _log_lines() -> Progress:
+    printed: dict[str, float] = {}
+
+    def log(stage: str, done: int = 0, total: int | None = None) -> None:
+        now = time.monotonic()
+        if stage not in printed:
+            printed[stage] = now
+            warn(f"{stage} ...")
+        elif done and now - printed[stage] > _SECONDS_BETWEEN_LOG_LINES:
+            printed[stage] = now
+            warn(f"{stage}: {_amount(stage, done, total)}")
+
+    return log
+
+
+def _amount(stage: str, done: int, total: int | None) -> str:
+    scale, unit = (10**6, " MB") if stage == "Reading" else (1, "")
+    amounts = [f"{amount // scale:,}" for amount in (done, total) if amount is not None]
+    return " of ".join(amounts) + unit if done or total else ""

@@ -1,0 +1,122 @@
+"""Change a suite on disk: all of a change or none of it, and one writer at a time."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from montok.files import (
+    STAGING_PREFIX,
+    cannot_write,
+    created_on_trial,
+    read_if_present,
+    write_together,
+)
+from montok.store import FolderStore, open_store
+from montok_cards.card import CARD_PATH, own_notes, render_card
+from montok_cards.index import INDEX_PATH, render_index
+from montok_manifests.errors import InputError
+from montok_manifests.manifest import Entry, Manifest, format_manifest
+
+LOCK_PATH = ".montok.lock"
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a folder where writing would destroy something, before the work is done."""
+    store = FolderStore(folder)
+    _notes(folder)
+    if not store.manifests() and (folder / INDEX_PATH).exists():
+        raise InputError(_not_ours(folder / INDEX_PATH))
+
+
+def add_to_suite(
+    folder: Path, new: Manifest, files: Mapping[str, bytes], overwrite: bool = False
+) -> Manifest:
+    """Add validated tokenizers and their `files`. Returns the language's whole manifest."""
+    with _locked(folder):
+        manifests = {manifest.lang: manifest for manifest in FolderStore(folder).manifests()}
+        old = manifests.get(new.lang, Manifest(new.lang))
+        known = {entry.name: entry for entry in old.tokenizers}
+        if not overwrite:
+            for entry in new.tokenizers:
+                _refuse_to_replace(folder, entry, known.get(entry.name), files)
+        entries = (_keeping(known.get(entry.name), entry) for entry in new.tokenizers)
+        manifest = manifests[new.lang] = old.adding(entries, new.skipped)
+        # In this order, a manifest never points at a file that has yet to arrive.
+        derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
+        write_together(folder, {**files, manifest.path: format_manifest(manifest), **derived})
+    return manifest
+
+
+def refresh_card(folder: str | Path) -> None:
+    """Write the index and the card again from the manifests."""
+    store = open_store(folder)
+    with _locked(store.folder):
+        write_together(store.folder, _derived_files(store.folder, store.manifests()))
+
+
+def _refuse_to_replace(
+    folder: Path, entry: Entry, known: Entry | None, files: Mapping[str, bytes]
+) -> None:
+    for file in entry.files:
+        on_disk = read_if_present(folder / file.path)
+        if (known and known.files != entry.files) or on_disk not in (None, files[file.path]):
+            raise InputError(
+                f"{folder / file.path} exists with other contents, and models may depend on its "
+                "ids. Nothing was written. Choose another --out, or pass --overwrite."
+            )
+
+
+def _keeping(old: Entry | None, new: Entry) -> Entry:
+    """When the same tokenizer is trained again, what was known about it stays."""
+    if old is None or (old.files, old.corpus.sha256) != (new.files, new.corpus.sha256):
+        return new
+    rescored = {score.text.sha256 for score in new.scores}
+    return replace(
+        new,
+        scores=(*new.scores, *(s for s in old.scores if s.text.sha256 not in rescored)),
+        corpus=replace(
+            new.corpus,
+            license=new.corpus.license or old.corpus.license,
+            credit=new.corpus.credit or old.corpus.credit,
+        ),
+        license=new.license or old.license,
+    )
+
+
+def _derived_files(folder: Path, manifests: list[Manifest]) -> dict[str, bytes]:
+    return {INDEX_PATH: render_index(manifests), CARD_PATH: render_card(manifests) + _notes(folder)}
+
+
+def _notes(folder: Path) -> bytes:
+    card = read_if_present(folder / CARD_PATH)
+    notes = own_notes(card) if card else b""
+    if notes is None:
+        raise InputError(_not_ours(folder / CARD_PATH))
+    return notes
+
+
+def _not_ours(path: Path) -> str:
+    return f"{path} was not written by montok, and would be lost. Move it, or choose another --out."
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(created_on_trial(folder))
+            stack.enter_context(FileLock(folder / LOCK_PATH))
+        except OSError as error:
+            raise cannot_write(folder, error) from None
+        # With the lock held, these can only be left over from a run that was killed.
+        for leftover in folder.glob(f"{STAGING_PREFIX}*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        try:
+            yield
+        finally:
+            # A waiter sees that its file is gone and starts again. Windows removes it by itself.
+            with suppress(OSError):
+                (folder / LOCK_PATH).unlink()

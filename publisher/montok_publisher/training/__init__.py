@@ -1,0 +1,1 @@
+"""Trainers: pre-token counts in, `tokenizer.json` documents out."""
