@@ -21,7 +21,7 @@ def main(suite: str) -> None:
             job = Job(
                 Corpus(SAMPLE / "train" / f"{lang}.txt"),
                 lang,
-                vocab=[300, 400],
+                vocab=[300, 350],
                 eval=Corpus(SAMPLE / "eval" / f"{lang}.txt"),
                 credit="montok's sample text, model-written",
                 data_license="Apache-2.0",
@@ -37,8 +37,8 @@ def main(suite: str) -> None:
 
     for lang in LANGUAGES:
         sentence = next(read_documents(Corpus(SAMPLE / "eval" / f"{lang}.txt")))
-        tokens = len(montok.load("bpe", lang, 400, repo=suite).encode(sentence))
-        print(f'montok.load("bpe", "{lang}", 400, repo="{suite}"): {tokens} tokens for {sentence}')
+        tokens = len(montok.load("bpe", lang, 350, repo=suite).encode(sentence))
+        print(f'montok.load("bpe", "{lang}", 350, repo="{suite}"): {tokens} tokens for {sentence}')
 
 
 if __name__ == "__main__":

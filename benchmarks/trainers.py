@@ -1,0 +1,76 @@
+"""One training run from file to merges: `trainers.py TRAINER CORPUS VOCAB SPLIT [SAVE_TO]`.
+
+Prints its seconds, which leave out Python's start and the imports. `marks` comes with NFC.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+SPECIAL = ["<|endoftext|>", "<|padding|>"]
+Trainer = Callable[[], object]
+
+
+def lines(corpus: str) -> Iterator[str]:
+    with open(corpus, encoding="utf-8") as file:  # noqa: PTH123
+        yield from (line.removesuffix("\n") for line in file)
+
+
+def montok(corpus: str, vocab: int, split: str) -> Trainer:
+    from montok.corpus import Corpus, Reading
+    from montok.learning.counting import count_pretokens
+    from montok.pipeline import Pipeline
+    from montok_publisher.training.bpe import train_bpe
+
+    pipeline = Pipeline(split, "nfc" if split == "marks" else "none")
+    return lambda: train_bpe(count_pretokens(Reading(Corpus(corpus)), pipeline), pipeline, vocab)
+
+
+def tokenizers(corpus: str, vocab: int, split: str) -> Trainer:
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
+
+    from montok.pipeline import SPLITS
+
+    tokenizer = Tokenizer(models.BPE())
+    steps = [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=split == "gpt2")]
+    if split == "marks":
+        tokenizer.normalizer = normalizers.NFC()
+        steps.insert(0, pre_tokenizers.Split(Regex(SPLITS[split].pattern), "isolated"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab,
+        min_frequency=2,
+        special_tokens=SPECIAL,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    return lambda: tokenizer.train_from_iterator(lines(corpus), trainer) or tokenizer
+
+
+def gigabpe(corpus: str, vocab: int, split: str) -> Trainer:
+    from gigabpe import train_bpe
+
+    pretokenizer = {"gpt2": "bytelevel"}[split]
+    options = {"special_tokens": SPECIAL, "min_frequency": 2, "pretokenizer": pretokenizer}
+    return lambda: train_bpe([corpus], vocab, **options)
+
+
+def rustbpe(corpus: str, vocab: int, split: str) -> Trainer:
+    from rustbpe import Tokenizer
+
+    from montok.pipeline import SPLITS
+
+    pattern = SPLITS[split].pattern
+    return lambda: Tokenizer().train_from_iterator(lines(corpus), vocab, pattern=pattern)
+
+
+TRAINERS = {trainer.__name__: trainer for trainer in (montok, gigabpe, rustbpe, tokenizers)}
+
+if __name__ == "__main__":
+    name, corpus, vocab, split, *save_to = sys.argv[1:]
+    train = TRAINERS[name](corpus, int(vocab), split)
+    start = time.perf_counter()
+    result = train()
+    print(time.perf_counter() - start)
+    if save_to:
+        result.save(save_to[0])

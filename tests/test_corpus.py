@@ -1,0 +1,229 @@
+import bz2
+import gzip
+import lzma
+import os
+import threading
+
+import pyarrow
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from montok import InputError
+from montok.corpus import Corpus, Reading, formats, read_documents
+from support import generated_lines, json_lines, parquet, table, write_lines
+
+TEXTS = [
+    "2020-01-01",
+    "NA",
+    "One, two",
+    'She said "yes", then; left',
+    " Қазақ\u2028тілі\x0c ",
+    "আমি\tপড়ি",
+]
+PLAIN = "".join(f"{text}\n" for text in TEXTS).encode()
+
+
+def zstd(content):
+    return pyarrow.compress(content, "zstd", asbytes=True)
+
+
+COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd}
+BOM = b"\xef\xbb\xbf"
+SAME_TEXT = {
+    "plain.txt": PLAIN,
+    "no-suffix": PLAIN,
+    "x[1].txt": PLAIN,
+    "bom.txt": BOM + PLAIN,
+    "crlf.txt": PLAIN.replace(b"\n", b"\r\n"),
+    "cr.txt": PLAIN.replace(b"\n", b"\r"),
+    "blank.txt": b"\n" + PLAIN.replace(b"\n", b"\n \t\n\n"),
+    "unended.txt": PLAIN[:-1],
+    **{f"packed.txt.{suffix}": pack(PLAIN) for suffix, pack in COMPRESSORS.items()},
+    **{
+        f"parts.{suffix}": pack(PLAIN[:30]) + pack(PLAIN[30:])
+        for suffix, pack in COMPRESSORS.items()
+    },
+    "plain.jsonl": json_lines(TEXTS),
+    "saved.NDJSON": BOM + json_lines([None, *TEXTS, ""], "Text").replace(b"\n", b"\r\n\r\n"),
+    "packed.json.gz": gzip.compress(json_lines(TEXTS)),
+    "plain.csv": table(TEXTS),
+    "plain.tsv": table(TEXTS, "\t"),
+    "semicolons.csv": table(TEXTS, ";"),
+    "tabs.csv": table(TEXTS, "\t"),
+    "one-column.csv": table(TEXTS, header=["text"]),
+    "one-column-semicolons.csv": table(TEXTS, ";", header=["text"]),
+    "titled.CSV": BOM
+    + b"My text corpus;\r\n;\r\n"
+    + table(TEXTS, ";", ("ID", " Text "))
+    + b";\r\n\r\n",
+    "plain.parquet": parquet([*TEXTS, None]),
+    "capital.parquet": parquet(TEXTS, "TEXT"),
+}
+
+
+def read(path, content=None, budget=None, **options):
+    if content is not None:
+        path.write_bytes(content)
+    return list(read_documents(Corpus(path, **options), budget))
+
+
+@pytest.mark.parametrize("name", SAME_TEXT)
+def test_every_container_gives_the_same_documents(tmp_path, name):
+    (tmp_path / "x1.txt").write_text("What x[1].txt would match as a pattern")
+    assert read(tmp_path / name, SAME_TEXT[name]) == TEXTS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "gb18030"])
+@pytest.mark.parametrize("name", ["bom.txt", "titled.CSV"])
+def test_another_encoding_is_read_when_named(tmp_path, encoding, name):
+    text = SAME_TEXT[name].decode("utf-8-sig" if encoding == "utf-16" else "utf-8")
+    assert read(tmp_path / name, text.encode(encoding), encoding=encoding) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.jsonl", json_lines), ("a.csv", table), ("a.parquet", parquet)]
+)
+@given(
+    texts=st.lists(
+        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r")), min_size=1
+    )
+)
+def test_any_text_survives_a_structured_format(tmp_path_factory, name, write, texts):
+    texts = [*texts, "Two\nlines"]
+    path = tmp_path_factory.getbasetemp() / name
+    assert read(path, write(texts)) == [text for text in texts if text.strip()]
+
+
+def test_the_text_field_can_be_named(tmp_path):
+    assert read(tmp_path / "a.jsonl", json_lines(TEXTS, "body"), text_field="body") == TEXTS
+    assert (
+        read(tmp_path / "a.csv", table(TEXTS, header=("text", "body")), text_field="body") == TEXTS
+    )
+
+
+def test_a_raw_tsv_is_read_without_quoting(tmp_path):
+    raw = b'id\ttext\n1\t"Hello," she said\n2\t"Open\n'
+    with pytest.raises(InputError, match=r"line 2 has broken quoting.*--no-quotes"):
+        read(tmp_path / "a.tsv", raw)
+    assert read(tmp_path / "a.tsv", quotes=False) == ['"Hello," she said', '"Open']
+
+
+def test_folders_globs_and_lists_are_read_in_order_and_once(tmp_path):
+    folder = tmp_path / "data [v1]"
+    for name in ("b.txt", "a/z.txt", "c.txt", "README.md", ".hidden.txt", ".git/x.txt"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    assert read(folder) == ["a/z.txt", "b.txt", "c.txt"]
+    assert read(tmp_path / "data*" / "*.txt") == ["b.txt", "c.txt"]
+    assert read([folder / "c.txt", folder]) == ["c.txt", "a/z.txt", "b.txt"]
+
+
+@pytest.mark.parametrize(("budget", "count"), [(9, 1), (10, 2), (14, 2), (15, 3), (99, 3)])
+def test_the_budget_takes_whole_documents_with_their_newlines(tmp_path, budget, count):
+    paths = [
+        write_lines(tmp_path / "a.txt", ["éé"]),
+        write_lines(tmp_path / "b.txt", ["bbbb", "cccc"]),
+    ]
+    reading = Reading(Corpus(paths), budget)
+    assert [d for batch in reading for d in batch.documents] == ["éé".encode(), b"bbbb", b"cccc"][
+        :count
+    ]
+    assert (reading.ledger.bytes, reading.reached_budget) == (5 * count, budget < 99)
+
+
+def test_the_budget_holds_across_batches(tmp_path):
+    path = write_lines(tmp_path / "a.txt", ["x" * 999] * 4000)
+    assert len(read(path, budget=3_000_500)) == 3000
+
+
+def test_faults_beyond_the_budget_are_never_met(tmp_path):
+    assert read(tmp_path / "a.txt", b"one\ntwo\n\xff\n", budget=8) == ["one", "two"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_reading_stops_at_the_budget_of_a_huge_stream(tmp_path):
+    os.mkfifo(pipe := tmp_path / "huge.txt")
+    sent = []
+
+    def send():
+        with pipe.open("wb", buffering=0) as stream, pytest.raises(BrokenPipeError):
+            for _ in range(1000):
+                sent.append(stream.write(b"123456789\n" * 10_000))
+
+    (sender := threading.Thread(target=send)).start()
+    assert len(read(pipe, budget=1_000_000)) == 100_000
+    sender.join()
+    assert sum(sent) < 3_000_000
+
+
+def test_the_digest_tells_a_newline_from_a_document_boundary(tmp_path):
+    digests = set()
+    for texts in (["a", "b"], ["a\nb"]):
+        (tmp_path / "a.jsonl").write_bytes(json_lines(texts))
+        list(reading := Reading(Corpus(tmp_path / "a.jsonl")))
+        digests.add(reading.ledger.text().sha256)
+    assert len(digests) == 2
+
+
+LONG = "\n".join(generated_lines(3000)).encode()
+FAULTS = {
+    "bytes.txt": (b"fine\n\ncaf\xe9\n", r"line 3 is not valid utf-8.*--encoding"),
+    "utf16.txt": ("text\n".encode("utf-16"), r"line 1 is not valid utf-8.*--encoding"),
+    "utf16.csv": ("text\nx\n".encode("utf-16"), r"line 1 is not valid utf-8.*--encoding"),
+    "bytes.jsonl": (b'{"text": "a"}\n{"text": "\xe9"}\n', r"line 2 is not valid utf-8"),
+    "surrogate.jsonl": (b'{"text": "\\ud800"}\n', r"line 1 is not valid utf-8"),
+    "broken.jsonl": (b'{"text": "a"}\n\n{"text": "b\n', r"line 3 is not valid JSON"),
+    "deep.jsonl": (b"[" * 100_000, r"line 1 is not valid JSON"),
+    "array.json": (b'[{"text": "a"}]', r"line 1 is not a JSON object"),
+    "field.jsonl": (b'{"text": "a"}\n{"body": "b"}\n', r"line 2 has no field 'text'.*'body'"),
+    "number.jsonl": (b'{"text": 5}\n', r"line 1: the field 'text' is of type int"),
+    "field.csv": (b"\nid;body\n1;a\n", r"line 2 has no field 'text'.*'id', 'body'"),
+    "twice.csv": (b"text,text\na,b\n", r"line 1 has more than one field 'text'"),
+    "long-row.csv": (b'id,text\n1,"a\nb"\n2,c, d\n', r"line 4 has 3 cells"),
+    "short-row.csv": (b"id,text\n1,a\nb\n", r"line 3 has 1 cells"),
+    "title-or-header.csv": (b"Text\nid,text\n1,a\n", r"line 2 has 2 cells"),
+    "unclosed.csv": (b'id,text\n1,"a\n2,b\n', r"line 2 has broken quoting"),
+    "field.parquet": (parquet(["a"], "body"), r"has no field 'text'.*'body'"),
+    "number.parquet": (parquet([5]), r"row 1: the field 'text' is of type int"),
+    "cut.parquet": (parquet(TEXTS)[:-20], r"cut short"),
+    "empty.txt": (b"", r"holds no text"),
+    "blank.txt": (BOM + b" \r\n\n", r"holds no text"),
+    "empty.csv": (b"", r"holds no text"),
+    "header.csv": (b"id,text\n", r"holds no text"),
+    "archive.tar.gz": (gzip.compress(b"x"), r"is a \.tar file.*Unpack"),
+    **{
+        f"cut.txt.{suffix}": (pack(LONG)[:-9], r"cut short") for suffix, pack in COMPRESSORS.items()
+    },
+    **{f"plain.txt.{suffix}": (PLAIN, r"not what its name says") for suffix in COMPRESSORS},
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_names_the_file_and_the_cause(tmp_path, name):
+    content, message = FAULTS[name]
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(tmp_path / name, content)
+
+
+def test_a_missing_file_is_reported_before_any_reading(tmp_path):
+    with pytest.raises(InputError, match=r"typo\.txt is not a file"):
+        Reading(Corpus([write_lines(tmp_path / "a.txt", ["a"]), tmp_path / "typo.txt"]))
+
+
+def test_a_folder_without_corpus_files_says_what_it_looked_for(tmp_path):
+    (tmp_path / "wiki_00").write_text("text")
+    with pytest.raises(InputError, match=r"holds no \.txt"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-9", "base64"])
+def test_an_unknown_encoding_is_refused(encoding):
+    with pytest.raises(InputError, match="not a text encoding"):
+        Corpus("a.txt", encoding=encoding)
+
+
+def test_a_line_beyond_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_DOCUMENT_BYTES", 100)
+    with pytest.raises(InputError, match=r"line 2 is longer than.*limit"):
+        read(tmp_path / "a.txt", b"short\n" + b"word " * 100)

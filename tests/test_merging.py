@@ -1,0 +1,61 @@
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from montok import InputError
+from montok.learning import merging
+from montok.learning.merging import learn_merges
+from montok.learning.sequences import pack
+from support import naive_merges
+
+ids = st.sampled_from([0, 1, 2, 7, 70_000])
+weights = st.sampled_from([0, 1, 1, 2, 3, 2**31, 2**40 + 1])
+
+
+@settings(max_examples=500)
+@given(st.lists(st.tuples(st.lists(ids, max_size=25), weights), max_size=8), st.integers(0, 4))
+def test_the_engine_equals_naive_bpe_on_any_weighted_sequences(weighted, min_frequency):
+    sequences, counts = [s for s, _ in weighted], [w for _, w in weighted]
+    new_ids = [100, 3, *range(101, 140)]
+    merges = learn_merges(pack(sequences, counts), new_ids, min_frequency)
+    assert merges.tolist() == naive_merges(sequences, counts, new_ids, min_frequency)
+
+
+@pytest.mark.parametrize("length", range(2, 20))
+def test_runs_merge_from_the_left(length):
+    sequences = [[5] * length, [5, 6] * length]
+    merges = learn_merges(pack(sequences, [1, 1]), range(10, 40), 1)
+    assert merges.tolist() == naive_merges(sequences, [1, 1], range(10, 40), 1)
+
+
+def test_counts_beyond_32_bits_are_told_apart():
+    sequences = pack([[1, 2], [3, 4], [5, 6], [5, 6]], [2**32 + 1, 2**32 + 2, 2**31, 2**31 + 3])
+    assert learn_merges(sequences, [7, 8, 9]).tolist() == [[5, 6, 7], [3, 4, 8], [1, 2, 9]]
+
+
+def test_a_wrong_guess_at_the_cut_off_changes_nothing(monkeypatch):
+    monkeypatch.setattr(merging, "_likely_cut_off", lambda counts, _: int(counts.max(initial=0)))
+    rng = random.Random(0)
+    sequences = [rng.choices(range(6), k=rng.randint(1, 30)) for _ in range(150)]
+    counts = [rng.randint(1, 50) for _ in sequences]
+    merges = learn_merges(pack(sequences, counts), range(6, 200))
+    assert merges.tolist() == naive_merges(sequences, counts, range(6, 200), 2)
+
+
+def test_many_distinct_pairs_outgrow_the_first_table():
+    rng = random.Random(1)
+    sequences = [rng.choices(range(150), k=100) for _ in range(200)]
+    merges = learn_merges(pack(sequences, [1] * 200), range(150, 180))
+    assert merges.tolist() == naive_merges(sequences, [1] * 200, range(150, 180), 2)
+
+
+def test_no_new_ids_means_no_merges():
+    assert learn_merges(pack([[1, 1, 1]], [5]), []).tolist() == []
+
+
+def test_more_symbols_than_positions_can_hold_are_refused(monkeypatch):
+    monkeypatch.setattr(merging, "MAX_CELLS", 10)
+    with pytest.raises(InputError, match="limit is 10"):
+        learn_merges(pack([[1] * 20], [1]), [2])
