@@ -133,8 +133,8 @@ def test_the_budget_takes_whole_documents_with_their_newlines(tmp_path, budget, 
 
 
 def test_the_budget_holds_across_batches(tmp_path):
-    path = write_lines(tmp_path / "a.txt", ["x" * 999] * 4000)
-    assert len(read(path, budget=3_000_500)) == 3000
+    path = write_lines(tmp_path / "a.txt", ["x" * 999] * 12_000)
+    assert len(read(path, budget=10_000_500)) == 10_000
 
 
 def test_faults_beyond_the_budget_are_never_met(tmp_path):
@@ -169,6 +169,7 @@ def test_the_digest_tells_a_newline_from_a_document_boundary(tmp_path):
 LONG = "\n".join(generated_lines(3000)).encode()
 FAULTS = {
     "bytes.txt": (b"fine\n\ncaf\xe9\n", r"line 3 is not valid utf-8.*--encoding"),
+    "late.txt": (LONG + b"\n\xff", r"line 3001 is not valid utf-8"),
     "utf16.txt": ("text\n".encode("utf-16"), r"line 1 is not valid utf-8.*--encoding"),
     "utf16.csv": ("text\nx\n".encode("utf-16"), r"line 1 is not valid utf-8.*--encoding"),
     "bytes.jsonl": (b'{"text": "a"}\n{"text": "\xe9"}\n', r"line 2 is not valid utf-8"),
@@ -226,4 +227,4 @@ def test_an_unknown_encoding_is_refused(encoding):
 def test_a_line_beyond_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "MAX_DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match=r"line 2 is longer than.*limit"):
-        read(tmp_path / "a.txt", b"short\n" + b"word " * 100)
+        read(tmp_path / "a.txt", b"short\n" + b"word " * 100_000)

@@ -101,7 +101,7 @@ def test_counts_do_not_depend_on_threads(threads):
 def test_the_tally_tells_apart_strings_of_every_length_while_it_grows():
     rng = random.Random(0)
     strings = [bytes(rng.choices(b"\0\0\0a\xff", k=rng.randint(1, 40))) for _ in range(30_000)]
-    strings += [b"\0" * length for length in (*range(1, 40), 200_000)] * 2
+    strings += [b"\0" * length for length in (*range(1, 40), 2_000_000)] * 2
     text = np.frombuffer(bytearray(b"".join(strings) + b"\xee" * PADDING), np.uint8)
     tally = Tally()
     tally.add(Sequences(text, bounds_of(strings), np.full(len(strings), 2**32)))

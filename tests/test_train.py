@@ -64,8 +64,8 @@ def test_one_command_gives_a_valid_suite_of_every_size(cli, tmp_path):
 
 
 def test_a_large_corpus_holds_out_a_thinner_share_and_trains_on_all_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(samples, "HELD_OUT_BYTES", 8000)
-    lines = [f"{number:099}" for number in range(1, 30_001)]
+    monkeypatch.setattr(samples, "HELD_OUT_BYTES", 32_000)
+    lines = [f"{number:0399}" for number in range(1, 30_001)]
     hold_out = samples.HoldOut()
     batches = hold_out.withhold(Reading(Corpus(write_lines(tmp_path / "a.txt", lines))))
     trained = [document.decode() for batch in batches for document in batch.documents]
@@ -80,7 +80,9 @@ def test_a_corpus_too_small_to_share_has_no_scores_and_says_so(cli, tmp_path):
 
 
 def test_the_whole_suite_has_the_same_bytes_on_any_thread_count(tmp_path):
-    job = Job(Corpus(write_lines(tmp_path / "a.txt", generated_lines(50_000))), "qaa_latn", [3000])
+    job = Job(
+        Corpus(write_lines(tmp_path / "a.txt", generated_lines(20_000) * 10)), "qaa_latn", [3000]
+    )
     for threads in (1, 2, 5):
         train(job, tmp_path / str(threads), threads=threads)
     assert snapshot(tmp_path / "1") == snapshot(tmp_path / "2") == snapshot(tmp_path / "5")

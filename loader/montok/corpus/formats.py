@@ -7,7 +7,7 @@ import gzip
 import io
 import json
 import lzma
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice
 from pathlib import PurePath
@@ -17,15 +17,16 @@ from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
 from montok.extras import needs_extra
 from montok_manifests.errors import InputError
 
-Rows = Generator[tuple[int, str], None, None]
-"""Texts, each with its line or row number. Some may be blank."""
+Rows = Generator[tuple[int, bytes], None, None]
+"""Texts in UTF-8, each with its line or row number. Some may be blank, or invalid."""
 
+_BLOCK = 1 << 16
 _HEADER_LINES = 30  # How far down a title may push a table's header.
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\udcfe"  # No decoded line holds this.
 _CONTAINERS = {".7z", ".arrow", ".docx", ".pdf", ".rar", ".tar", ".tgz", ".xls", ".xlsx", ".zip"}
 
-# An undecodable byte becomes a lone surrogate, which cannot be encoded again. So the error comes at
+# An undecodable byte becomes a lone surrogate, which is invalid in UTF-8. So the error comes at
 # the document that holds it, with its line, and not from read-ahead beyond the byte budget.
 codecs.register_error("montok", lambda error: ("\udcff", error.end))
 
@@ -40,7 +41,7 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
         )
     if compression:
         stream = _DECOMPRESSORS[compression](stream)
-    return _READERS.get(suffix, _text)(stream, name, corpus)
+    return _READERS.get(suffix, _lines)(stream, name, corpus)
 
 
 def is_corpus_file(name: str) -> bool:
@@ -53,7 +54,7 @@ def row_word(name: str) -> str:
     return "row" if _suffixes(name)[0] == ".parquet" else "line"
 
 
-def text_of(record: Mapping[str, Any], field: str, place: str) -> str:
+def text_of(record: Mapping[str, Any], field: str, place: str) -> bytes:
     """The text in a record. A null is an empty row."""
     text = record[field if field in record else _find_field(record, field, place)]
     if not isinstance(text, str | None):
@@ -61,7 +62,7 @@ def text_of(record: Mapping[str, Any], field: str, place: str) -> str:
             f"{place}: the field {field!r} is of type {type(text).__name__}, not text. "
             "Name a text field with --text-field."
         )
-    return text or ""
+    return (text or "").encode(errors="surrogatepass")
 
 
 def _find_field(fields: Iterable[str], field: str, place: str) -> str:
@@ -88,13 +89,21 @@ def _suffixes(name: str) -> tuple[str, str]:
 
 
 def _lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    """Lines with their endings, each of which has become LF."""
-    with io.TextIOWrapper(stream, corpus.encoding, errors="montok") as text:
+    """Lines without their endings."""
+    # Latin-1 carries UTF-8 through as it is, at a fraction of the cost of decoding and encoding it.
+    is_utf8 = codecs.lookup(corpus.encoding).name == "utf-8"
+    theirs, ours = ("latin-1", "latin-1") if is_utf8 else (corpus.encoding, "utf-8")
+    number = 1
+    with io.TextIOWrapper(stream, theirs, errors="montok") as text:
         # The limit keeps a file without line breaks from being read to its end.
-        for number, line in enumerate(iter(partial(text.readline, MAX_DOCUMENT_BYTES), ""), 1):
-            if len(line) == MAX_DOCUMENT_BYTES:
-                raise too_long(f"{name}, line {number}")
-            yield number, line.removeprefix("\ufeff") if number == 1 else line
+        while block := text.read(_BLOCK) + text.readline(MAX_DOCUMENT_BYTES):
+            lines = block.removesuffix("\n").encode(ours, "surrogatepass").split(b"\n")
+            if len(lines[-1]) >= MAX_DOCUMENT_BYTES:
+                raise too_long(f"{name}, line {number + len(lines) - 1}")
+            if number == 1:
+                lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
+            yield from enumerate(lines, number)
+            number += len(lines)
 
 
 def too_long(place: str) -> InputError:
@@ -111,21 +120,17 @@ def undecodable(place: str, corpus: Corpus) -> InputError:
     )
 
 
-def _checked_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    """For formats with a syntax, where a wrong encoding would show as some other fault."""
+def _decoded_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Iterator[tuple[int, str]]:
     for number, line in _lines(stream, name, corpus):
-        if "\udcff" in line:
-            raise undecodable(f"{name}, line {number}", corpus)
-        yield number, line
-
-
-def _text(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    return ((number, line.removesuffix("\n")) for number, line in _lines(stream, name, corpus))
+        try:
+            yield number, line.decode()
+        except UnicodeDecodeError:
+            raise undecodable(f"{name}, line {number}", corpus) from None
 
 
 def _json_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
     advice = f'Every line must be one JSON object, such as {{"{corpus.text_field}": "..."}}.'
-    for number, line in _checked_lines(stream, name, corpus):
+    for number, line in _decoded_lines(stream, name, corpus):
         if not line.strip():
             continue
         place = f"{name}, line {number}"
@@ -140,7 +145,7 @@ def _json_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
 
 
 def _table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    lines = (line for _, line in _checked_lines(stream, name, corpus))
+    lines = (f"{line}\n" for _, line in _decoded_lines(stream, name, corpus))
     top = list(islice(lines, _HEADER_LINES))
     if not any(map(str.strip, top)) and len(top) < _HEADER_LINES:
         return
@@ -159,7 +164,7 @@ def _table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus) -
         number = above + rows.line_num + 1
         for cells in rows:
             if len(cells) > column and not any(cells[len(header) :]):
-                yield number, cells[column]
+                yield number, cells[column].encode()
             elif any(map(str.strip, cells)):
                 raise InputError(
                     f"{name}, line {number} has {len(cells)} cells, and the header has "
@@ -220,7 +225,7 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".zst": _unzstd,
 }
 _READERS: dict[str, Callable[[IO[bytes], str, Corpus], Rows]] = {
-    ".txt": _text,
+    ".txt": _lines,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json_lines,

@@ -13,7 +13,7 @@ from montok.progress import Progress, silent
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 22  # Large, since a counting thread waits for the GIL a few times a batch.
 
 
 class Batch(NamedTuple):
@@ -81,12 +81,11 @@ class Reading:
         room = math.inf if self.budget is None else self.budget - self.ledger.bytes
         batch, size = Batch(source, [], []), 0
         with closing(source.rows()) as rows:
-            for number, text in rows:
-                if not text or text.isspace():
-                    continue
+            for number, document in rows:
                 try:
-                    document = text.encode()
-                except UnicodeEncodeError:
+                    if not document or document.decode().isspace():
+                        continue
+                except UnicodeDecodeError:
                     raise undecodable(source.place(number), self.corpus) from None
                 if len(document) >= MAX_DOCUMENT_BYTES:
                     raise too_long(source.place(number))

@@ -29,7 +29,7 @@ class Tally:
     """Counts byte strings. Each thread has its own."""
 
     def __init__(self) -> None:
-        self._table = _empty_table(1 << 12, 1 << 16)
+        self._table = _empty_table(1 << 14, 1 << 18)
         self._distinct = 0
 
     def add(self, strings: Sequences) -> None:
@@ -58,7 +58,7 @@ class Tally:
             text[:used] = old.text[:used]
             self._table = old._replace(text=text)
         else:
-            self._table = _empty_table(4 * len(old.slots), 0)._replace(text=old.text)
+            self._table = _empty_table(2 * len(old.slots), 0)._replace(text=old.text)
             self._table.bounds[: distinct + 1] = old.bounds
             _rehash(old.slots, self._table.slots)
 

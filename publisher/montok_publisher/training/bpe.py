@@ -24,18 +24,23 @@ def train_bpe(
     sequences = pretokens._replace(items=byte_ids[pretokens.items])
     new_ids = list(range(len(first_tokens), vocab_size))
     while True:
-        tokens = dict(enumerate(first_tokens))
-        merges: list[tuple[str, str]] = []
-        columns = learn_merges(sequences, new_ids, min_frequency, progress).T.tolist()
-        for left, right, new in zip(*columns, strict=True):
-            token = tokens[left] + tokens[right]
-            if new >= len(first_tokens) and token in pipeline.special_tokens:
-                # BpeTrainer gives this merge the special token's id, which changes later ties.
-                # That is rare enough to be served by starting again.
-                new_ids.insert(len(merges), first_tokens.index(token))
-                break
-            tokens[new] = token
-            merges.append((tokens[left], tokens[right]))
-        else:
-            vocab = {token: id for id, token in tokens.items()}
-            return pipeline.tokenizer_json(bpe_model(vocab, merges))
+        lefts, rights, made = learn_merges(sequences, new_ids, min_frequency, progress).T.tolist()
+        tokens = first_tokens.copy()
+        for left, right, new in zip(lefts, rights, made, strict=True):
+            if new == len(tokens):
+                tokens.append(tokens[left] + tokens[right])
+        twin = _first_twin(tokens, pipeline.special_tokens)
+        if twin is None:
+            break
+        # BpeTrainer gives a merge that spells a special token that token's id, which changes
+        # later ties. That is rare enough to be served by starting again.
+        new_ids.insert(made.index(twin), tokens.index(tokens[twin]))
+    vocab = {token: id for id, token in enumerate(tokens)}
+    merges = [(tokens[left], tokens[right]) for left, right in zip(lefts, rights, strict=True)]
+    return pipeline.tokenizer_json(bpe_model(vocab, merges))
+
+
+def _first_twin(tokens: list[str], special_tokens: tuple[str, ...]) -> int | None:
+    """The id of the first learned token that is spelled like a special one."""
+    twins = set(special_tokens).intersection(tokens[len(special_tokens) :])
+    return min((tokens.index(twin, len(special_tokens)) for twin in twins), default=None)
