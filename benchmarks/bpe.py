@@ -23,7 +23,7 @@ def start(data: Path, scratch: Path) -> None:
     """What a user waits for before any work: the import, and the first run's compilation."""
     program = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
     for module in ("montok", "tokenizers"):
-        times = [float(run_python("-c", program.format(module)).output) for _ in range(REPEATS)]
+        times = [run_python("-c", program.format(module)).figures[0] for _ in range(REPEATS)]
         print(f"import {module}: {median(times) * 1000:.1f} ms")
     sample = HERE.parent / "examples/sample/train/eng_latn.txt"
     command = ("train", sample, "--lang", "eng_latn", "--vocab", 300, "--out", scratch / "tiny")
@@ -41,15 +41,15 @@ def one(data: Path, scratch: Path) -> None:
         {name: run_python(HERE / "trainers.py", name, *work) for name in TRAINERS}
         for _ in range(REPEATS)
     ]
-    ours = median(float(runs["montok"].output) for runs in rounds)
-    print("| Trainer | File to merges | Against montok | Whole process | Peak memory |")
+    ours = median(runs["montok"].figures[-1] for runs in rounds)
+    print("| Trainer | File to merges | Ratio | With first-use loading | Whole process | Memory |")
     for name in TRAINERS:
         runs = [runs[name] for runs in rounds]
-        seconds, whole = median(float(r.output) for r in runs), median(r.seconds for r in runs)
-        peak = max(run.peak_mb for run in runs)
-        print(
-            f"| {name} | {seconds:.2f} s | {seconds / ours:.2f}x | {whole:.2f} s | {peak:.0f} MB |"
-        )
+        warm = median(run.figures[-1] for run in runs)
+        cold = median(sum(run.figures) for run in runs)
+        whole, peak = median(run.seconds for run in runs), max(run.peak_mb for run in runs)
+        times = f"{warm:.2f} s | {warm / ours:.1f}x | {cold:.2f} s | {whole:.2f} s"
+        print(f"| {name} | {times} | {peak:.0f} MB |")
 
 
 def grid(data: Path, scratch: Path) -> None:
@@ -69,10 +69,8 @@ def grid(data: Path, scratch: Path) -> None:
     if len(files) != 10 or any(models[0][key] != models[1][key] for key in ("vocab", "merges")):
         sys.exit("A size is missing, or the merges differ from those of tokenizers.")
     print(f"montok, ten sizes: {ours.seconds:.1f} s, {ours.peak_mb:.0f} MB")
-    print(
-        f"tokenizers, one size, the same merges: {float(peer.output):.1f} s, {peer.peak_mb:.0f} MB"
-    )
-    print(f"Ten runs of tokenizers take {10 * float(peer.output) / ours.seconds:.0f}x as long.")
+    print(f"tokenizers, one size, the same merges: {peer.figures[-1]:.1f} s, {peer.peak_mb:.0f} MB")
+    print(f"Ten runs of tokenizers take {10 * peer.figures[-1] / ours.seconds:.0f}x as long.")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,11 @@ class Run:
     peak_mb: float
     output: str
 
+    @property
+    def figures(self) -> list[float]:
+        """What the command measured itself, and printed."""
+        return list(map(float, self.output.split()))
+
 
 def run_python(*arguments: object, **environment: str) -> Run:
     command = [sys.executable, *map(str, arguments)]

@@ -1,6 +1,7 @@
 """One training run from file to merges: `trainers.py TRAINER CORPUS VOCAB SPLIT [SAVE_TO]`.
 
-Prints its seconds, which leave out Python's start and the imports. `marks` comes with NFC.
+Prints the seconds of a warm-up on this small file, which loads whatever the trainer loads on first
+use, and then those of the run itself. `marks` comes with NFC.
 """
 
 import sys
@@ -68,9 +69,9 @@ TRAINERS = {trainer.__name__: trainer for trainer in (montok, gigabpe, rustbpe, 
 
 if __name__ == "__main__":
     name, corpus, vocab, split, *save_to = sys.argv[1:]
-    train = TRAINERS[name](corpus, int(vocab), split)
-    start = time.perf_counter()
-    result = train()
-    print(time.perf_counter() - start)
+    for train in (TRAINERS[name](__file__, 300, split), TRAINERS[name](corpus, int(vocab), split)):
+        start = time.perf_counter()
+        result = train()
+        print(time.perf_counter() - start)
     if save_to:
         result.save(save_to[0])

@@ -13,7 +13,7 @@ from montok.progress import Progress, silent
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 
-_BATCH_BYTES = 1 << 22  # Large, since a counting thread waits for the GIL a few times a batch.
+_BATCH_BYTES = 1 << 21  # Large, since a counting thread waits for the GIL a few times a batch.
 
 
 class Batch(NamedTuple):
