@@ -12,7 +12,7 @@ from montok.corpus import Corpus
 from montok.pipeline import Pipeline
 from montok.store import open_store
 from montok_cards.card import END_OF_CARD, render_card
-from montok_cards.markdown import code, escape
+from montok_cards.escaping import code, escape
 from montok_manifests.languages import languages
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import format_path

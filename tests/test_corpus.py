@@ -50,12 +50,14 @@ SAME_TEXT = {
     "plain.csv": table(TEXTS),
     "plain.tsv": table(TEXTS, "\t"),
     "semicolons.csv": table(TEXTS, ";"),
+    "spaced.csv": table(TEXTS[:4]).replace(b"7,", b"7, ").replace(b"id,", b"id, ")
+    + "".join(f'7, "{text}"\n' for text in TEXTS[4:]).encode(),
     "tabs.csv": table(TEXTS, "\t"),
     "one-column.csv": table(TEXTS, header=["text"]),
     "one-column-semicolons.csv": table(TEXTS, ";", header=["text"]),
     "titled.CSV": BOM
     + b"My text corpus;\r\n;\r\n"
-    + table(TEXTS, ";", ("ID", " Text "))
+    + table(TEXTS, ";", ("ID", "Text "))
     + b";\r\n\r\n",
     "plain.parquet": parquet([*TEXTS, None]),
     "capital.parquet": parquet(TEXTS, "TEXT"),

@@ -299,3 +299,20 @@ def test_a_file_name_cannot_steer_the_terminal(cli, tmp_path):
     name = "[red]\x1b[2J\n::error::x.txt"
     result = cli("train", tmp_path / name, "--lang", "eng_latn", "--out", tmp_path)
     assert "[red]\\x1b[2J\\n::error::x.txt" in result.stderr
+
+
+def test_a_lost_manifest_can_be_trained_again(tmp_path):
+    job = Job(Corpus(ENGLISH), "eng_latn", [300])
+    train(job, tmp_path)
+    before = snapshot(tmp_path)
+    (tmp_path / "manifests/eng_latn.json").unlink()
+    train(job, tmp_path)
+    assert snapshot(tmp_path) == before
+
+
+def test_results_print_in_a_narrow_code_page(tmp_path):
+    held_out = write_lines(tmp_path / "қ.txt", ["text"])
+    train(Job(Corpus(ENGLISH), "eng_latn", [300], eval=Corpus(held_out)), tmp_path)
+    command = [sys.executable, "-m", "montok_publisher", "list", "--repo", tmp_path]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert rb"\u049b.txt" in output

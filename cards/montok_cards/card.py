@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from montok_cards.escaping import Markdown, code, escape
 from montok_cards.index import INDEX_PATH
-from montok_cards.markdown import Markdown, code, escape
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import Entry, Manifest
 from montok_manifests.names import Name

@@ -26,9 +26,9 @@ LOCK_PATH = ".montok.lock"
 
 def check_destination(folder: Path) -> None:
     """Refuse a folder where writing would destroy something, before the work is done."""
-    store = FolderStore(folder)
     _notes(folder)
-    if not store.manifests() and (folder / INDEX_PATH).exists():
+    is_suite = FolderStore(folder).manifests() or (folder / CARD_PATH).exists()
+    if not is_suite and (folder / INDEX_PATH).exists():
         raise InputError(_not_ours(folder / INDEX_PATH))
 
 

@@ -155,6 +155,8 @@ def _table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus) -
         chain(top[above:], lines),
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if corpus.quotes else csv.QUOTE_NONE,
+        # Spaces after a separator are text, unless the header has them too.
+        skipinitialspace=f"{separator} " in top[above],
         strict=True,
     )
     number = above + 1

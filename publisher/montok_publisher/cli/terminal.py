@@ -1,6 +1,5 @@
 """Printing. Results go to stdout and all else to stderr, and users' text stays text."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -9,23 +8,20 @@ from contextlib import contextmanager
 import click
 
 from montok.progress import Progress
+from montok_cards.escaping import one_line
 from montok_manifests.manifest import Entry
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
 def say(message: str) -> None:
-    click.echo(_inert(message))
+    # Output that is redirected on Windows has a code page that few scripts fit.
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(one_line(message).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def warn(message: str) -> None:
-    click.echo(_inert(message), err=True)
-
-
-def _inert(text: str) -> str:
-    """Spell out whatever a terminal or a CI log would obey, or could not print."""
-    active = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-    return re.sub(active, lambda match: ascii(match[0])[1:-1], text)
+    click.echo(one_line(message), err=True)
 
 
 def print_entries(entries: Sequence[Entry]) -> None:

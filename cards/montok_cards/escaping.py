@@ -1,4 +1,4 @@
-"""Put users' text into Markdown so that it stays text."""
+"""Print users' text so that it stays text."""
 
 import re
 
@@ -13,17 +13,18 @@ def escape(value: object) -> Markdown:
         return value
     # An underscore between letters or digits is no emphasis, and names are full of those.
     active = r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])"
-    return Markdown(re.sub(active, r"\\\g<0>", _one_line(str(value))))
+    return Markdown(re.sub(active, r"\\\g<0>", one_line(str(value))))
 
 
 def code(value: object) -> Markdown:
     """A code span. Not for table cells, where `|` would end it."""
-    text = _one_line(str(value))
+    text = one_line(str(value))
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if text != text.strip("` ") else ""
     return Markdown(f"{fence}{padding}{text}{padding}{fence}")
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
+    """Spell out whatever a terminal, a CI log or a table would obey, or could not print."""
     controls = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
