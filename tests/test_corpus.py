@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from montok import InputError
-from montok.corpus import Corpus, Reading, formats, read_documents
+from montok.corpus import Corpus, Reading, lines, read_documents
 from support import generated_lines, json_lines, parquet, table, write_lines
 
 TEXTS = [
@@ -44,12 +44,14 @@ SAME_TEXT = {
         f"parts.{suffix}": pack(PLAIN[:30]) + pack(PLAIN[30:])
         for suffix, pack in COMPRESSORS.items()
     },
+    "padded.xz": lzma.compress(PLAIN[:30]) + bytes(8) + lzma.compress(PLAIN[30:]) + bytes(4),
     "plain.jsonl": json_lines(TEXTS),
     "saved.NDJSON": BOM + json_lines([None, *TEXTS, ""], "Text").replace(b"\n", b"\r\n\r\n"),
     "packed.json.gz": gzip.compress(json_lines(TEXTS)),
     "plain.csv": table(TEXTS),
     "plain.tsv": table(TEXTS, "\t"),
     "semicolons.csv": table(TEXTS, ";"),
+    "title-with-commas.csv": b"Texts, collected, cleaned\n" + table(TEXTS),
     "spaced.csv": table(TEXTS[:4]).replace(b"7,", b"7, ").replace(b"id,", b"id, ")
     + "".join(f'7, "{text}"\n' for text in TEXTS[4:]).encode(),
     "tabs.csv": table(TEXTS, "\t"),
@@ -111,13 +113,22 @@ def test_a_raw_tsv_is_read_without_quoting(tmp_path):
     assert read(tmp_path / "a.tsv", quotes=False) == ['"Hello," she said', '"Open']
 
 
-def test_folders_globs_and_lists_are_read_in_order_and_once(tmp_path):
+def test_folders_globs_and_lists_are_read_in_order_and_once(tmp_path, caplog):
     folder = tmp_path / "data [v1]"
-    for name in ("b.txt", "a/z.txt", "c.txt", "README.md", ".hidden.txt", ".git/x.txt"):
+    for name in (
+        "b.txt",
+        "a/z.txt",
+        "c.txt",
+        "README.md",
+        "LICENSE.txt",
+        ".hidden.txt",
+        ".git/x.txt",
+    ):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(name)
     assert read(folder) == ["a/z.txt", "b.txt", "c.txt"]
-    assert read(tmp_path / "data*" / "*.txt") == ["b.txt", "c.txt"]
+    assert f"Files left out of {folder}: 2" in caplog.text
+    assert read(tmp_path / "data*" / "?.txt") == ["b.txt", "c.txt"]
     assert read([folder / "c.txt", folder]) == ["c.txt", "a/z.txt", "b.txt"]
 
 
@@ -181,8 +192,10 @@ FAULTS = {
     "array.json": (b'[{"text": "a"}]', r"line 1 is not a JSON object"),
     "field.jsonl": (b'{"text": "a"}\n{"body": "b"}\n', r"line 2 has no field 'text'.*'body'"),
     "number.jsonl": (b'{"text": 5}\n', r"line 1: the field 'text' is of type int"),
-    "field.csv": (b"\nid;body\n1;a\n", r"line 2 has no field 'text'.*'id', 'body'"),
-    "twice.csv": (b"text,text\na,b\n", r"line 1 has more than one field 'text'"),
+    "field.csv": (b"\nid;body\n1;a\n", r"line 2.* has no field 'text'.*'id', 'body'"),
+    "data-says-text.csv": (b',type,body\n0,text,"a, b"\n1,text,c\n', r"line 1.* has no field"),
+    "prose-says-text.tsv": (b"id\tbody\n1\taudio, text, video\n", r"line 1.* has no field"),
+    "twice.csv": (b"text,text\na,b\n", r"line 1.* has more than one field 'text'"),
     "long-row.csv": (b'id,text\n1,"a\nb"\n2,c, d\n', r"line 4 has 3 cells"),
     "short-row.csv": (b"id,text\n1,a\nb\n", r"line 3 has 1 cells"),
     "title-or-header.csv": (b"Text\nid,text\n1,a\n", r"line 2 has 2 cells"),
@@ -190,6 +203,11 @@ FAULTS = {
     "field.parquet": (parquet(["a"], "body"), r"has no field 'text'.*'body'"),
     "number.parquet": (parquet([5]), r"row 1: the field 'text' is of type int"),
     "cut.parquet": (parquet(TEXTS)[:-20], r"cut short"),
+    **{f"empty.txt.{suffix}": (b"", r"no bytes") for suffix in COMPRESSORS},
+    **{
+        f"second-part.{suffix}": (pack(PLAIN) + b"?" + pack(PLAIN)[1:], r"damaged")
+        for suffix, pack in COMPRESSORS.items()
+    },
     "empty.txt": (b"", r"holds no text"),
     "blank.txt": (BOM + b" \r\n\n", r"holds no text"),
     "empty.csv": (b"", r"holds no text"),
@@ -220,13 +238,29 @@ def test_a_folder_without_corpus_files_says_what_it_looked_for(tmp_path):
         read(tmp_path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-9", "base64"])
+@pytest.mark.parametrize("encoding", ["utf-9", "base64", "undefined"])
 def test_an_unknown_encoding_is_refused(encoding):
     with pytest.raises(InputError, match="not a text encoding"):
         Corpus("a.txt", encoding=encoding)
 
 
 def test_a_line_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_DOCUMENT_BYTES", 100)
+    monkeypatch.setattr(lines, "MAX_DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match=r"line 2 is longer than.*limit"):
         read(tmp_path / "a.txt", b"short\n" + b"word " * 100_000)
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_a_long_file_of_several_compressed_parts_is_read_whole(tmp_path, suffix):
+    part = COMPRESSORS[suffix](LONG + b"\n")
+    assert read(tmp_path / f"a.{suffix}", part * 5) == LONG.decode().split("\n") * 5
+
+
+def test_utf16_without_a_bom_asks_for_the_byte_order(tmp_path):
+    with pytest.raises(InputError, match=r"a\.txt is not valid utf-16.*utf-16-le"):
+        read(tmp_path / "a.txt", "text".encode("utf-16-le"), encoding="utf-16")
+
+
+def test_an_unknown_suffix_is_read_as_text_with_a_note(tmp_path, caplog):
+    assert read(tmp_path / "a.xml", b"<a/>") == ["<a/>"]
+    assert "a.xml as plain text" in caplog.text

@@ -25,6 +25,7 @@ REPOS = {
         "afr_latn.txt": b"\xef\xbb\xbfeen\r\ntwee\r\n",
         "parts/a.jsonl.gz": gzip.compress(json_lines(["one"])),
         "parts/b.parquet": parquet(["two"]),
+        "parts/.cache/old.txt": b"Nor this",
         "parts/NOTES.md": b"Nor this",
         "cut.txt.gz": gzip.compress(b"some text\n" * 1000)[:-9],
         "huge.txt": b"123456789\n" * 5_000_000,

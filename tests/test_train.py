@@ -164,6 +164,7 @@ def test_a_name_keeps_its_bytes_unless_told_otherwise(cli, suite):
     command = ["train", ENGLISH, "--lang", "eng_latn", "--vocab", "300", "--normalize", "none"]
     result = cli(*command, "--out", suite)
     assert (result.exit_code, snapshot(suite)) == (2, before)
+    assert "other settings (normalize)" in result.stderr
     assert "--overwrite" in result.stderr
 
     assert cli(*command, "--out", suite, "--overwrite").exit_code == 0
@@ -235,6 +236,10 @@ def test_a_failed_run_names_the_file_and_leaves_the_suite_as_it_was(cli, suite, 
         ("--special ! ", "would not survive"),
         ("--special <é>", "would not survive"),
         ("--special <s> --special <s>", "twice"),
+        ("--special <s>,</s>", "Repeat --special"),
+        ("--pretokenizer gpt-4.1", "not a pre-tokenizer"),
+        ("--credit Andr\udce9", "not valid text"),
+        ("--out=", "has no name"),
         ("--min-frequency -1", "not a minimum frequency"),
         ("--eval data/typo", "data/typo is not a file"),
     ],
@@ -316,3 +321,14 @@ def test_results_print_in_a_narrow_code_page(tmp_path):
     command = [sys.executable, "-m", "montok_publisher", "list", "--repo", tmp_path]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert rb"\u049b.txt" in output
+
+
+def test_sizes_with_unlike_settings_get_a_note_and_rows_of_their_own(cli, suite):
+    options = ["--lang", "eng_latn", "--vocab", "320", "--normalize", "none", "--out", suite]
+    assert "_300_1kb_unscaled: normalize" in cli("train", ENGLISH, *options).stderr
+    assert (suite / "README.md").read_text(encoding="utf-8").count("| English") == 2
+
+
+def test_scoring_on_training_text_gets_a_note(cli, tmp_path):
+    options = ["--lang", "eng_latn", "--vocab", "300", "--eval", ENGLISH, "--out", tmp_path]
+    assert "is also in the training corpus" in cli("train", ENGLISH.parent, *options).stderr

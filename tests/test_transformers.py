@@ -56,6 +56,7 @@ def test_a_padded_batch_generates_what_its_texts_do_alone(tokenizer):
     [
         (("<pad>", "</s>", "<s>"), (2, 1, 0)),
         (("[PAD]", "[CLS]", "[SEP]", "[MASK]"), (1, 2, 0)),
+        (("<unk>", "<pad>", "<|stop|>"), (2, 2, 1)),
         (("<|stop|>", "<|user|>"), (0, 0, 0)),
     ],
 )
@@ -77,3 +78,13 @@ def test_fetch_replaces_another_tokenizer_only_when_told(cli, built_suite, tmp_p
     assert snapshot(tmp_path) == before
     assert cli("fetch", smaller, "--derive", "--overwrite", *options).exit_code == 0
     assert len(AutoTokenizer.from_pretrained(tmp_path)) == 333
+
+
+def test_an_earlier_tokenizers_special_tokens_do_not_leak_in(built_suite, tmp_path):
+    (tmp_path / "special_tokens_map.json").write_text('{"eos_token": "</s>"}')
+    (tmp_path / "added_tokens.json").write_text('{"</s>": 350}')
+    with pytest.raises(montok.InputError, match="belongs to another tokenizer"):
+        montok.fetch(NAME, tmp_path, repo=built_suite)
+    montok.fetch(NAME, tmp_path, repo=built_suite, overwrite=True)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    assert (len(tokenizer), tokenizer.eos_token_id) == (350, 0)

@@ -101,6 +101,7 @@ def test_validate_checks_again_and_does_not_trust_the_manifest(cli, suite, tmp_p
         (PATH, b"{}", "does not have the SHA-256"),
         (PATH, None, "is missing"),
         ("index.jsonl", b"", "does not match the manifests"),
+        ("manifests/ben_beng.json", b"{", "is not a valid manifest"),
         ("README.md", None, "is missing"),
         (PATH.replace("300", "999"), b"{}", "is in no manifest"),
     ],

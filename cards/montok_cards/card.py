@@ -51,7 +51,7 @@ class _Family:
 def render_card(manifests: Sequence[Manifest]) -> bytes:
     entries = [entry for manifest in manifests for entry in manifest.tokenizers]
     skipped = [skip for manifest in manifests for skip in manifest.skipped]
-    families = _group(entries, lambda entry: _family_of(entry.name))
+    families = _group(entries, lambda entry: (_family_of(entry.name), _recipe_of(entry)))
     environment = Environment(
         loader=PackageLoader("montok_cards"),
         undefined=StrictUndefined,

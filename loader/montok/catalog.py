@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from montok.bpe import BYTE_ALPHABET
 from montok.store import FolderStore, Repo, open_store
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import parse_language
@@ -81,12 +82,13 @@ def _explain_miss(store: FolderStore, manifest: Manifest, request: Request) -> I
         if _serves(skip.name, replace(request, derive=False)):
             yield f"{skip.name} was skipped: {skip.reason}."
     names = [entry.name for entry in manifest.tokenizers]
+    derivable = wanted.type == "bpe" and wanted.vocab > len(BYTE_ALPHABET)
     if not names:
         close = get_close_matches(wanted.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
         yield f"It has nothing in {wanted.lang}."
         names = [entry.name for lang in close for entry in store.manifest(lang).tokenizers]
         names = [name for name in names if name.lang == close[0]] or names
-    elif wanted.type == "bpe" and any(_serves(n, replace(request, derive=True)) for n in names):
+    elif derivable and any(_serves(name, replace(request, derive=True)) for name in names):
         yield "derive=True (--derive) cuts that size from a larger one."
     nearest = sorted(names, key=lambda name: _distance(name, request))[:_SUGGESTIONS]
     yield f"Nearest: {', '.join(map(str, nearest)) or 'none'}. `montok list` shows them all."

@@ -12,6 +12,13 @@ from montok_manifests.errors import InputError, MontokError
 STAGING_PREFIX = ".montok-staging-"
 
 
+def output_folder(out: str | Path) -> Path:
+    # An unset shell variable gives "", which as a path would mean the current folder.
+    if not out:
+        raise InputError("The output folder has no name. Give one with --out.")
+    return Path(os.path.expanduser(out))
+
+
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write everything aside first, and only then rename the files into place, in the order given.
 

@@ -94,7 +94,7 @@ class Pipeline:
 def _check_pattern(pattern: str) -> None:
     advice = "Give marks, gpt2 or a regular expression."
     # A bare word is a valid expression, but far more likely a mistyped name.
-    if re.fullmatch(r"[\w-]*", pattern):
+    if re.fullmatch(r"(\w[\w.-]*)?", pattern):
         raise InputError(f"{pattern!r} is not a pre-tokenizer. {advice}")
     try:
         Regex(pattern)
@@ -106,6 +106,8 @@ def _check_special_tokens(tokens: tuple[str, ...]) -> None:
     if len(set(tokens)) < len(tokens):
         raise InputError("A special token is given twice. Give each one once.")
     for token in tokens:
+        if re.search(r"[>\]], ?[<\[]", token):
+            raise InputError(f"{token!r} looks like a list. Repeat --special for each token.")
         if (
             len(token) < 2
             or not token.isprintable()

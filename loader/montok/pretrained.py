@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import Tokenizer
 
 from montok.extras import needs_extra
-from montok.files import read_if_present, write_together
+from montok.files import output_folder, read_if_present, write_together
 from montok.loading import load, make_request, parse_tokenizer, read_tokenizer
 from montok.store import Repo, open_store
 from montok_manifests.errors import InputError
@@ -19,11 +19,16 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_LENGTH = 1024
 
+# Left by an earlier tokenizer, these would add its special tokens to ours.
+_OVERRIDING_FILES = ("special_tokens_map.json", "added_tokens.json")
+
 # How each role is usually spelled, in lower case and with letters only.
 _ROLES = {
     "bos": ("bos", "s", "beginoftext", "startoftext", "cls"),
-    "eos": ("eos", "/s", "endoftext", "sep"),
+    "eos": ("eos", "/s", "endoftext", "imend", "sep"),
     "pad": ("pad", "padding"),
+    "unk": ("unk", "unknown"),
+    "mask": ("mask",),
 }
 
 
@@ -62,13 +67,16 @@ def fetch(
         "tokenizer.json": content,
         "tokenizer_config.json": (json.dumps(config, indent=2) + "\n").encode(),
     }
-    folder = Path(out)
-    for path, new in files.items():
+    folder = output_folder(out)
+    for path, new in (files | dict.fromkeys(_OVERRIDING_FILES)).items():
         if not overwrite and read_if_present(folder / path) not in (None, new):
             raise InputError(
-                f"{folder / path} exists and differs. Choose another --out, or pass --overwrite."
+                f"{folder / path} belongs to another tokenizer. "
+                "Choose another --out, or pass --overwrite."
             )
     write_together(folder, files)
+    for path in _OVERRIDING_FILES:
+        (folder / path).unlink(missing_ok=True)
     return folder
 
 
@@ -85,16 +93,16 @@ def _config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:
 
 
 def _roles(tokenizer: Tokenizer) -> dict[str, str]:
-    """BOS, EOS and padding, by spelling. EOS defaults to the first token, and the others to EOS."""
+    """Roles go by spelling. EOS defaults to the first token without one; BOS and padding to EOS."""
     added = sorted(tokenizer.get_added_tokens_decoder().items())
     special = [token.content for _, token in added if token.special]
-    if not special:
-        return {}
-
-    def spelled_as(role: str, default: str) -> str:
-        return next(
-            (t for t in special if re.sub("[^a-z/]", "", t.lower()) in _ROLES[role]), default
-        )
-
-    eos = spelled_as("eos", special[0])
-    return {f"{role}_token": spelled_as(role, eos) for role in _ROLES}
+    roles: dict[str, str] = {}
+    for token in special:
+        for role, spellings in _ROLES.items():
+            if re.sub("[^a-z/]", "", token.lower()) in spellings:
+                roles.setdefault(role, token)
+    if special:
+        spare = [token for token in special if token not in roles.values()]
+        eos = roles.get("eos") or (spare or special)[0]
+        roles = dict.fromkeys(("bos", "eos", "pad"), eos) | roles
+    return {f"{role}_token": token for role, token in roles.items()}

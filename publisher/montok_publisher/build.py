@@ -7,6 +7,7 @@ from typing import Any
 from montok.bpe import cut
 from montok.corpus import Reading
 from montok.extras import needs_extra
+from montok.files import output_folder
 from montok.loading import format_tokenizer
 from montok.progress import Progress, silent
 from montok_manifests.errors import InputError, MontokError, ValidationError
@@ -34,7 +35,7 @@ def train(
     progress: Progress = silent,
 ) -> Manifest:
     """Train, validate and add to the suite in `out`. Returns what this job made and skipped."""
-    folder = Path(out).expanduser()
+    folder = output_folder(out)
     check_destination(folder)
     with on_compile(lambda: progress(COMPILING)):
         largest, text, sample = _learn(job, threads, progress)
@@ -65,7 +66,7 @@ def _learn(
 ) -> tuple[dict[str, Any], Text, Sample | None]:
     """The largest tokenizer, the text that was read, and the text to score on."""
     reading, hold_out = Reading(job.corpus, job.budget(), progress), HoldOut()
-    sample = read_sample(job.eval) if job.eval else None
+    sample = read_sample(job.eval, reading) if job.eval else None
     batches = reading if sample else hold_out.withhold(reading)
     pretokens = count_pretokens(batches, job.pipeline, threads)
     text = replace(reading.ledger.text(), credit=job.credit, license=job.data_license)

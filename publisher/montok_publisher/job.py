@@ -1,6 +1,7 @@
 """What to train for one language. A job is checked when it is made, before any text is read."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -54,6 +55,9 @@ class Job:
                 )
         if not 0 <= self.min_frequency < 2**63:
             raise InputError(f"{self.min_frequency} is not a minimum frequency. Give 1 or more.")
+        for text in filter(None, (self.credit, self.data_license, self.license)):
+            if re.search("[\ud800-\udfff]", text):
+                raise InputError(f"{text!r} is not valid text. Type it in a UTF-8 terminal.")
         self.budget()
 
     def names(self, bytes_read: int) -> list[Name]:

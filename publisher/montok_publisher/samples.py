@@ -1,11 +1,14 @@
 """The text that tokenizers are scored on: a corpus of its own, or a held-out share."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from montok.corpus import Batch, Corpus, Ledger, Reading
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
+
+_log = logging.getLogger(__name__)
 
 MAX_EVAL_BYTES = 100 * 10**6
 """Evaluation text is kept in memory, and encoded once for each tokenizer."""
@@ -24,8 +27,12 @@ class Sample:
     held_out: bool
 
 
-def read_sample(corpus: Corpus) -> Sample:
+def read_sample(corpus: Corpus, training: Reading | None = None) -> Sample:
     reading = Reading(corpus, MAX_EVAL_BYTES)
+    trained_on = {source.identity for source in training.sources} if training else set()
+    for source in reading.sources:
+        if source.identity in trained_on:
+            _log.warning("%s is also in the training corpus, which flatters scores.", source.name)
     documents = []
     for batch in reading:
         for index, document in enumerate(batch.documents):
@@ -58,7 +65,8 @@ class HoldOut:
         seen = 0
         for batch in batches:
             count = len(batch.documents)
-            for i in reversed(range(-(seen + 1) % self._stride, count, self._stride)):
+            first_due = self._stride - 1 - seen % self._stride
+            for i in reversed(range(first_due, count, self._stride)):
                 if len(batch.documents[i]) <= _HELD_OUT_DOCUMENT_BYTES:
                     self._bytes += len(batch.documents[i])
                     taken = Batch(batch.source, [batch.numbers.pop(i)], [batch.documents.pop(i)])

@@ -1,5 +1,6 @@
 """Change a suite on disk: all of a change or none of it, and one writer at a time."""
 
+import logging
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,8 @@ from montok_cards.index import INDEX_PATH, render_index
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
 
+_log = logging.getLogger(__name__)
+
 LOCK_PATH = ".montok.lock"
 
 
@@ -34,8 +37,8 @@ def check_destination(folder: Path) -> None:
 
 def add_to_suite(
     folder: Path, new: Manifest, files: Mapping[str, bytes], overwrite: bool = False
-) -> Manifest:
-    """Add validated tokenizers and their `files`. Returns the language's whole manifest."""
+) -> None:
+    """Add validated tokenizers, and their `files` by path."""
     with _locked(folder):
         manifests = {manifest.lang: manifest for manifest in FolderStore(folder).manifests()}
         old = manifests.get(new.lang, Manifest(new.lang))
@@ -48,7 +51,8 @@ def add_to_suite(
         # In this order, a manifest never points at a file that has yet to arrive.
         derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
         write_together(folder, {**files, manifest.path: format_manifest(manifest), **derived})
-    return manifest
+    for entry in new.tokenizers:
+        _warn_of_unlike_sizes(manifest, entry)
 
 
 def refresh_card(folder: str | Path) -> None:
@@ -65,9 +69,32 @@ def _refuse_to_replace(
         on_disk = read_if_present(folder / file.path)
         if (known and known.files != entry.files) or on_disk not in (None, files[file.path]):
             raise InputError(
-                f"{folder / file.path} exists with other contents, and models may depend on its "
-                "ids. Nothing was written. Choose another --out, or pass --overwrite."
+                f"{folder / file.path} exists with {_difference(known, entry)}, and models may "
+                "depend on its ids. Nothing was written. Choose another --out, or pass --overwrite."
             )
+
+
+def _difference(old: Entry | None, new: Entry) -> str:
+    if old is None or old.files == new.files:
+        return "contents that no manifest describes"
+    if settings := _changed_settings(old, new):
+        return f"other settings ({settings})"
+    if old.corpus.sha256 != new.corpus.sha256:
+        return "other training text"
+    return "another share of the text held out (with --eval, none is)"
+
+
+def _changed_settings(old: Entry, new: Entry) -> str:
+    return ", ".join(key for key, value in new.settings.items() if old.settings.get(key) != value)
+
+
+def _warn_of_unlike_sizes(manifest: Manifest, new: Entry) -> None:
+    """Sizes of one name are expected to nest, and `derive` cuts from whichever is next."""
+    for old in manifest.tokenizers:
+        alike_in_name = replace(old.name, vocab=new.name.vocab) == new.name
+        if alike_in_name and (settings := _changed_settings(old, new)):
+            _log.warning("%s has other settings than %s: %s.", new.name, old.name, settings)
+            return
 
 
 def _keeping(old: Entry | None, new: Entry) -> Entry:

@@ -15,7 +15,7 @@ from montok.progress import Progress, silent
 from montok.store import FolderStore, open_store
 from montok_cards.card import CARD_PATH
 from montok_cards.index import INDEX_PATH, render_index
-from montok_manifests.errors import ValidationError
+from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.manifest import Entry, Manifest
 from montok_manifests.names import Name
 from montok_publisher.samples import read_sample
@@ -69,14 +69,20 @@ def validate_suite(
 ) -> Report:
     """Check every file again. A suite stores no text, so only `eval` adds to the hard strings."""
     store = open_store(folder)
-    manifests = store.manifests()
+    manifests, unreadable = [], []
+    for lang in store.languages():
+        try:
+            manifests.append(store.manifest(lang))
+        except InputError as error:
+            unreadable.append(str(error))
     documents = read_sample(eval).documents if eval else []
     entries = [entry for manifest in manifests for entry in manifest.tokenizers]
     faults: list[str] = []
     for done, entry in enumerate(entries):
         progress("Validating", done, len(entries))
         faults += _entry_faults(store, entry, documents)
-    return Report(len(entries), [*faults, *_suite_faults(store, manifests)])
+    # With a manifest unread, its files and rows would all look like strays.
+    return Report(len(entries), [*faults, *(unreadable or _suite_faults(store, manifests))])
 
 
 def _entry_faults(store: FolderStore, entry: Entry, documents: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from montok.corpus.formats import too_long, undecodable
+from montok.corpus.lines import too_long, undecodable
 from montok.corpus.sources import Source, find_sources
 from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
 from montok.progress import Progress, silent
@@ -57,11 +57,11 @@ class Reading:
     ) -> None:
         self.corpus, self.budget, self.ledger = corpus, budget, Ledger()
         self.reached_budget = False
-        self._sources = find_sources(corpus)
+        self.sources = find_sources(corpus)
         self._progress = progress
 
     def __iter__(self) -> Iterator[Batch]:
-        for source in self._sources:
+        for source in self.sources:
             for batch in self._batches(source):
                 self.ledger.add(source.public_name, batch.documents)
                 self._progress("Reading", self.ledger.bytes, self.budget)

@@ -1,6 +1,7 @@
 """From the addresses that a user gives to the files and datasets behind them."""
 
 import glob
+import logging
 import lzma
 import os
 import re
@@ -9,13 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import IO
+from pathlib import Path
+from typing import IO, NoReturn
 
-from montok.corpus.formats import Rows, is_corpus_file, read_rows, row_word, text_of
+from montok.corpus.fields import text_of
+from montok.corpus.formats import is_compressed, is_corpus_file, read_rows, row_word
+from montok.corpus.lines import Rows, undecodable
 from montok.corpus.spec import Corpus
 from montok.extras import needs_extra
 from montok_manifests.errors import InputError, MontokError
+
+_log = logging.getLogger(__name__)
 
 _HUB = "hf://datasets/"
 _DATASET = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^/]+))?/?")
@@ -24,6 +29,8 @@ _SUFFIXES = ".txt, .jsonl, .ndjson, .json, .csv, .tsv or .parquet"
 
 @dataclass(frozen=True)
 class Source:
+    identity: str
+    """The same for two ways to name one file."""
     name: str
     """For messages."""
     public_name: str
@@ -39,12 +46,12 @@ def find_sources(corpus: Corpus) -> list[Source]:
     """Resolve every address now, so that a mistyped last one does not fail an hour in."""
     sources: dict[str, Source] = {}
     for address in corpus.addresses:
-        for identity, source in _resolve(address, corpus):
-            sources.setdefault(identity, source)  # A file named twice is read once.
+        for source in _resolve(address, corpus):
+            sources.setdefault(source.identity, source)  # A file named twice is read once.
     return list(sources.values())
 
 
-def _resolve(address: str, corpus: Corpus) -> Iterator[tuple[str, Source]]:
+def _resolve(address: str, corpus: Corpus) -> Iterator[Source]:
     on_hub = address.startswith(_HUB)
     dataset = _DATASET.fullmatch(address.removeprefix(_HUB))
     # Without the prefix, `data/tets` is more likely a mistyped path than a dataset.
@@ -53,17 +60,17 @@ def _resolve(address: str, corpus: Corpus) -> Iterator[tuple[str, Source]]:
         name = _HUB + dataset[0].rstrip("/")
         rows = partial(_dataset_rows, dataset["id"], dataset["revision"], name, corpus)
         part = ", ".join(filter(None, (corpus.config, corpus.split or "train")))
-        yield name, Source(name, f"{name} ({part})", "row", rows)
+        yield Source(f"{name} ({part})", name, f"{name} ({part})", "row", rows)
     elif on_hub:
         for name in _hub_files(address):
-            yield name, Source(name, address, row_word(name), partial(_hub_rows, name, corpus))
+            yield Source(name, name, address, row_word(name), partial(_hub_rows, name, corpus))
     else:
         path = Path(os.path.expanduser(address))
         # A name that is not UTF-8 could not be written to a manifest.
         public_name = os.fsencode(Path(os.path.abspath(path)).name).decode(errors="replace")
         for name in _local_files(path):
             rows = partial(_file_rows, partial(_open_local, name), name, corpus)
-            yield os.path.realpath(name), Source(name, public_name, row_word(name), rows)
+            yield Source(os.path.realpath(name), name, public_name, row_word(name), rows)
 
 
 def _local_files(path: Path) -> list[str]:
@@ -79,13 +86,16 @@ def _local_files(path: Path) -> list[str]:
     for match in matches:
         if Path(match).is_dir():
             inside = glob.glob(f"{glob.escape(match)}/**", recursive=True)
-            files += sorted(n for n in inside if is_corpus_file(n) and not Path(n).is_dir())
+            files += _corpus_files(match, [name for name in inside if not Path(name).is_dir()])
         else:
             files.append(match)
     return files or _no_files(str(path))
 
 
 def _open_local(name: str) -> IO[bytes]:
+    # Every decompressor reads this, which a failed download leaves, as an empty corpus.
+    if is_compressed(name) and Path(name).is_file() and not Path(name).stat().st_size:
+        raise EOFError("it has no bytes")
     return Path(name).open("rb", buffering=1 << 20)
 
 
@@ -100,12 +110,18 @@ def _hub_files(address: str) -> list[str]:
             found = [path for path in hub.glob(address) if hub.isfile(path)]
         else:
             hub.info(address)  # Says why, if it is not there.
-            found = [path for path in hub.find(address) if is_corpus_file(path)]
-    visible = (path for path in sorted(found) if not PurePosixPath(path).name.startswith("."))
+            found = _corpus_files(address, list(hub.find(address)))
+    visible = (path for path in sorted(found) if "/." not in path)
     return [f"hf://{path}" for path in visible] or _no_files(address)
 
 
-def _no_files(address: str) -> list[str]:
+def _corpus_files(folder: str, names: list[str]) -> list[str]:
+    if others := [name for name in names if not is_corpus_file(name)]:
+        _log.warning("Files left out of %s: %d, such as %s.", folder, len(others), min(others))
+    return sorted(filter(is_corpus_file, names))
+
+
+def _no_files(address: str) -> NoReturn:
     raise InputError(
         f"{address} holds no {_SUFFIXES} file. To read other files as text, name them or give a "
         "pattern, such as 'folder/*'."
@@ -118,6 +134,8 @@ def _file_rows(opener: Callable[[], IO[bytes]], name: str, corpus: Corpus) -> Ro
             yield from read_rows(stream, name, corpus)
     except MontokError:
         raise
+    except UnicodeError:
+        raise undecodable(name, corpus) from None
     except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}. Check the file.") from None

@@ -30,7 +30,7 @@ class Corpus:
             raise InputError("The corpus has no name. Give a file, a folder or a Hub dataset.")
         try:
             "".encode(self.encoding)
-        except LookupError:
+        except (LookupError, ValueError):
             raise InputError(
                 f"{self.encoding!r} is not a text encoding. Give a name that Python knows, "
                 "such as utf-16, cp1251 or gb18030."

@@ -1,16 +1,22 @@
 """The `montok` command. These modules parse and print; the work is done in functions elsewhere."""
 
+import logging
+from functools import partial
 from typing import Any
 
 import click
 
 import montok
 from montok_publisher.cli import reading, writing
-from montok_publisher.cli.terminal import warn
+from montok_publisher.cli.terminal import Notices, warn
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        notices = Notices()
+        for package in ("montok", "montok_publisher"):
+            logging.getLogger(package).addHandler(notices)
+            ctx.call_on_close(partial(logging.getLogger(package).removeHandler, notices))
         try:
             return super().invoke(ctx)
         except montok.MontokError as error:

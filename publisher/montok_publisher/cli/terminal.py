@@ -1,5 +1,6 @@
 """Printing. Results go to stdout and all else to stderr, and users' text stays text."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,14 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    click.echo(one_line(message), err=True)
+    print(one_line(message), file=sys.stderr)  # A progress bar can step aside for this.
+
+
+class Notices(logging.Handler):
+    """Prints the warnings that the library logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(f"Note: {record.getMessage()}")
 
 
 def print_entries(entries: Sequence[Entry]) -> None:

@@ -39,6 +39,12 @@ def _sizes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
         raise click.BadParameter("give whole numbers, as in 8192,16384.") from None
 
 
+def _eval_corpus(text: Corpus, sources: tuple[str, ...], config: str | None, split: str) -> Corpus:
+    # A split would turn a mistyped `data/test` into a Hub dataset, so it is set only for one.
+    on_hub = config or text.split or any(source.startswith("hf://") for source in sources)
+    return replace(text, sources=sources, config=config, split=split if on_hub else None)
+
+
 def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     return {"type": click.Choice(choices, case_sensitive=False), "default": choices[0]}
 
@@ -65,6 +71,7 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     multiple=True,
     help="Text to score on; repeatable.  [default: up to 1% of the corpus, held out]",
 )
+@click.option("--eval-config", help="The config, if --eval is a Hub dataset.  [default: --config]")
 @click.option("--eval-split", default="test", help="The split, if --eval is a Hub dataset.")
 @click.option("--pretokenizer", metavar="marks|gpt2|REGEX", default="marks", help="The split.")
 @click.option("--normalize", **_choice(NORMALIZERS), help="The Unicode normaliser.")
@@ -86,6 +93,7 @@ def train(
     corpus: tuple[str, ...],
     out: str,
     eval: tuple[str, ...],
+    eval_config: str | None,
     eval_split: str,
     pretokenizer: str,
     normalize: str,
@@ -107,14 +115,8 @@ def train(
         os.environ["RAYON_NUM_THREADS"] = str(threads)  # tokenizers has a pool of its own.
     reader = ("text_field", "encoding", "quotes", "config", "split")
     text = Corpus(corpus, **{key: options.pop(key) for key in reader})
-    # A split would turn a mistyped `data/test` into a Hub dataset, so it is set only for one.
-    on_hub = text.split or any(address.startswith("hf://") for address in eval)
-    job = Job(
-        text,
-        pipeline=Pipeline(pretokenizer, normalize, special),
-        eval=replace(text, sources=eval, split=eval_split if on_hub else None) if eval else None,
-        **options,
-    )
+    scored_on = _eval_corpus(text, eval, eval_config or text.config, eval_split) if eval else None
+    job = Job(text, pipeline=Pipeline(pretokenizer, normalize, special), eval=scored_on, **options)
     from montok_publisher import build
 
     with showing_progress() as progress:

@@ -1,0 +1,62 @@
+"""Decompress a stream, and fail on any part of it that is damaged."""
+
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from montok.extras import needs_extra
+
+_CHUNK = 1 << 16
+
+
+class _Joined(io.RawIOBase):
+    """Compressed streams end to end, as parallel compressors and Wikipedia's dumps write them.
+
+    `bz2.open` and `lzma.open` take a damaged later stream, or xz's padding, for the file's end.
+    """
+
+    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._chunks, self._chunk = _decompressed(file, decompressor), b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._chunk = self._chunk or next(self._chunks, b"")
+        size = min(len(buffer), len(self._chunk))
+        buffer[:size], self._chunk = self._chunk[:size], self._chunk[size:]
+        return size
+
+
+def _decompressed(file: IO[bytes], decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    left_over = b""
+    while data := left_over or file.read(_CHUNK):
+        stream, data, left_over = decompressor(), data.lstrip(b"\0"), b""
+        if not data:
+            continue
+        while not stream.eof:
+            if stream.needs_input and not (data := data or file.read(_CHUNK)):
+                raise EOFError("it ends in the middle of a compressed stream")
+            chunk, data = stream.decompress(data, _CHUNK), b""
+            if chunk:
+                yield chunk
+        left_over = stream.unused_data
+
+
+def _unzstd(file: IO[bytes]) -> Any:
+    with needs_extra("train"):
+        import pyarrow
+
+    return pyarrow.CompressedInputStream(file, "zstd")
+
+
+DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": lambda file: _Joined(file, bz2.BZ2Decompressor),
+    ".xz": lambda file: _Joined(file, lzma.LZMADecompressor),
+    ".zst": _unzstd,
+    ".zstd": _unzstd,
+}
