@@ -114,3 +114,8 @@ def test_a_pretoken_may_reach_the_limit_but_not_pass_it(pretokenizer):
     assert ours([f"{longest} b"], pretokenizer=pretokenizer)[longest] == 1
     with pytest.raises(InputError, match=r"line 2 runs for 1,000,001 bytes.*limit"):
         ours(["fine", longest + "a", "fine"], pretokenizer=pretokenizer)
+
+
+def test_a_custom_split_refuses_a_huge_document():
+    with pytest.raises(InputError, match=r"line 2 is longer than 10 MB"):
+        ours(["fine", "word " * 2_000_001], pretokenizer=r"\S+")

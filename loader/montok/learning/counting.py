@@ -21,6 +21,10 @@ from montok_manifests.errors import InputError
 
 MAX_PRETOKEN_BYTES = 10**6
 """Beyond this a "word" is not language, and BPE would learn megabyte-long tokens from it."""
+MAX_REGEX_DOCUMENT_BYTES = 10**7
+"""`tokenizers` needs about a hundred times a document's size to split it."""
+
+_Normalize = Callable[[Sequence[bytes]], list[bytes]]
 
 
 class Documents(Protocol):
@@ -78,10 +82,9 @@ def available_cores() -> int:
 def _cutter(pipeline: Pipeline) -> Callable[[Documents], Sequences]:
     normalize = partial(_nfc, composition_flags()) if pipeline.normalize == "nfc" else list
     if split := SPLITS.get(pipeline.pretokenizer):
-        rules = rules_of(split)
-        return lambda batch: _cut_compiled(rules, normalize(batch.documents), batch.place)
+        return partial(_cut_compiled, rules_of(split), normalize)
     regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
-    return lambda batch: _cut_by_regex(regex, normalize(batch.documents), batch.place)
+    return partial(_cut_by_regex, regex, normalize)
 
 
 def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
@@ -93,7 +96,8 @@ def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
     return normalized
 
 
-def _cut_compiled(rules: Rules, documents: list[bytes], place: Callable[[int], str]) -> Sequences:
+def _cut_compiled(rules: Rules, normalize: _Normalize, batch: Documents) -> Sequences:
+    documents = normalize(batch.documents)
     text, starts = _joined(documents), bounds_of(documents)
     bounds = np.empty(len(text), np.int64)
     found = cut_pretokens(text, starts, rules, bounds)
@@ -102,20 +106,27 @@ def _cut_compiled(rules: Rules, documents: list[bytes], place: Callable[[int], s
         lengths = np.diff(bounds)
         longest = lengths.argmax()
         document = int(np.searchsorted(starts, bounds[longest], "right")) - 1
-        _check_length(lengths[longest], place(document))
+        _check_length(lengths[longest], batch.place(document))
     return Sequences(text, bounds, np.ones(found, np.int64))
 
 
 def _cut_by_regex(
-    regex: pre_tokenizers.Split, documents: list[bytes], place: Callable[[int], str]
+    regex: pre_tokenizers.Split, normalize: _Normalize, batch: Documents
 ) -> Sequences:
+    for index, document in enumerate(batch.documents):
+        if len(document) > MAX_REGEX_DOCUMENT_BYTES:
+            raise InputError(
+                f"{batch.place(index)} is longer than {MAX_REGEX_DOCUMENT_BYTES // 10**6} MB, the "
+                "limit for one document under a custom pre-tokenizer. Break it into lines."
+            )
+    documents = normalize(batch.documents)
     # Nothing smaller than a document is a safe chunk for an arbitrary expression.
     counts: Counter[str] = Counter()
     for document, repeats in Counter(documents).items():
         pieces = [piece for piece, _ in regex.pre_tokenize_str(document.decode())]
         if len(document) > MAX_PRETOKEN_BYTES:
             longest = max(len(piece.encode()) for piece in pieces)
-            _check_length(longest, place(documents.index(document)))
+            _check_length(longest, batch.place(documents.index(document)))
         counts.update(pieces * repeats)
     pretokens = [piece.encode() for piece in counts]
     weights = np.fromiter(counts.values(), np.int64)
