@@ -35,11 +35,11 @@ def cut(tokenizer: dict[str, Any], size: int) -> dict[str, Any]:
     """The `tokenizer.json` that training would have written had it stopped at `size` entries."""
     model = tokenizer["model"]
     vocab, merges = model["vocab"], model["merges"]
-    special = [token["id"] for token in tokenizer["added_tokens"]]
-    smallest = len(special) + len(BYTE_ALPHABET)
+    special = len(tokenizer["added_tokens"])
+    smallest = special + len(BYTE_ALPHABET)
     if size < smallest:
         raise InputError(
-            f"A vocabulary of {size} cannot hold the 256 bytes and {len(special)} special tokens. "
+            f"A vocabulary of {size} cannot hold the 256 bytes and {special} special tokens. "
             f"Ask for {smallest} or more."
         )
     # A merge that spells a special token adds no entry, so count entries and not merges.

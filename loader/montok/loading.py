@@ -31,29 +31,18 @@ def load(
     `size` defaults to `300mb`, or else the only one there is, and `scaling` to `unscaled`.
     With `derive`, a BPE size that the suite lacks is cut from the next larger one.
     """
-    request = make_request(type, lang, vocab, size, scaling, transition, derive)
-    content = read_tokenizer(open_store(repo, revision), request)
-    return parse_tokenizer(content, str(request.name))
-
-
-def make_request(
-    type: str | Name,
-    lang: str | None = None,
-    vocab: int | None = None,
-    size: str | None = None,
-    scaling: str | None = None,
-    transition: float | None = None,
-    derive: bool = False,
-) -> Request:
     if lang is not None and vocab is not None:
         name = Name(str(type), lang, vocab, size or DEFAULT_SIZE, scaling or "unscaled", transition)
-        return Request(name, any_size=not size, derive=derive)
-    if type in TYPES or any(f is not None for f in (lang, vocab, size, scaling, transition)):
+        request = Request(name, any_size=not size, derive=derive)
+    elif type in TYPES or any(f is not None for f in (lang, vocab, size, scaling, transition)):
         raise InputError(
             'Give a type, a language and a vocabulary size, as in ("bpe", "afr_latn", 32768), '
             'or a whole name alone, as in "bpe_afr_latn_32768_300mb_unscaled".'
         )
-    return Request(parse_name(str(type)), derive=derive)
+    else:
+        request = Request(parse_name(str(type)), derive=derive)
+    content = read_tokenizer(open_store(repo, revision), request)
+    return parse_tokenizer(content, str(request.name))
 
 
 def read_tokenizer(store: FolderStore, request: Request) -> bytes:

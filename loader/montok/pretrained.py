@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
+from montok.catalog import Request
 from montok.extras import needs_extra
 from montok.files import output_folder, read_if_present, write_together
-from montok.loading import load, make_request, parse_tokenizer, read_tokenizer
+from montok.loading import load, parse_tokenizer, read_tokenizer
 from montok.store import Repo, open_store
 from montok_manifests.errors import InputError
-from montok_manifests.names import Name
+from montok_manifests.names import Name, parse_name
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
@@ -59,7 +60,8 @@ def fetch(
     revision: str | None = None,
 ) -> Path:
     """Write a folder that `AutoTokenizer.from_pretrained` opens, and return it."""
-    content = read_tokenizer(open_store(repo, revision), make_request(name, derive=derive))
+    request = Request(parse_name(str(name)), derive=derive)
+    content = read_tokenizer(open_store(repo, revision), request)
     config = _config(parse_tokenizer(content, str(name)), max_length)
     # Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
     config["tokenizer_class"] = "PreTrainedTokenizerFast"

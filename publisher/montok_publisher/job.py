@@ -1,6 +1,5 @@
 """What to train for one language. A job is checked when it is made, before any text is read."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -95,7 +94,7 @@ class Job:
                 raise InputError("A byte premium applies only with --scaling scaled. Add that.")
             return None
         if premium is not None:
-            if not (math.isfinite(premium) and 0.01 <= premium <= 100):
+            if not 0.01 <= premium <= 100:
                 raise InputError(f"{premium} is not a byte premium. Give a ratio such as 1.25.")
             return premium
         if language := languages().get(parse_language(self.lang)):

@@ -97,3 +97,4 @@ _READERS: dict[str, Callable[[IO[bytes], str, Corpus], Rows]] = {
     ".tsv": partial(read_table, "\t"),
     ".parquet": _parquet,
 }
+SUFFIXES = tuple(_READERS)

@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     source: Source
     numbers: list[int]
     documents: list[bytes]
-    """UTF-8. None is blank."""
+    """Valid UTF-8, and never blank."""
 
     def place(self, index: int) -> str:
         return self.source.place(self.numbers[index])

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from montok.corpus.fields import text_of
-from montok.corpus.formats import is_compressed, is_corpus_file, read_rows, row_word
+from montok.corpus.formats import SUFFIXES, is_compressed, is_corpus_file, read_rows, row_word
 from montok.corpus.lines import Rows, undecodable
 from montok.corpus.spec import Corpus
 from montok.extras import needs_extra
@@ -24,7 +24,6 @@ _log = logging.getLogger(__name__)
 
 _HUB = "hf://datasets/"
 _DATASET = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^/]+))?/?")
-_SUFFIXES = ".txt, .jsonl, .ndjson, .json, .csv, .tsv or .parquet"
 
 
 @dataclass(frozen=True)
@@ -123,8 +122,8 @@ def _corpus_files(folder: str, names: list[str]) -> list[str]:
 
 def _no_files(address: str) -> NoReturn:
     raise InputError(
-        f"{address} holds no {_SUFFIXES} file. To read other files as text, name them or give a "
-        "pattern, such as 'folder/*'."
+        f"{address} holds no {', '.join(SUFFIXES)} file. To read other files as text, name them "
+        "or give a pattern, such as 'folder/*'."
     )
 
 
