@@ -28,6 +28,7 @@ REPOS = {
         "parts/.cache/old.txt": b"Nor this",
         "parts/NOTES.md": b"Nor this",
         "cut.txt.gz": gzip.compress(b"some text\n" * 1000)[:-9],
+        "empty.txt.gz": b"",
         "huge.txt": b"123456789\n" * 5_000_000,
     },
     "org/set": {
@@ -124,3 +125,7 @@ def test_a_miss_names_the_address_and_the_cause(read, address, options, cause):
     error = read(address, **options)["error"]
     assert address in error
     assert cause in error
+
+
+def test_an_archive_without_bytes_is_refused(read):
+    assert "empty.txt.gz: it has no bytes" in read("hf://datasets/org/files/empty.txt.gz")["error"]

@@ -12,6 +12,14 @@ from montok.extras import needs_extra
 _CHUNK = 1 << 16
 
 
+def decompress(file: Any, suffix: str) -> Any:
+    buffered = io.BufferedReader(file)
+    # A failed download leaves no bytes, which every decompressor would read as an empty corpus.
+    if not buffered.peek(1):
+        raise EOFError("it has no bytes")
+    return DECOMPRESSORS[suffix](buffered)
+
+
 class _Joined(io.RawIOBase):
     """Compressed streams end to end, as parallel compressors and Wikipedia's dumps write them.
 

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import PurePath
 from typing import IO
 
-from montok.corpus.compression import DECOMPRESSORS
+from montok.corpus.compression import DECOMPRESSORS, decompress
 from montok.corpus.fields import find_field, text_of
 from montok.corpus.lines import Rows, decoded_lines, read_lines
 from montok.corpus.spec import Corpus
@@ -32,7 +32,7 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
     if suffix and suffix not in _READERS:
         _log.warning("Reading %s as plain text, with a document a line.", name)
     if compression:
-        stream = DECOMPRESSORS[compression](stream)
+        stream = decompress(stream, compression)
     return _READERS.get(suffix, read_lines)(stream, name, corpus)
 
 
@@ -42,10 +42,6 @@ def is_corpus_file(name: str) -> bool:
     if PurePath(name).stem.lower() in ("readme", "license", "licence"):
         return False
     return suffix in _READERS or (not suffix and bool(compression))
-
-
-def is_compressed(name: str) -> bool:
-    return bool(_suffixes(name)[1])
 
 
 def row_word(name: str) -> str:

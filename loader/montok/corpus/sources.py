@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from montok.corpus.fields import text_of
-from montok.corpus.formats import SUFFIXES, is_compressed, is_corpus_file, read_rows, row_word
+from montok.corpus.formats import SUFFIXES, is_corpus_file, read_rows, row_word
 from montok.corpus.lines import Rows, undecodable
 from montok.corpus.spec import Corpus
 from montok.extras import needs_extra
@@ -92,9 +92,6 @@ def _local_files(path: Path) -> list[str]:
 
 
 def _open_local(name: str) -> IO[bytes]:
-    # Every decompressor reads this, which a failed download leaves, as an empty corpus.
-    if is_compressed(name) and Path(name).is_file() and not Path(name).stat().st_size:
-        raise EOFError("it has no bytes")
     return Path(name).open("rb", buffering=1 << 20)
 
 
