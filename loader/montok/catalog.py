@@ -4,15 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import TypeVar
 
 from montok.bpe import BYTE_ALPHABET
 from montok.store import FolderStore, Repo, open_store
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import parse_language
 from montok_manifests.manifest import Entry, Manifest
-from montok_manifests.names import DEFAULT_SIZE, Name, parse_type
+from montok_manifests.names import DEFAULT_SIZE, Name, parse_target, parse_type
 
 _SUGGESTIONS = 3
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,17 +54,46 @@ def resolve(store: FolderStore, request: Request) -> Entry:
             by_size.setdefault(entry.name.size, entry)
     if not by_size:
         raise NotFoundError(" ".join(_explain_miss(store, manifest, request)))
-    if DEFAULT_SIZE in by_size:
-        return by_size[DEFAULT_SIZE]
     # A tokenizer that exists is the answer with or without `derive`.
-    exact = [entry for entry in by_size.values() if entry.name.vocab == request.name.vocab]
-    first, *others = exact or by_size.values()
+    exact = {size: e for size, e in by_size.items() if e.name.vocab == request.name.vocab}
+    return _of_one_size(store, by_size if DEFAULT_SIZE in by_size else exact or by_size)
+
+
+def resolve_target(store: FolderStore, request: Request, target_tokens: int | str | Name) -> Name:
+    """The optimal size for a token count, or for that of a reference tokenizer.
+
+    The request's own vocabulary size is ignored.
+    """
+    asked = parse_target(target_tokens)
+    recorded = [
+        target
+        for target in store.manifest(request.name.lang).targets
+        if _serves(replace(target.name, vocab=request.name.vocab), request)
+    ]
+    by_size = {t.name.size: t for t in recorded if asked in (t.tokens, t.reference)}
+    if not by_size:
+        known = ", ".join(dict.fromkeys(str(t.reference or t.tokens) for t in recorded))
+        raise NotFoundError(
+            f"{store} has no {request.name.type} in {request.name.lang} for the target {asked}. "
+            f"Its targets there are: {known or 'none'}. `montok train --target-tokens` adds one."
+        )
+    target = _of_one_size(store, by_size)
+    if not target.reached:
+        raise NotFoundError(
+            f"The target of {target.tokens:,} tokens is out of reach: {target.name}, the largest "
+            f"that was tried, takes {target.count:,}. Ask for a higher target."
+        )
+    return target.name
+
+
+def _of_one_size(store: FolderStore, by_size: dict[str, T]) -> T:
+    size, *others = [DEFAULT_SIZE] if DEFAULT_SIZE in by_size else by_size
     if others:
         raise InputError(
             f"{store} has that tokenizer for several corpus sizes: {', '.join(by_size)}. "
-            f"Choose one, as in size={first.name.size!r}."
+            f"Choose one, as in size={size!r}."
         )
-    return first
+    return by_size[size]
 
 
 def _serves(name: Name, request: Request) -> bool:

@@ -5,7 +5,7 @@ import json
 from tokenizers import Tokenizer
 
 from montok.bpe import cut
-from montok.catalog import Request, resolve
+from montok.catalog import Request, resolve, resolve_target
 from montok.store import FolderStore, Repo, open_store
 from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.names import DEFAULT_SIZE, TYPES, Name, parse_name
@@ -19,6 +19,7 @@ def load(
     size: str | None = None,
     scaling: str | None = None,
     transition: float | None = None,
+    target_tokens: int | str | Name | None = None,
     derive: bool = False,
     repo: Repo | None = None,
     revision: str | None = None,
@@ -30,19 +31,25 @@ def load(
 
     `size` defaults to `300mb`, or else the only one there is, and `scaling` to `unscaled`.
     With `derive`, a BPE size that the suite lacks is cut from the next larger one.
+    `target_tokens`, in place of `vocab`, asks for the optimal size that was built for that count.
     """
-    if lang is not None and vocab is not None:
-        name = Name(str(type), lang, vocab, size or DEFAULT_SIZE, scaling or "unscaled", transition)
+    fields = (lang, vocab, size, scaling, transition, target_tokens)
+    if lang is not None and (vocab is None) != (target_tokens is None):
+        family = size or DEFAULT_SIZE, scaling or "unscaled", transition
+        name = Name(str(type), lang, 1 if vocab is None else vocab, *family)
         request = Request(name, any_size=not size, derive=derive)
-    elif type in TYPES or any(f is not None for f in (lang, vocab, size, scaling, transition)):
+    elif type in TYPES or any(field is not None for field in fields):
         raise InputError(
             'Give a type, a language and a vocabulary size, as in ("bpe", "afr_latn", 32768), '
+            "or target_tokens in place of the size, "
             'or a whole name alone, as in "bpe_afr_latn_32768_300mb_unscaled".'
         )
     else:
         request = Request(parse_name(str(type)), derive=derive)
-    content = read_tokenizer(open_store(repo, revision), request)
-    return parse_tokenizer(content, str(request.name))
+    store = open_store(repo, revision)
+    if target_tokens is not None:
+        request = Request(resolve_target(store, request, target_tokens))
+    return parse_tokenizer(read_tokenizer(store, request), str(request.name))
 
 
 def read_tokenizer(store: FolderStore, request: Request) -> bytes:

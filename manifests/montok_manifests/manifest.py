@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from montok_manifests.errors import InputError
@@ -49,11 +49,14 @@ class Score:
     words: int
     fertility: float
     bytes_per_token: float
+    chose_size: bool = False
+    """True if the vocabulary's size was chosen on this text, which is then no fair test of it."""
 
     @property
     def scored_on(self) -> str:
         text = "held-out text" if self.held_out else ", ".join(self.text.sources)
-        return f"{text} ({self.text.documents:,} document{'s' * (self.text.documents != 1)})"
+        documents = f"{self.text.documents:,} document{'s' * (self.text.documents != 1)}"
+        return f"{text} ({documents}{'; it chose the size' * self.chose_size})"
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Entry:
     """The first is the one that tables show."""
     validation: Validation
     license: str | None = None
+    key: str | None = None
+    """A digest of all that went into training, by which a build knows that it is done."""
 
     def __post_init__(self) -> None:
         if not self.files or parse_path(self.files[0].path)[0] != self.name:
@@ -87,6 +92,30 @@ class Skip:
 
     name: Name
     reason: str
+    failed: bool = False
+    """True if it fell short of a quality floor, which fails a build."""
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """A token count that was asked for, and the vocabulary size that it takes."""
+
+    tokens: int
+    text: Text
+    reached: bool
+    name: Name
+    """The smallest tokenizer that reaches it. If none does, the largest that was tried."""
+    count: int
+    """The tokens that this tokenizer takes for the text."""
+    reference: Name | None = None
+    """The tokenizer that set the target, by its count on the same text in its own language."""
+    key: str | None = None
+
+    @property
+    def question(self) -> tuple[Name, int | Name]:
+        """A manifest has one answer to each: the name apart from its size, and what was asked."""
+        return replace(self.name, vocab=1), self.reference or self.tokens
 
 
 @dataclass(frozen=True)
@@ -94,6 +123,9 @@ class Manifest:
     lang: str
     tokenizers: tuple[Entry, ...] = ()
     skipped: tuple[Skip, ...] = ()
+    targets: tuple[Target, ...] = ()
+    failure: str | None = None
+    """Why the last build of this language stopped short, if it did."""
 
     def __post_init__(self) -> None:
         seen = set()
@@ -106,15 +138,26 @@ class Manifest:
     def path(self) -> str:
         return manifest_path(self.lang)
 
-    def adding(self, tokenizers: Iterable[Entry], skipped: Iterable[Skip] = ()) -> Self:
+    def adding(
+        self,
+        tokenizers: Iterable[Entry],
+        skipped: Iterable[Skip] = (),
+        targets: Iterable[Target] = (),
+    ) -> Self:
         """A copy with more in it. New replaces old, but a skip never replaces a tokenizer."""
         entries = {entry.name: entry for entry in (*self.tokenizers, *tokenizers)}
         skips = {skip.name: skip for skip in (*self.skipped, *skipped)}
-        return type(self)(
-            self.lang,
-            tuple(entries[name] for name in sorted(entries, key=Name.sort_key)),
-            tuple(skips[name] for name in sorted(skips.keys() - entries, key=Name.sort_key)),
+        answers = {target.question: target for target in (*self.targets, *targets)}
+        return replace(
+            self,
+            tokenizers=tuple(entries[name] for name in sorted(entries, key=Name.sort_key)),
+            skipped=tuple(skips[n] for n in sorted(skips.keys() - entries, key=Name.sort_key)),
+            targets=tuple(sorted(answers.values(), key=_order_of_target)),
         )
+
+
+def _order_of_target(target: Target) -> tuple[object, ...]:
+    return target.question[0].sort_key(), target.tokens, str(target.reference)
 
 
 def manifest_path(lang: str) -> str:
@@ -134,11 +177,17 @@ def format_manifest(manifest: Manifest) -> bytes:
     def spelled_out(item: Entry | Skip) -> dict[str, Any]:
         return name_fields(item.name) | {k: v for k, v in asdict(item).items() if k != "name"}
 
+    def with_names(target: Target) -> dict[str, Any]:
+        reference = target.reference and str(target.reference)
+        return asdict(target) | {"name": str(target.name), "reference": reference}
+
     document = {
         "format": FORMAT,
         "lang": manifest.lang,
         "tokenizers": [spelled_out(entry) for entry in manifest.tokenizers],
         "skipped": [spelled_out(skip) for skip in manifest.skipped],
+        "targets": [with_names(target) for target in manifest.targets],
+        "failure": manifest.failure,
     }
     return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
 

@@ -95,6 +95,19 @@ def parse_path(path: str) -> tuple[Name, bool]:
     )
 
 
+def parse_target(target: object) -> int | Name:
+    """A token count, or the name of a tokenizer that stands for its own count."""
+    text = str(target).strip()
+    if re.fullmatch(r"[1-9][0-9]{0,17}", text):
+        return int(text)
+    if _NAME.fullmatch(text.lower()):
+        return parse_name(text)
+    raise InputError(
+        f"{target!r} is not a target. Give a token count such as 56000, or a reference tokenizer "
+        "of the suite such as bpe_eng_latn_32768_300mb_unscaled."
+    )
+
+
 def parse_type(text: str) -> str:
     return _one_of(TYPES, text, "tokenizer type")
 
