@@ -1,0 +1,137 @@
+"""Unigram training: EM and pruning in turns, from a seed down to each wanted size.
+
+The run descends a ladder of sizes that depends on the seed alone. A wanted size is a side branch
+from the rung above it, so it comes out the same whichever others are wanted.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from montok.learning import unigram_kernels as kernels
+from montok.learning.lattices import lattice_of, share_out, trie_of
+from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
+from montok.learning.unigram_kernels import EDGE, Edges, Flags, Floats, Scratch, Splits
+from montok.learning.unigram_seeds import BYTES
+from montok.progress import Progress, silent
+
+COSTS_PER_NAT = 64
+"""Scores are multiples of 1/64. Their sums are exact, so every encoder sees the same ties."""
+
+_RUNG = 0.7
+_CUT = 0.93
+_PRIOR_USES = 0.5
+
+
+class Lattices(NamedTuple):
+    """All that a run never changes."""
+
+    corpus: Sequences
+    seed: Sequences
+    """The pieces themselves, as strings to be cut."""
+    shorter: Int32s
+
+
+class Model(NamedTuple):
+    """For each piece of the seed, whether it is still there, and how often the corpus uses it."""
+
+    kept: Flags
+    uses: Floats
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.kept))
+
+    @property
+    def probabilities(self) -> Floats:
+        smoothed = np.where(self.kept, self.uses + _PRIOR_USES, 0.0)
+        return smoothed / float(smoothed.sum())
+
+
+class Checkpoint(NamedTuple):
+    pieces: Int64s
+    """Indices into the seed, ascending."""
+    scores: Floats
+    """Log probabilities. Each piece scores higher than any split of it."""
+
+
+def learn_unigrams(
+    pretokens: Sequences,
+    seed: Sequence[bytes],
+    sizes: Iterable[int],
+    threads: int = 1,
+    progress: Progress = silent,
+) -> Iterator[Checkpoint]:
+    """A checkpoint for each of `sizes`, which descend, and lie between 256 and the seed's."""
+    progress("Building lattices")
+    lattices = build_lattices(pretokens, seed, threads)
+    model = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
+    for _ in range(2):
+        model = reestimate(lattices, model, threads)
+    for size in sizes:
+        while (rung := int(model.size * _RUNG)) >= size:
+            progress("Pruning", len(seed) - model.size, len(seed))
+            model = reestimate(lattices, _prune(lattices, model, rung), threads)
+        yield _checkpoint(lattices, reestimate(lattices, _prune(lattices, model, size), threads))
+
+
+def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1) -> Lattices:
+    text = np.frombuffer(bytearray().join(seed), np.uint8)
+    pieces = Sequences(text, bounds_of(seed), np.ones(len(seed), np.int64))
+    trie = trie_of(pieces)
+    corpus = lattice_of(pretokens, trie, threads)
+    return Lattices(corpus, lattice_of(pieces, trie, threads), trie.shorter)
+
+
+def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
+    """One round of EM: the uses that the corpus is expected to make of each piece."""
+    edges, lengths = _edges(lattices, model), np.diff(lattices.corpus.bounds)
+    places = int(lengths.max(initial=0)) + 1
+    # As fine a unit as cannot overflow: no piece has more uses than the corpus has bytes.
+    unit = 2.0 ** (62 - int(lengths @ lattices.corpus.weights).bit_length())
+
+    def count(part: Sequences) -> Int64s:
+        scratch = Scratch(np.empty(places), np.empty(places, np.int32), np.zeros(places))
+        uses = np.zeros(len(edges), np.int64)
+        kernels.add_expected_uses(part, edges, scratch, unit, uses)
+        return uses
+
+    return model._replace(uses=np.sum(share_out(count, lattices.corpus, threads), axis=0) / unit)
+
+
+def _prune(lattices: Lattices, model: Model, size: int) -> Model:
+    """Drop the pieces that save the fewest tokens, a few at a time."""
+    model = Model(model.kept.copy(), model.uses.copy())
+    while model.size > size:
+        pieces, costs, splits = _split(lattices, model)
+        saved = model.uses[pieces] * (splits.counts[pieces] - 1)
+        staying = max(int(model.size * _CUT), size) - BYTES
+        pruned = np.sort(pieces[np.argsort(-saved, kind="stable")[staying:]])[::-1].copy()
+        kernels.hand_over(lattices.seed.bounds, splits, pruned, model.uses)
+        model.kept[pruned] = False
+    return model
+
+
+def _checkpoint(lattices: Lattices, model: Model) -> Checkpoint:
+    _, costs, _ = _split(lattices, model)
+    return Checkpoint(np.flatnonzero(model.kept), -costs[model.kept] / COSTS_PER_NAT)
+
+
+def _split(lattices: Lattices, model: Model) -> tuple[Int64s, Int64s, Splits]:
+    seed = lattices.seed
+    costs = np.zeros(len(model.kept), np.int64)
+    costs[model.kept] = np.rint(-COSTS_PER_NAT * np.log(model.probabilities[model.kept]))
+    pieces = np.flatnonzero(model.kept)[BYTES:]
+    splits = Splits(np.empty_like(seed.items), np.zeros_like(costs), np.zeros_like(costs))
+    rest = np.empty(seed.bounds[-1] - seed.bounds[-2] + 1, np.int64)
+    kernels.split_pieces(seed, _edges(lattices, model), pieces, costs, rest, splits)
+    return pieces, costs, splits
+
+
+def _edges(lattices: Lattices, model: Model) -> Edges:
+    edges = np.empty(len(model.kept), EDGE)
+    kernels.link_edges(
+        lattices.seed.bounds, lattices.shorter, model.kept, model.probabilities, edges
+    )
+    return edges
