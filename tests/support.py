@@ -54,7 +54,7 @@ def model_of(tokenizer):
     return model["vocab"], model["merges"]
 
 
-def naive_merges(sequences, weights, new_ids, min_frequency):
+def naive_merges(sequences, weights, new_ids, min_frequency, allowed=bool, note=bool):
     """BPE by its definition: count everything again for every merge."""
     merges = []
     for new in new_ids:
@@ -62,9 +62,10 @@ def naive_merges(sequences, weights, new_ids, min_frequency):
         for sequence, weight in zip(sequences, weights, strict=True):
             for pair in pairwise(sequence):
                 counts[pair] += weight
-        best = min(counts, key=lambda pair: (-counts[pair], pair), default=None)
+        best = next(filter(allowed, sorted(counts, key=lambda pair: (-counts[pair], pair))), None)
         if best is None or counts[best] < max(min_frequency, 1):
             break
+        note(best)
         merges.append([*best, new])
         sequences = [_replaced(sequence, best, new) for sequence in sequences]
     return merges

@@ -1,7 +1,7 @@
 """What happens to text before a model sees it: the normaliser, the split and special tokens."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tokenizers import Regex, decoders
@@ -10,6 +10,8 @@ from montok_manifests.errors import InputError
 
 NORMALIZERS = ("nfc", "none")
 SPECIAL_TOKENS = ("<|endoftext|>", "<|padding|>")
+MAX_WORDS = 4
+"""In one SuperBPE token."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,20 @@ class Split:
 
     @property
     def pattern(self) -> str:
-        digits = f"{{1,{self.max_digits}}}" if self.max_digits else "+"
         return (
             ("'s|'t|'re|'ve|'m|'ll|'d|" if self.contractions else "")
-            + rf" ?{self.word}+| ?\p{{N}}{digits}| ?{self.other}+"
+            + f" ?{self.word}+|{self._number}| ?{self.other}+"
             + r"|\s+(?!\S)|\s+"
         )
+
+    @property
+    def lifted_pattern(self) -> str:
+        """What SuperBPE still isolates: numbers, runs of punctuation, and runs of spaces."""
+        return rf"{self._number}| ?(?!{self.word}){self.other}{{2,}}[\r\n/]*| +(?!\S)"
+
+    @property
+    def _number(self) -> str:
+        return r" ?\p{N}" + (f"{{1,{self.max_digits}}}" if self.max_digits else "+")
 
 
 SPLITS = {
@@ -55,6 +65,16 @@ class Pipeline:
     def pattern(self) -> str:
         split = SPLITS.get(self.pretokenizer)
         return split.pattern if split else self.pretokenizer
+
+    @property
+    def lifted_split(self) -> Split:
+        """Marks are never punctuation here. Digits group as they did, so their tokens stay in use."""
+        own = SPLITS.get(self.pretokenizer, SPLITS["marks"])
+        return replace(SPLITS["marks"], max_digits=own.max_digits)
+
+    def lifted(self) -> "Pipeline":
+        """The pipeline of SuperBPE's second stage, and of its saved file."""
+        return replace(self, pretokenizer=self.lifted_split.lifted_pattern)
 
     def tokenizer_json(self, model: dict[str, Any]) -> dict[str, Any]:
         """A byte-level `tokenizer.json` around `model`, whose first ids are the special tokens.

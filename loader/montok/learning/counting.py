@@ -79,8 +79,12 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def normalizer_of(pipeline: Pipeline) -> _Normalize:
+    return partial(_nfc, composition_flags()) if pipeline.normalize == "nfc" else list
+
+
 def _cutter(pipeline: Pipeline) -> Callable[[Documents], Sequences]:
-    normalize = partial(_nfc, composition_flags()) if pipeline.normalize == "nfc" else list
+    normalize = normalizer_of(pipeline)
     if split := SPLITS.get(pipeline.pretokenizer):
         return partial(_cut_compiled, rules_of(split), normalize)
     regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
@@ -89,7 +93,7 @@ def _cutter(pipeline: Pipeline) -> Callable[[Documents], Sequences]:
 
 def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
     flagged = np.empty(len(documents), np.bool_)
-    flag_unnormalized(_joined(documents), bounds_of(documents), flags, flagged)
+    flag_unnormalized(joined(documents), bounds_of(documents), flags, flagged)
     normalized, nfc = list(documents), normalizers.NFC()
     for i in np.flatnonzero(flagged).tolist():
         normalized[i] = nfc.normalize_str(documents[i].decode()).encode()
@@ -98,7 +102,7 @@ def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
 
 def _cut_compiled(rules: Rules, normalize: _Normalize, batch: Documents) -> Sequences:
     documents = normalize(batch.documents)
-    text, starts = _joined(documents), bounds_of(documents)
+    text, starts = joined(documents), bounds_of(documents)
     bounds = np.empty(len(text), np.int64)
     found = cut_pretokens(text, starts, rules, bounds)
     bounds = bounds[: found + 1]
@@ -130,7 +134,7 @@ def _cut_by_regex(
         counts.update(pieces * repeats)
     pretokens = [piece.encode() for piece in counts]
     weights = np.fromiter(counts.values(), np.int64)
-    return Sequences(_joined(pretokens), bounds_of(pretokens), weights)
+    return Sequences(joined(pretokens), bounds_of(pretokens), weights)
 
 
 def _check_length(length: int, place: str) -> None:
@@ -141,6 +145,6 @@ def _check_length(length: int, place: str) -> None:
         )
 
 
-def _joined(strings: Sequence[bytes]) -> Bytes:
+def joined(strings: Sequence[bytes]) -> Bytes:
     # Writable, like a tally's own text: numba would compile twice for a read-only twin.
     return np.frombuffer(bytearray().join([*strings, bytes(PADDING)]), np.uint8)

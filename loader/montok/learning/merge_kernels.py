@@ -10,6 +10,8 @@ from montok.learning.sequences import Int32s, Int64s, Sequences
 KEY, COUNT, START, LENGTH = range(4)
 # What `Index.used` counts.
 PAIRS, POSITIONS, QUEUED = range(3)
+# The columns of `Limits.shapes`.
+WORDS, FIRST, LAST = range(3)
 
 _MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 _LOOKAHEAD = 16
@@ -31,10 +33,22 @@ class Cells(NamedTuple):
     run_weights: Int64s
 
 
+class Limits(NamedTuple):
+    """Which tokens may be made. With no `shapes`, any may."""
+
+    shapes: Int32s
+    """By id: the token's WORDS, and the kind of its FIRST and of its LAST byte."""
+    joins: Int32s
+    """By the kinds of two bytes that a merge joins: what that adds to the sum of the words."""
+    max_words: int
+
+
 class Index(NamedTuple):
     """The pairs that occur at least `floor` times. A count only ever falls, so no other can win."""
 
     floor: int
+    limits: Limits
+    """Pairs beyond these are never tracked."""
     pairs: Int64s
     positions: Int32s
     """Each pair's first cells, ascending. Later merges leave stale ones, which are skipped."""
@@ -78,31 +92,51 @@ def compact(cells: Cells) -> int:
 
 
 @kernel
-def count_pairs(cells: Cells, start: int, pairs: Int64s, found: int) -> tuple[int, int]:
-    """Count compact cells from `start` until the table is half full. Returns where, and `found`."""
+def sort_followers(cells: Cells, ends: Int64s, followers: Int64s) -> None:
+    """List `run << 32 | next id` for compact cells, by their own id. `ends` starts as zeros."""
+    for id in cells.ids[:-1]:
+        ends[id + 1] += 1
+    for id in range(1, len(ends)):
+        ends[id] += ends[id - 1]
     run = 0
-    for at in range(start, len(cells.ids) - 1):
-        left, right = cells.ids[at], cells.ids[at + 1]
-        if left == cells.boundary or right == cells.boundary:
-            continue
-        slot = _slot(pairs, _key(left, right))
-        if not pairs[slot, KEY]:
-            if 2 * found >= len(pairs):
-                return at, found
-            pairs[slot, KEY] = _key(left, right)
-            found += 1
-        run = _run_of(cells, at, run)
-        pairs[slot, COUNT] += cells.run_weights[run]
-        pairs[slot, LENGTH] += 1
-    return len(cells.ids), found
+    for at in range(len(cells.ids) - 1):
+        run, id = _run_of(cells, at, run), cells.ids[at]
+        followers[ends[id]] = run << 32 | cells.ids[at + 1]
+        ends[id] += 1
 
 
 @kernel
-def insert_pairs(rows: Int64s, pairs: Int64s) -> None:
-    for row in range(len(rows)):
-        slot = _slot(pairs, rows[row, KEY])
-        for column in range(4):
-            pairs[slot, column] = rows[row, column]
+def count_pairs(
+    cells: Cells,
+    ends: Int64s,
+    followers: Int64s,
+    totals: Int64s,
+    floor: int,
+    limits: Limits,
+    rows: Int64s,
+) -> int:
+    """Write a row for each allowed pair that occurs `floor` times. Returns their number.
+
+    One left id at a time, so `totals` stays in the cache, as a table of all pairs would not.
+    """
+    found = start = 0
+    for left in range(cells.boundary):
+        distinct = start
+        for follower in followers[start : ends[left]]:
+            right = follower & 0xFFFFFFFF
+            followers[distinct] = right  # Those that were read make room to list the distinct.
+            distinct += totals[right, LENGTH] == 0
+            totals[right, COUNT] += cells.run_weights[follower >> 32]
+            totals[right, LENGTH] += 1
+        for right in followers[start:distinct]:
+            key, count = _key(left, right), totals[right, COUNT]
+            if count >= floor and right != cells.boundary and _is_allowed(limits, key):
+                rows[found, KEY], rows[found, COUNT] = key, count
+                rows[found, LENGTH] = totals[right, LENGTH]
+                found += 1
+            totals[right, COUNT] = totals[right, LENGTH] = 0
+        start = ends[left]
+    return found
 
 
 @kernel
@@ -132,12 +166,34 @@ def merge(cells: Cells, index: Index, scratch: Scratch, merges: Int64s) -> int:
         new = merges[done, 2]
         merges[done, 0], merges[done, 1] = left, right
         cells.spans[new] = cells.spans[left] + cells.spans[right]
+        _note_shape(index.limits, left, right, new)
         start = index.pairs[slot, START]
         places = index.positions[start : start + index.pairs[slot, LENGTH]]
         merged, neighbours = _rewrite(cells, places, left, right, new, scratch)
         _track_new_pairs(cells, index, places[:merged], new, scratch, neighbours)
         _discount_old_pairs(index, left, right, scratch, neighbours)
     return len(merges)
+
+
+@step
+def _is_allowed(limits: Limits, key: int) -> bool:
+    left, right = _ids_of(key)
+    return not len(limits.shapes) or _words_of(limits, left, right) <= limits.max_words
+
+
+@step
+def _words_of(limits: Limits, left: int, right: int) -> int:
+    shapes = limits.shapes
+    join: int = limits.joins[shapes[left, LAST], shapes[right, FIRST]]
+    return join + int(shapes[left, WORDS] + shapes[right, WORDS])
+
+
+@step
+def _note_shape(limits: Limits, left: int, right: int, new: int) -> None:
+    shapes = limits.shapes
+    if len(shapes):
+        shapes[new, WORDS] = _words_of(limits, left, right)
+        shapes[new, FIRST], shapes[new, LAST] = shapes[left, FIRST], shapes[right, LAST]
 
 
 @step
@@ -186,8 +242,9 @@ def _track_new_pairs(
     for neighbour in scratch.distinct[:neighbours]:
         weight, uses = totals[neighbour, _WEIGHT], totals[neighbour, _USES]
         totals[neighbour, _CURSOR] = -1
-        if weight >= index.floor and neighbour >> 1 != cells.boundary:
-            slot = _track(index, _key_beside(neighbour, new, new), weight, uses)
+        key, is_pair = _key_beside(neighbour, new, new), neighbour >> 1 != cells.boundary
+        if weight >= index.floor and is_pair and _is_allowed(index.limits, key):
+            slot = _track(index, key, weight, uses)
             totals[neighbour, _CURSOR] = index.pairs[slot, START]
     for i in range(2 * len(places)):
         neighbour = scratch.beside[i]

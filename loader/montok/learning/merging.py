@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from montok.learning import merge_kernels as kernels
-from montok.learning.merge_kernels import COUNT, KEY, LENGTH, Cells, Index, Scratch
+from montok.learning.merge_kernels import COUNT, LENGTH, Cells, Index, Limits, Scratch
 from montok.learning.sequences import Int64s, Sequences
 from montok.progress import Progress, silent
 from montok_manifests.errors import InputError
@@ -18,7 +18,11 @@ from montok_manifests.errors import InputError
 MAX_CELLS = 2**31 - 1
 """Positions are 32-bit."""
 
-_MERGES_PER_CALL = 512  # Between calls, Python reports progress and notices Ctrl-C.
+NO_LIMITS = Limits(np.empty((0, 3), np.int32), np.empty((0, 0), np.int32), 0)
+
+# Between calls, Python reports progress and notices Ctrl-C, but may wait for the GIL. Later merges
+# are cheaper, so calls grow.
+_FIRST_MERGES_PER_CALL = 512
 
 
 def learn_merges(
@@ -26,6 +30,7 @@ def learn_merges(
     new_ids: Sequence[int],
     min_frequency: int = 2,
     progress: Progress = silent,
+    limits: Limits = NO_LIMITS,
 ) -> Int64s:
     """Rows of (left id, right id, new id): one for each of `new_ids`, or as many as the text has.
 
@@ -36,18 +41,18 @@ def learn_merges(
     merges[:, 2] = new_ids
     cells = _lay_out(sequences, int(merges[:, 2].max(initial=0)))
     done = 0
-    while done < len(merges):
+    while done < len(merges) and len(cells.run_ends):
         cells = cells._replace(ids=cells.ids[: kernels.compact(cells)])
         cells.spans[:] = 1
-        pairs = _count_pairs(cells)
+        pairs = _count_pairs(cells, max(min_frequency, 1), limits)
         floor = max(_likely_cut_off(pairs[:, COUNT], len(merges) - done), min_frequency, 1)
         pairs = pairs[pairs[:, COUNT] >= floor]
         if not len(pairs):
             break
-        index, scratch = _index(cells, pairs, floor)
+        index, scratch = _index(cells, pairs, floor, limits)
         while done < len(merges):
             progress("Merging", done, len(merges))
-            wanted = merges[done : done + _MERGES_PER_CALL]
+            wanted = merges[done : done + max(_FIRST_MERGES_PER_CALL, done // 2)]
             made = kernels.merge(cells, index, scratch, wanted)
             done += made
             if made < len(wanted):
@@ -75,16 +80,13 @@ def _lay_out(sequences: Sequences, highest_new_id: int) -> Cells:
     return Cells(ids, spans, boundary, ends[last_of_run], weights[order[last_of_run]])
 
 
-def _count_pairs(cells: Cells) -> Int64s:
-    table = _pair_table(1 << 12)
-    at = found = 0
-    while True:
-        at, found = kernels.count_pairs(cells, at, table, found)
-        pairs: Int64s = table[table[:, KEY] > 0]
-        if at == len(cells.ids):
-            return pairs
-        table = _pair_table(4 * found)
-        kernels.insert_pairs(pairs, table)
+def _count_pairs(cells: Cells, floor: int, limits: Limits) -> Int64s:
+    ends, followers = np.zeros(cells.boundary + 2, np.int64), np.empty(len(cells.ids), np.int64)
+    kernels.sort_followers(cells, ends, followers)
+    # Rows that are never written take no memory.
+    rows = np.empty((int(np.minimum(np.diff(ends, prepend=0), len(ends)).sum()), 4), np.int64)
+    totals = np.zeros((len(ends), 4), np.int64)
+    return rows[: kernels.count_pairs(cells, ends, followers, totals, floor, limits, rows)]
 
 
 def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
@@ -93,7 +95,7 @@ def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
     return int(np.partition(counts, -candidates)[-candidates]) if len(counts) > candidates else 0
 
 
-def _index(cells: Cells, pairs: Int64s, floor: int) -> tuple[Index, Scratch]:
+def _index(cells: Cells, pairs: Int64s, floor: int, limits: Limits) -> tuple[Index, Scratch]:
     neighbours = 2 * len(cells.spans)
     longest = int(pairs[:, LENGTH].max())
     # A merge adds up to two pairs and two positions a place. There is always room for the first.
@@ -101,6 +103,7 @@ def _index(cells: Cells, pairs: Int64s, floor: int) -> tuple[Index, Scratch]:
     positions = int(pairs[:, LENGTH].sum()) + max(2 * longest, len(cells.ids))
     index = Index(
         floor=floor,
+        limits=limits,
         pairs=table,
         positions=np.empty(positions, np.int32),
         queue=np.empty((len(table) // 2, 2), np.int64),

@@ -1,4 +1,4 @@
-"""Kernels that walk valid UTF-8: one cuts it into pre-tokens, one spots what NFC may change."""
+"""Kernels that walk valid UTF-8: they cut it into pre-tokens or phrases, and spot what NFC changes."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from montok.pipeline import Split
 
 _UNLIMITED = 2**62
 _BLANK, _APOSTROPHE = b" '"
+_AFTER_PUNCTUATION = tuple(b"\r\n/")
 _ONE_LETTER_ENDINGS = tuple(b"stmd")
 _TWO_LETTER_ENDINGS = tuple(int.from_bytes(ending) for ending in (b"re", b"ve", b"ll"))
 
@@ -74,6 +75,68 @@ def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     while text[last] & 0xC0 == 0x80:
         last -= 1
     return last if start < last and end < stop else end
+
+
+@kernel
+def cut_phrases(
+    text: Bytes,
+    documents: Int64s,
+    rules: Rules,
+    joins_blank: NDArray[np.bool_],
+    words: Int64s,
+    phrases: Int64s,
+) -> tuple[int, int]:
+    """Write the bounds of words in the text, and of phrases in the words. Returns their numbers.
+
+    A word starts with each phrase, and at each blank unless the byte before it `joins_blank`.
+    """
+    found = whole = words[0] = phrases[0] = 0
+    for i in range(len(documents) - 1):
+        at, stop = documents[i], documents[i + 1]
+        while at < stop:
+            end = _isolated_end(text, at, stop, rules)
+            isolated = end > at
+            while not isolated:
+                end = _decode(text, end)[1]
+                if end == stop or _isolated_end(text, end, stop, rules) > end:
+                    break
+                if _byte(text, end) == _BLANK and not joins_blank[_byte(text, end - 1)]:
+                    found += 1
+                    words[found] = end
+            found, whole, at = found + 1, whole + 1, end
+            words[found], phrases[whole] = end, found
+    return found, whole
+
+
+@step
+def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
+    """The end of a match of `Split.lifted_pattern` at `start`, or else `start`."""
+    blank = _byte(text, start) == _BLANK
+    if blank and start + 1 == stop:
+        return stop
+    code_point, second = _decode(text, start + blank)
+    classes = rules.classes[np.uint64(code_point)]
+    if classes & WORD:
+        return start
+    if classes & NUMBER:
+        return _run_end(text, second, stop, rules.classes, NUMBER, rules.max_digits - 1)
+    if classes & OTHER:
+        end = _run_end(text, second, stop, rules.classes, OTHER, _UNLIMITED)
+        if end == second:
+            return start
+        while end < stop and text[end] in _AFTER_PUNCTUATION:
+            end += 1
+        return end
+    end = start
+    while end < stop and text[end] == _BLANK:
+        end += 1
+    # Blanks leave their last one to a word that follows them.
+    return end - 1 if end < stop and blank and not _is_space(text, end, rules) else end
+
+
+@step
+def _is_space(text: Bytes, at: int, rules: Rules) -> bool:
+    return bool(rules.classes[_decode(text, at)[0]] & SPACE)
 
 
 @step

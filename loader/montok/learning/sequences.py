@@ -1,6 +1,6 @@
 """The one shape that data has in this package."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -29,6 +29,16 @@ def pack(sequences: Sequence[Sequence[int]], weights: Iterable[int]) -> Sequence
     return Sequences(items, bounds_of(sequences), np.fromiter(weights, np.int64))
 
 
-def bounds_of(sequences: Sequence[Sequence[object]]) -> Int64s:
+def bounds_of(sequences: Sequence[Sized]) -> Int64s:
     """Where each sequence starts once all are joined, and where the last one ends."""
     return np.fromiter(chain([0], map(len, sequences)), np.int64).cumsum()
+
+
+def concatenate(parts: Sequence[Sequences]) -> Sequences:
+    starts = bounds_of([part.items for part in parts])
+    bounds = [part.bounds[1:] + start for part, start in zip(parts, starts, strict=False)]
+    return Sequences(
+        np.concatenate([part.items for part in parts]),
+        np.concatenate([[0], *bounds]),
+        np.concatenate([part.weights for part in parts]),
+    )

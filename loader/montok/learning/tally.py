@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from montok.learning.compiled import kernel, load_eight_bytes, step
-from montok.learning.sequences import Bytes, Int64s, Sequences
+from montok.learning.sequences import Bytes, Int32s, Int64s, Sequences
 
 PADDING = 16
 """Strings are read eight bytes at a time, so this many bytes must follow the last one."""
@@ -15,6 +15,7 @@ PADDING = 16
 _HEAD, _TAIL, _INDEX, _COUNT = range(4)
 _SHORT = 15
 _MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
+_UNWANTED = np.empty(0, np.int32)
 
 
 class _Table(NamedTuple):
@@ -32,11 +33,14 @@ class Tally:
         self._table = _empty_table(1 << 14, 1 << 18)
         self._distinct = 0
 
-    def add(self, strings: Sequences) -> None:
-        """Count non-empty strings, whose `items` end with `PADDING`."""
+    def add(self, strings: Sequences, numbers: Int32s = _UNWANTED) -> None:
+        """Count non-empty strings, whose `items` end with `PADDING`.
+
+        `numbers` receives the place that each has in `counts`.
+        """
         done = 0
         while True:
-            done, self._distinct = _add(self._table, self._distinct, strings, done)
+            done, self._distinct = _add(self._table, self._distinct, strings, done, numbers)
             if done == len(strings.weights):
                 return
             self._grow(int(strings.bounds[done + 1] - strings.bounds[done]))
@@ -70,7 +74,9 @@ def _empty_table(slots: int, text: int) -> _Table:
 
 
 @kernel
-def _add(table: _Table, distinct: int, strings: Sequences, first: int) -> tuple[int, int]:
+def _add(
+    table: _Table, distinct: int, strings: Sequences, first: int, numbers: Int32s
+) -> tuple[int, int]:
     """Count strings from `first` until the table is full. Returns the next, and `distinct`."""
     text, bounds, weights = strings
     slots = table.slots
@@ -94,6 +100,8 @@ def _add(table: _Table, distinct: int, strings: Sequences, first: int) -> tuple[
             distinct += 1
             table.bounds[distinct] = used + length
         slots[slot, _COUNT] += weights[i]
+        if len(numbers):
+            numbers[i] = slots[slot, _INDEX]
     return len(weights), distinct
 
 
