@@ -12,6 +12,8 @@ from montok.evaluation.measuring import Counts, measure
 from montok.files import read_if_present
 from montok.loading import parse_tokenizer
 from montok.progress import Progress, silent
+from montok.sentencepiece import BYTE_PIECES
+from montok.sentencepiece_checks import disagreement, with_accepted_losses
 from montok.store import FolderStore, open_store
 from montok_cards.card import CARD_PATH
 from montok_cards.index import INDEX_PATH, render_index
@@ -19,6 +21,7 @@ from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.manifest import Entry, Manifest
 from montok_manifests.names import Name
 from montok_publisher.samples import read_sample
+from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES
 
 
 @dataclass(frozen=True)
@@ -40,24 +43,39 @@ class Report:
 
 
 def check_tokenizer(
-    content: bytes, name: Name, normalize: str, documents: Sequence[str] = ()
+    content: bytes,
+    name: Name,
+    normalize: str,
+    documents: Sequence[str] = (),
+    *,
+    model: bytes | None = None,
+    byte_fallback: bool = True,
 ) -> Verdict:
-    """Check a `tokenizer.json` against its name and its declared normaliser."""
+    """Check a `tokenizer.json` against its name and its declared normaliser.
+
+    The SentencePiece types also need their `model`, and their declared `byte_fallback`.
+    """
     try:
         tokenizer = parse_tokenizer(content, "it")
     except ValidationError as error:
         return Verdict({"loads": str(error)})
     # The declared normaliser, not the file's own: that could excuse any loss.
     normalizer = normalizers.NFC().normalize_str if normalize == "nfc" else str
+    checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
+    if name.type in SENTENCEPIECE_TYPES:
+        if byte_fallback:
+            checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
+        checks["decoder"] = health.missing_decoder(tokenizer)
+        if name.type == "spbpe":
+            checks["reachable"] = health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
+        checks["same_ids"] = disagreement(tokenizer, model, normalizer, documents)
+        normalizer = with_accepted_losses(tokenizer, normalizer, byte_fallback)
+    else:
+        checks["bytes"] = health.missing_bytes(tokenizer)
+        checks["decoder"] = health.missing_decoder(tokenizer)
+        checks["reachable"] = health.unreachable_tokens(tokenizer)
     hard = measure(tokenizer, health.HARD_STRINGS, normalizer)
-    checks = {
-        "loads": None,
-        "size": health.wrong_size(tokenizer, name.vocab),
-        "bytes": health.missing_bytes(tokenizer),
-        "decoder": health.missing_decoder(tokenizer),
-        "reachable": health.unreachable_tokens(tokenizer),
-        "hard_strings": health.lost_text(hard.lost),
-    }
+    checks["hard_strings"] = health.lost_text(hard.lost)
     if not documents:
         return Verdict(checks)
     counts = measure(tokenizer, documents, normalizer)
@@ -87,10 +105,17 @@ def validate_suite(
 
 def _entry_faults(store: FolderStore, entry: Entry, documents: Sequence[str]) -> list[str]:
     try:
-        content, *_ = [store.read(file) for file in entry.files]
+        content, *others = [store.read(file) for file in entry.files]
     except ValidationError as error:
         return [str(error)]
-    verdict = check_tokenizer(content, entry.name, entry.settings.get("normalize", ""), documents)
+    verdict = check_tokenizer(
+        content,
+        entry.name,
+        entry.settings.get("normalize", ""),
+        documents,
+        model=others[0] if others else None,
+        byte_fallback=entry.settings.get("byte_fallback", True),
+    )
     return [f"{store.folder / entry.files[0].path} fails {fault}" for fault in verdict.faults]
 
 
@@ -102,6 +127,7 @@ def _suite_faults(store: FolderStore, manifests: list[Manifest]) -> Iterator[str
     if not card.is_file():
         yield f"{card} is missing. `montok card` writes it again."
     listed = {f.path for m in manifests for entry in m.tokenizers for f in entry.files}
-    for path in sorted(store.folder.glob("*_tokenizers/**/[!.]*.json")):
-        if path.relative_to(store.folder).as_posix() not in listed:
+    for path in sorted(store.folder.glob("*_tokenizers/**/[!.]*")):
+        is_tokenizer = path.suffix in (".json", ".model")
+        if is_tokenizer and path.relative_to(store.folder).as_posix() not in listed:
             yield f"{path} is in no manifest. Train it again, or move it out of the suite."

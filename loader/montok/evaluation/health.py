@@ -1,6 +1,6 @@
-"""Faults that a byte-level tokenizer can have. Each check gives a message, or else None."""
+"""Faults that a tokenizer can have. Each check gives a message, or else None."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tokenizers import Tokenizer
 
@@ -33,10 +33,10 @@ def wrong_size(tokenizer: Tokenizer, expected: int) -> str | None:
     return None if ids == list(range(expected)) else "its ids clash or leave gaps"
 
 
-def missing_bytes(tokenizer: Tokenizer) -> str | None:
+def missing_bytes(tokenizer: Tokenizer, spellings: Sequence[str] = BYTE_ALPHABET) -> str | None:
     missing = [
         f"0x{byte:02X}"
-        for byte, token in enumerate(BYTE_ALPHABET)
+        for byte, token in enumerate(spellings)
         if tokenizer.token_to_id(token) is None
     ]
     return _listing("bytes without a token", missing)
@@ -50,13 +50,19 @@ def lost_text(lost: Sequence[str]) -> str | None:
     return _listing("texts that change in a round trip", lost)
 
 
-def unreachable_tokens(tokenizer: Tokenizer) -> str | None:
+def different_ids(texts: Sequence[str]) -> str | None:
+    return _listing("texts to which the .model gives other ids", texts)
+
+
+def unreachable_tokens(tokenizer: Tokenizer, exempt: Collection[str] = ()) -> str | None:
     """A token is reachable if the model, given just its text, gives just that token."""
     added, tokenize = tokenizer.get_added_tokens_decoder(), tokenizer.model.tokenize
     unreachable = [
         token
         for token, id in tokenizer.get_vocab().items()
-        if id not in added and [piece.id for piece in tokenize(token)] != [id]
+        if id not in added
+        and token not in exempt
+        and [piece.id for piece in tokenize(token)] != [id]
     ]
     return _listing("tokens that the merges never produce", sorted(unreachable))
 
