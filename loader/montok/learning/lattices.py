@@ -1,50 +1,73 @@
 """Every way to cut byte strings into pieces, in four bytes for each byte of text.
 
 The pieces that start at one place are all prefixes of the longest one. So a lattice keeps only
-that one, and the vocabulary leads from each piece to the next shorter. Pruning changes those
-links, and never a lattice.
+that one, and each piece leads to the next shorter. Pruning changes those links, never a lattice.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from montok.learning.compiled import kernel, step
-from montok.learning.sequences import Int32s, Int64s, Sequences
+from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
 
 T = TypeVar("T")
 
 NO_PIECE = -1
 
-# A trie is a hash table with open addressing, and a node is a slot. Its KEY holds the parent and
-# the byte, and is never 0, which marks an empty slot.
-_KEY, _PIECE = range(2)
-_ROOT = 1 << 40
+# The columns of a node. A child that was made straight after its parent is the next row, and is
+# reached by NEXT_BYTE. Most are, so a walk seldom leaves the cache. FORKS says if it has others.
+_NEXT_BYTE, _FORKS, _FALLBACK, _LONGEST = range(4)
+_KEY, _CHILD = range(2)
+_ROOT, _NONE = 0, -1
 _MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 _MIN_BYTES_PER_THREAD = 1 << 16
 
 
-class Trie(NamedTuple):
-    nodes: Int64s
+class Lattices(NamedTuple):
+    """A lattice is `Sequences` with the longest piece that starts at each byte in its place."""
+
+    corpus: Sequences
+    seed: Sequences
+    """The pieces themselves, as strings to be cut."""
     shorter: Int32s
     """For each piece, its longest proper prefix that is a piece, or `NO_PIECE`."""
 
 
-def trie_of(pieces: Sequences) -> Trie:
-    """Index distinct pieces that ascend in length, the first 256 being the bytes in order."""
-    slots = 1 << (len(pieces.items) * 5 // 4).bit_length()  # Each byte adds a node at most.
-    trie = Trie(np.zeros((slots, 2), np.int64), np.empty(len(pieces.weights), np.int32))
-    _insert(pieces, trie)
-    return trie
+class _Automaton(NamedTuple):
+    """Aho-Corasick, reading from right to left. A node is a suffix of some piece.
+
+    Its FALLBACK is its longest proper prefix that is a node, and LONGEST its longest prefix that
+    is a piece.
+    """
+
+    nodes: Int32s
+    forks: Int64s
+    """The other children. Open addressing, at most half full: a piece adds one at most."""
 
 
-def lattice_of(strings: Sequences, trie: Trie, threads: int = 1) -> Sequences:
-    """`strings`, with the longest piece that starts at each byte in place of that byte."""
-    longest = np.empty(len(strings.items), np.int32)
-    share_out(lambda part: _match(part, trie, longest), strings, threads)
-    return strings._replace(items=longest)
+def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1) -> Lattices:
+    """`seed` holds distinct pieces that ascend in length, starting with all 256 bytes."""
+    text = np.frombuffer(bytearray().join(seed), np.uint8)
+    pieces = Sequences(text, bounds_of(seed), np.ones(len(seed), np.int64))
+    automaton = _Automaton(
+        nodes=np.full((len(text) + 1, 4), _NONE, np.int32),
+        forks=np.full((2 << len(seed).bit_length(), 2), _NONE, np.int64),
+    )
+    suffixes = np.empty(len(text), np.int32)
+    _insert(pieces, automaton, suffixes)
+    _link_fallbacks(pieces, automaton, suffixes)
+
+    longest = np.empty(len(pretokens.items), np.int32)
+    share_out(lambda part: _match(part, automaton, longest), pretokens, threads)
+    fallbacks = automaton.nodes[suffixes[pieces.bounds[:-1]], _FALLBACK]
+    return Lattices(
+        corpus=pretokens._replace(items=longest),
+        seed=pieces._replace(items=automaton.nodes[suffixes, _LONGEST]),
+        shorter=automaton.nodes[fallbacks, _LONGEST],
+    )
 
 
 def share_out(work: Callable[[Sequences], T], strings: Sequences, threads: int) -> list[T]:
@@ -63,40 +86,77 @@ def share_out(work: Callable[[Sequences], T], strings: Sequences, threads: int) 
 
 
 @kernel
-def _insert(pieces: Sequences, trie: Trie) -> None:
+def _insert(pieces: Sequences, automaton: _Automaton, suffixes: Int32s) -> None:
+    """Make the nodes, and note in `suffixes` the one that starts at each byte of each piece."""
+    nodes, forks = automaton
+    newest = _ROOT
     for piece in range(len(pieces.weights)):
-        node, digest, shorter = _ROOT, 1, NO_PIECE
-        for at in range(pieces.bounds[piece], pieces.bounds[piece + 1]):
-            node, key, digest = _child(trie.nodes, node, digest, pieces.items[at])
-            if not trie.nodes[node, _KEY]:
-                trie.nodes[node, _KEY], trie.nodes[node, _PIECE] = key, NO_PIECE
-            shorter = max(shorter, trie.nodes[node, _PIECE])
-        trie.nodes[node, _PIECE], trie.shorter[piece] = piece, shorter
+        node = _ROOT
+        for at in range(pieces.bounds[piece + 1] - 1, pieces.bounds[piece] - 1, -1):
+            byte = pieces.items[at]
+            child = _child(automaton, node, byte)
+            if child == _NONE:
+                if node == newest:
+                    nodes[node, _NEXT_BYTE] = byte
+                else:
+                    slot = _slot(forks, node << 8 | byte)
+                    forks[slot, _KEY], forks[slot, _CHILD] = node << 8 | byte, newest + 1
+                    nodes[node, _FORKS] = True
+                child = newest = newest + 1
+            node = suffixes[at] = child
+        nodes[node, _LONGEST] = piece
 
 
 @kernel
-def _match(strings: Sequences, trie: Trie, longest: Int32s) -> None:
+def _link_fallbacks(pieces: Sequences, automaton: _Automaton, suffixes: Int32s) -> None:
+    """From short nodes to long ones, since each needs the links of those shorter than itself."""
+    nodes, bounds = automaton.nodes, pieces.bounds
+    for length in range(1, bounds[-1] - bounds[-2] + 1):
+        for piece in range(len(pieces.weights) - 1, -1, -1):
+            at = bounds[piece + 1] - length
+            if at < bounds[piece]:
+                break
+            node, fallback = suffixes[at], _ROOT
+            if length > 1:
+                fallback = _advance(automaton, nodes[suffixes[at + 1], _FALLBACK], pieces.items[at])
+            nodes[node, _FALLBACK] = fallback
+            if nodes[node, _LONGEST] == NO_PIECE:
+                nodes[node, _LONGEST] = nodes[fallback, _LONGEST]
+
+
+@kernel
+def _match(strings: Sequences, automaton: _Automaton, longest: Int32s) -> None:
     for i in range(len(strings.weights)):
-        stop = strings.bounds[i + 1]
-        for start in range(strings.bounds[i], stop):
-            node, digest, piece = _ROOT, 1, NO_PIECE
-            for at in range(start, stop):
-                node, _, digest = _child(trie.nodes, node, digest, strings.items[at])
-                if not trie.nodes[node, _KEY]:
-                    break
-                piece = max(piece, trie.nodes[node, _PIECE])
-            longest[start] = piece
+        node = _ROOT
+        for at in range(strings.bounds[i + 1] - 1, strings.bounds[i] - 1, -1):
+            node = _advance(automaton, node, strings.items[at])
+            longest[at] = automaton.nodes[node, _LONGEST]
 
 
 @step
-def _child(nodes: Int64s, parent: int, digest: int, byte: int) -> tuple[int, int, int]:
-    """The slot that holds a child, or the empty one where it belongs, with its key and digest.
+def _advance(automaton: _Automaton, node: int, byte: int) -> int:
+    """The longest node that is a prefix of `byte` + `node`. The root has a child for any byte."""
+    while True:
+        child = _child(automaton, node, byte)
+        if child != _NONE:
+            return child
+        node = automaton.nodes[node, _FALLBACK]
 
-    The digest of the bytes so far picks the slot. Unlike the parent it needs no look-up, so the
-    cache misses of one walk overlap.
-    """
-    key, digest = (parent + 1) << 8 | byte, (digest ^ digest >> 29 ^ byte) * _MIX + 1
-    slot = digest >> 32 & (len(nodes) - 1)
-    while nodes[slot, _KEY] != key and nodes[slot, _KEY]:
-        slot = (slot + 1) & (len(nodes) - 1)
-    return slot, key, digest
+
+@step
+def _child(automaton: _Automaton, node: int, byte: int) -> int:
+    if automaton.nodes[node, _NEXT_BYTE] == byte:
+        return node + 1
+    if automaton.nodes[node, _FORKS] == _NONE:
+        return _NONE
+    child: int = automaton.forks[_slot(automaton.forks, node << 8 | byte), _CHILD]
+    return child
+
+
+@step
+def _slot(forks: Int64s, key: int) -> int:
+    """The slot that holds `key`, or the empty one where it belongs."""
+    slot = key * _MIX >> 32 & (len(forks) - 1)
+    while forks[slot, _KEY] != key and forks[slot, _KEY] != _NONE:
+        slot = (slot + 1) & (len(forks) - 1)
+    return slot

@@ -1,17 +1,17 @@
 """Unigram training: EM and pruning in turns, from a seed down to each wanted size.
 
-The run descends a ladder of sizes that depends on the seed alone. A wanted size is a side branch
-from the rung above it, so it comes out the same whichever others are wanted.
+The run descends a ladder whose rungs are the seed, half of it, a quarter and so on. A wanted size
+is a side branch from the rung above it, so it comes out the same whichever others are wanted.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from montok.learning import unigram_kernels as kernels
-from montok.learning.lattices import lattice_of, share_out, trie_of
-from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
+from montok.learning.lattices import Lattices, build_lattices, share_out
+from montok.learning.sequences import Int64s, Sequences
 from montok.learning.unigram_kernels import EDGE, Edges, Flags, Floats, Scratch, Splits
 from montok.learning.unigram_seeds import BYTES
 from montok.progress import Progress, silent
@@ -19,18 +19,8 @@ from montok.progress import Progress, silent
 COSTS_PER_NAT = 64
 """Scores are multiples of 1/64. Their sums are exact, so every encoder sees the same ties."""
 
-_RUNG = 0.7
-_CUT = 0.93
-_PRIOR_USES = 0.5
-
-
-class Lattices(NamedTuple):
-    """All that a run never changes."""
-
-    corpus: Sequences
-    seed: Sequences
-    """The pieces themselves, as strings to be cut."""
-    shorter: Int32s
+_CUT = 0.95
+"""The share of pieces that stays before the rest are judged again."""
 
 
 class Model(NamedTuple):
@@ -45,7 +35,8 @@ class Model(NamedTuple):
 
     @property
     def probabilities(self) -> Floats:
-        smoothed = np.where(self.kept, self.uses + _PRIOR_USES, 0.0)
+        """Each piece gets one more use, so that a byte which the corpus lacks is possible."""
+        smoothed = np.where(self.kept, self.uses + 1, 0.0)
         return smoothed / float(smoothed.sum())
 
 
@@ -59,29 +50,28 @@ class Checkpoint(NamedTuple):
 def learn_unigrams(
     pretokens: Sequences,
     seed: Sequence[bytes],
-    sizes: Iterable[int],
+    sizes: Sequence[int],
     threads: int = 1,
     progress: Progress = silent,
 ) -> Iterator[Checkpoint]:
     """A checkpoint for each of `sizes`, which descend, and lie between 256 and the seed's."""
+    if not sizes:
+        return
     progress("Building lattices")
     lattices = build_lattices(pretokens, seed, threads)
-    model = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
-    for _ in range(2):
-        model = reestimate(lattices, model, threads)
+    uniform = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
+    rung = reestimate(lattices, uniform, threads)
+
+    def descend(model: Model, size: int) -> Model:
+        progress("Pruning", len(seed) - size, len(seed) - sizes[-1])
+        if size == model.size:
+            return model
+        return reestimate(lattices, _prune(lattices, model, size), threads)
+
     for size in sizes:
-        while (rung := int(model.size * _RUNG)) >= size:
-            progress("Pruning", len(seed) - model.size, len(seed))
-            model = reestimate(lattices, _prune(lattices, model, rung), threads)
-        yield _checkpoint(lattices, reestimate(lattices, _prune(lattices, model, size), threads))
-
-
-def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1) -> Lattices:
-    text = np.frombuffer(bytearray().join(seed), np.uint8)
-    pieces = Sequences(text, bounds_of(seed), np.ones(len(seed), np.int64))
-    trie = trie_of(pieces)
-    corpus = lattice_of(pretokens, trie, threads)
-    return Lattices(corpus, lattice_of(pieces, trie, threads), trie.shorter)
+        while rung.size // 2 >= size:
+            rung = descend(rung, rung.size // 2)
+        yield _checkpoint(lattices, descend(rung, size))
 
 
 def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
@@ -101,14 +91,18 @@ def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
 
 
 def _prune(lattices: Lattices, model: Model, size: int) -> Model:
-    """Drop the pieces that save the fewest tokens, a few at a time."""
+    """Drop the pieces that save the fewest tokens, a few at a time.
+
+    Their parts inherit their uses, which stands in for a pass over the corpus.
+    """
     model = Model(model.kept.copy(), model.uses.copy())
     while model.size > size:
-        pieces, costs, splits = _split(lattices, model)
-        saved = model.uses[pieces] * (splits.counts[pieces] - 1)
+        pieces, _, splits = _split(lattices, model)
+        # Less one use: a piece that was met once says nothing about text to come.
+        saved = (model.uses[pieces] - 1) * (splits.counts[pieces] - 1)
         staying = max(int(model.size * _CUT), size) - BYTES
         pruned = np.sort(pieces[np.argsort(-saved, kind="stable")[staying:]])[::-1].copy()
-        kernels.hand_over(lattices.seed.bounds, splits, pruned, model.uses)
+        kernels.hand_over(lattices.seed.bounds, splits.parts, pruned, model.uses)
         model.kept[pruned] = False
     return model
 
@@ -119,11 +113,12 @@ def _checkpoint(lattices: Lattices, model: Model) -> Checkpoint:
 
 
 def _split(lattices: Lattices, model: Model) -> tuple[Int64s, Int64s, Splits]:
+    """The kept pieces that are not bytes, the costs of all, and how the former would split."""
     seed = lattices.seed
     costs = np.zeros(len(model.kept), np.int64)
     costs[model.kept] = np.rint(-COSTS_PER_NAT * np.log(model.probabilities[model.kept]))
     pieces = np.flatnonzero(model.kept)[BYTES:]
-    splits = Splits(np.empty_like(seed.items), np.zeros_like(costs), np.zeros_like(costs))
+    splits = Splits(np.empty_like(seed.items), np.zeros_like(costs))
     rest = np.empty(seed.bounds[-1] - seed.bounds[-2] + 1, np.int64)
     kernels.split_pieces(seed, _edges(lattices, model), pieces, costs, rest, splits)
     return pieces, costs, splits
@@ -131,7 +126,5 @@ def _split(lattices: Lattices, model: Model) -> tuple[Int64s, Int64s, Splits]:
 
 def _edges(lattices: Lattices, model: Model) -> Edges:
     edges = np.empty(len(model.kept), EDGE)
-    kernels.link_edges(
-        lattices.seed.bounds, lattices.shorter, model.kept, model.probabilities, edges
-    )
+    kernels.link_edges(lattices, model.kept, model.probabilities, edges)
     return edges

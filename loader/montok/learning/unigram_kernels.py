@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from montok.learning.compiled import kernel, prefetch, step
-from montok.learning.lattices import NO_PIECE
+from montok.learning.lattices import NO_PIECE, Lattices
 from montok.learning.sequences import Int32s, Int64s, Sequences
 
 Floats = NDArray[np.float64]
@@ -19,6 +19,7 @@ Edges = NDArray[Any]
 # The probability of a long string is below any float, so it is kept as `mass / _SCALE**level`.
 _SCALE = 2.0**256
 _NEGLIGIBLE = 2.0**-32
+_ENDLESS = 2**62
 _LOOKAHEAD = 24
 
 
@@ -38,15 +39,14 @@ class Splits(NamedTuple):
     parts: Int32s
     """Laid out like the bytes of the pieces: where a part starts, its id."""
     counts: Int64s
-    costs: Int64s
 
 
 @kernel
-def link_edges(
-    bounds: Int64s, shorter: Int32s, kept: Flags, probabilities: Floats, edges: Edges
-) -> None:
+def link_edges(lattices: Lattices, kept: Flags, probabilities: Floats, edges: Edges) -> None:
+    """Fill `edges`. A prefix comes before its piece, and the bytes are always kept."""
+    bounds = lattices.seed.bounds
     for piece in range(len(edges)):
-        prefix, edge = shorter[piece], edges[piece]
+        prefix, edge = lattices.shorter[piece], edges[piece]
         if kept[piece]:
             edge["piece"], edge["length"] = piece, bounds[piece + 1] - bounds[piece]
             edge["shorter"] = NO_PIECE if prefix == NO_PIECE else edges[prefix]["piece"]
@@ -68,13 +68,14 @@ def add_expected_uses(
 
 @step
 def _sum_backwards(longest: Int32s, edges: Edges, scratch: Scratch) -> None:
+    """Sum over the edges at each place, on the lowest level that any of them leads to."""
     masses, levels, _ = scratch
     masses[len(longest)], levels[len(longest)] = 1.0, 0
     for at in range(len(longest) - 1, -1, -1):
         prefetch(edges, longest[max(at - _LOOKAHEAD, 0)])
         mass, level, piece = 0.0, levels[at + 1], longest[at]
         while piece != NO_PIECE:
-            edge = edges[np.uint32(piece)]
+            edge = edges[np.uint32(piece)]  # Unsigned, or numba checks for a negative index.
             end = np.uint64(at + edge["length"])
             if levels[end] < level:
                 mass, level = _lowered(mass, level - levels[end]), levels[end]
@@ -101,7 +102,7 @@ def _share_forwards(
             edge = edges[np.uint32(piece)]
             end = np.uint64(at + edge["length"])
             share = per_mass * edge["probability"] * masses[end]
-            if levels[end] < levels[at]:
+            if levels[end] < levels[at]:  # By one at most: see `_sum_backwards`.
                 share *= _SCALE
             share = _lowered(share, levels[end] - levels[at])
             visits[end] += share
@@ -124,6 +125,7 @@ def split_pieces(
     """Find the cheapest split of each of `pieces`, which ascend, in the lattice of the seed.
 
     A piece that costs as much as its split would never be used, so it is made just cheaper.
+    Its parts come before it, so their costs are final by then.
     """
     for piece in pieces:
         start, stop = lattice.bounds[piece], lattice.bounds[piece + 1]
@@ -132,7 +134,7 @@ def split_pieces(
         at = count = 0
         while at < len(parts):
             at, count = at + edges[parts[at]]["length"], count + 1
-        splits.counts[piece], splits.costs[piece] = count, rest[0]
+        splits.counts[piece] = count
         costs[piece] = min(costs[piece], rest[0] - 1)
 
 
@@ -141,7 +143,8 @@ def _viterbi(longest: Int32s, edges: Edges, costs: Int64s, rest: Int64s, parts: 
     """For each place, the least cost of the `rest` and its first part, in two parts or more."""
     rest[len(longest)] = 0
     for at in range(len(longest) - 1, -1, -1):
-        rest[at], piece = 1 << 62, longest[at] if at else edges[longest[0]]["shorter"]
+        rest[at] = _ENDLESS
+        piece = longest[at] if at else edges[longest[0]]["shorter"]
         while piece != NO_PIECE:
             edge = edges[piece]
             cost = costs[edge["piece"]] + rest[at + edge["length"]]
@@ -151,12 +154,12 @@ def _viterbi(longest: Int32s, edges: Edges, costs: Int64s, rest: Int64s, parts: 
 
 
 @kernel
-def hand_over(bounds: Int64s, splits: Splits, pruned: Int64s, uses: Floats) -> None:
+def hand_over(bounds: Int64s, parts: Int32s, pruned: Int64s, uses: Floats) -> None:
     """Give the uses of pieces to their parts. `pruned` descends, as a part may be pruned too."""
     for piece in pruned:
         at = bounds[piece]
         while at < bounds[piece + 1]:
-            part = splits.parts[at]
+            part = parts[at]
             uses[part] += uses[piece]
             at += bounds[part + 1] - bounds[part]
         uses[piece] = 0.0

@@ -9,12 +9,9 @@ from montok.bpe import BYTE_ALPHABET
 from montok.learning.counting import available_cores
 from montok.learning.pruning import Checkpoint, learn_unigrams
 from montok.learning.sequences import Sequences
-from montok.learning.unigram_seeds import BYTES, learn_seed
+from montok.learning.unigram_seeds import BYTES, learn_seeds
 from montok.pipeline import Pipeline
 from montok.progress import Progress, silent
-
-SEED_MERGES = 2**18
-"""The first seed, which serves sizes up to two thirds of its own. Each further one is 4x larger."""
 
 
 def train_unigram(
@@ -29,35 +26,26 @@ def train_unigram(
 
     A file depends on neither the other sizes, nor the threads, nor the order of `pretokens`.
     """
-    special = len(pipeline.special_tokens)
+    special, threads = len(pipeline.special_tokens), threads or available_cores()
+    # A piece that holds a special token is never met, as those are cut out of the text first.
     reserved = [token.encode() for token in pipeline.special_tokens]
-    wanted = sorted(set(sizes), reverse=True)
-    left = [size for size in wanted if size >= special + BYTES]
+    wanted = sorted({size - special for size in sizes}, reverse=True)
+    possible = [pieces for pieces in wanted if pieces >= BYTES]
+    seeds = list(learn_seeds(pretokens, possible, min_frequency, reserved, progress))
+    limits = [BYTES - 1, *(seed.capacity for seed in seeds)]
 
-    # The seed of a size is the first that leaves it room to choose, or else all there is.
-    runs: list[tuple[list[bytes], list[int]]] = []
-    while left:
-        merges = SEED_MERGES * 4 ** len(runs)
-        seed, complete = learn_seed(pretokens, merges, min_frequency, reserved, progress)
-        limit = special + (len(seed) if complete else len(seed) * 2 // 3)
-        runs.append((seed, [size for size in left if size <= limit]))
-        left = [size for size in left if size > limit]
-        if complete:
-            reason = f"the corpus fills only {limit:,} entries at minimum frequency {min_frequency}"
-            yield from ((size, reason) for size in left)
-            break
-
-    for seed, served in reversed(runs):
-        pieces = [size - special for size in served]
-        checkpoints = learn_unigrams(
-            pretokens, seed, pieces, threads or available_cores(), progress
-        )
-        for size in served:
-            model = _unigram_model(pipeline.special_tokens, seed, next(checkpoints))
-            yield size, pipeline.tokenizer_json(model)
-
-    reason = f"the bytes and the special tokens alone are {special + BYTES:,} entries"
-    yield from ((size, reason) for size in wanted if size < special + BYTES)
+    for pieces in wanted:
+        if pieces > limits[-1]:
+            filled = f"{special + limits[-1]:,} entries at minimum frequency {min_frequency}"
+            yield special + pieces, f"the corpus fills only {filled}"
+    for seed, below in reversed(list(zip(seeds, limits, strict=False))):
+        served = [pieces for pieces in wanted if below < pieces <= seed.capacity]
+        for checkpoint in learn_unigrams(pretokens, seed.pieces, served, threads, progress):
+            model = _unigram_model(pipeline.special_tokens, seed.pieces, checkpoint)
+            yield len(model["vocab"]), pipeline.tokenizer_json(model)
+    for pieces in wanted:
+        if pieces < BYTES:
+            yield special + pieces, f"the bytes and special tokens need {special + BYTES:,} entries"
 
 
 def _unigram_model(
