@@ -43,8 +43,7 @@ def _differing(
     documents: Sequence[str],
 ) -> Iterator[str]:
     def differs(text: str) -> bool:
-        ids: list[int] = tokenizer.encode(text, add_special_tokens=False).ids
-        return ids != processor.Encode(text)
+        return bool(tokenizer.encode(text, add_special_tokens=False).ids != processor.Encode(text))
 
     # sentencepiece never finds a token with a role in text, and after any other special token its
     # Unigram sums are no longer exact. So special tokens and the text between are compared apart.

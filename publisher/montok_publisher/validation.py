@@ -1,6 +1,6 @@
 """The checks that a tokenizer passes to enter a suite, and a suite passes to be called valid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,7 +60,9 @@ def check_tokenizer(
     except ValidationError as error:
         return Verdict({"loads": str(error)})
     # The declared normaliser, not the file's own: that could excuse any loss.
-    normalizer = normalizers.NFC().normalize_str if normalize == "nfc" else str
+    normalizer: Callable[[str], str] = (
+        normalizers.NFC().normalize_str if normalize == "nfc" else str
+    )
     checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
     if name.type in SENTENCEPIECE_TYPES:
         if byte_fallback:

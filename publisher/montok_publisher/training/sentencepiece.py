@@ -29,8 +29,11 @@ from montok_publisher.training.sentencepiece_words import (
 )
 
 _MAX_UNIGRAM_TOTAL = 360 * 10**6  # Its suffix array of every occurrence takes 13 bytes a byte.
-LIMITS = {"spbpe": (200 * 10**6, None), "spunigram": (64 * 10**6, _MAX_UNIGRAM_TOTAL)}
-"""The most bytes of distinct words, and of all their occurrences, that a trainer is given."""
+LIMITS = {"spbpe": (80 * 10**6, None), "spunigram": (24 * 10**6, _MAX_UNIGRAM_TOTAL)}
+"""The most characters of distinct words, and bytes of all their occurrences, to train on.
+
+BPE takes about 60 bytes of memory a character. Unigram passes over every character some 30 times.
+"""
 
 _FATAL_ONLY = 3
 _TAB_STAND_IN = "\x1f"  # A tab ends a word in the trainer's input. No word holds this marker.

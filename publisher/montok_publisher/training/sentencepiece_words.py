@@ -53,13 +53,14 @@ def count_words(
 
 
 def thinned(words: Counter[bytes], max_distinct: int, max_total: int | None) -> Counter[bytes]:
-    """One occurrence in n of every word, for the smallest n that fits both limits, in bytes.
+    """One occurrence in n of every word, for the smallest n that fits both limits.
 
+    `max_distinct` is for the characters of the distinct words, and `max_total` for `total_bytes`.
     A word's checksum decides whether its count rounds up, so a word seen once stays with a chance
     of 1 in n, whatever the order of the corpus.
     """
     sample, n = words, 1
-    while sum(map(len, sample)) > max_distinct or (max_total and total_bytes(sample) > max_total):
+    while _characters(sample) > max_distinct or (max_total and total_bytes(sample) > max_total):
         n += 1
         counts = ((word, (count + zlib.crc32(word) % n) // n) for word, count in words.items())
         sample = Counter({word: count for word, count in counts if count})
@@ -69,6 +70,10 @@ def thinned(words: Counter[bytes], max_distinct: int, max_total: int | None) -> 
 def total_bytes(words: Counter[bytes]) -> int:
     """The size of every occurrence on a line of its own."""
     return sum((len(word) + 1) * count for word, count in words.items())
+
+
+def _characters(words: Counter[bytes]) -> int:
+    return sum(len(word.decode()) for word in words)
 
 
 def _slices(document: bytes) -> Iterator[bytes]:
