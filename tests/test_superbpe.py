@@ -14,8 +14,9 @@ from montok.learning.encoding import encoder_of
 from montok.learning.phrases import encode_phrases
 from montok.learning.unmerging import merge_rows, size_curve, undo_merges
 from montok.pipeline import Pipeline
+from montok_manifests.names import transition_point
 from montok_publisher.training.bpe import train_bpe
-from montok_publisher.training.superbpe import StageTwo, transition_point
+from montok_publisher.training.superbpe import StageTwo
 from support import BENGALI, ENGLISH, batches_of, lines_of, model_of, naive_merges, stock_bpe
 
 # The reference's pattern, with a digit group's space, and with marks and joiners as letters.

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -19,10 +19,11 @@ def output_folder(out: str | Path) -> Path:
     return Path(os.path.expanduser(out))
 
 
-def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+def write_together(folder: Path, files: Mapping[str, bytes], remove: Iterable[str] = ()) -> None:
     """Write everything aside first, and only then rename the files into place, in the order given.
 
-    A full disk strikes in the first phase, when nothing has changed yet.
+    A full disk strikes in the first phase, when nothing has changed yet. The files to
+    `remove` go between the two phases.
     """
     with ExitStack() as stack:
         target = folder
@@ -37,8 +38,13 @@ def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
+            for path in remove:
+                target = folder / path
+                target.unlink(missing_ok=True)
+                _remove_empty(folder / parent for parent in Path(path).parents[:-1])
             for number, path in enumerate(files):
                 target = folder / path
+                target.parent.mkdir(parents=True, exist_ok=True)
                 (staging / str(number)).replace(target)
         except OSError as error:
             raise cannot_write(target, error) from None
@@ -52,9 +58,13 @@ def created_on_trial(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     finally:
-        for path in missing:
-            with suppress(OSError):
-                path.rmdir()
+        _remove_empty(missing)
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def cannot_write(path: Path, error: OSError) -> MontokError:

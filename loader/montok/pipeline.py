@@ -68,7 +68,7 @@ class Pipeline:
 
     @property
     def lifted_split(self) -> Split:
-        """Marks are never punctuation here. Digits group as they did, so their tokens stay in use."""
+        """Marks are never punctuation here. Digits group as before, so their tokens stay in use."""
         own = SPLITS.get(self.pretokenizer, SPLITS["marks"])
         return replace(SPLITS["marks"], max_digits=own.max_digits)
 

@@ -95,6 +95,11 @@ def parse_path(path: str) -> tuple[Name, bool]:
     )
 
 
+def transition_point(vocab: int, transition: float) -> int:
+    """The entries that SuperBPE's first stage makes, special tokens and bytes included."""
+    return int(Decimal(repr(transition)) * vocab)
+
+
 def parse_target(target: object) -> int | Name:
     """A token count, or the name of a tokenizer that stands for its own count."""
     text = str(target).strip()

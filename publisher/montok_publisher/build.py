@@ -1,29 +1,48 @@
-"""Run a job: documents -> counts -> merges -> tokenizers -> checks -> manifest -> suite."""
+"""Run jobs: documents -> counts -> tokenizers -> checks -> manifest -> suite."""
 
-from dataclasses import replace
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from montok.bpe import cut
-from montok.corpus import Reading
+from montok.corpus import Replay
 from montok.extras import needs_extra
 from montok.files import output_folder
-from montok.loading import format_tokenizer
 from montok.progress import Progress, silent
-from montok_manifests.errors import InputError, MontokError, ValidationError
-from montok_manifests.manifest import Entry, Manifest, Score, Skip, Text, Validation, describe_file
-from montok_manifests.names import Name, format_path
+from montok.store import FolderStore
+from montok_manifests.errors import MontokError
+from montok_manifests.manifest import Manifest
+from montok_manifests.names import Name
 from montok_publisher.job import Job
-from montok_publisher.samples import HoldOut, Sample, read_sample
-from montok_publisher.suite import add_to_suite, check_destination
-from montok_publisher.validation import check_tokenizer
+from montok_publisher.merging import merged
+from montok_publisher.planning import waves
+from montok_publisher.resources import Resources
+from montok_publisher.suite import add_to_suite, check_destination, conclude, rebuild_in_suite
 
 with needs_extra("train"):
     from montok.learning.compiled import on_compile
-    from montok.learning.counting import count_pretokens
-    from montok_publisher.training.bpe import train_bpe
+    from montok_publisher.making import Made, make_grid, make_optimal
+    from montok_publisher.material import Material, shared_by
 
 COMPILING = "Compiling the kernels (only the first run does this)"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the build of one language went."""
+
+    manifest: Manifest
+    """The tokenizers, skips and targets of its jobs, whether new or not."""
+    trained: frozenset[Name] = frozenset()
+    errors: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.errors) or any(skip.failed for skip in self.manifest.skipped)
 
 
 def train(
@@ -31,75 +50,123 @@ def train(
     out: str | Path,
     *,
     threads: int | None = None,
+    memory: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Manifest:
     """Train, validate and add to the suite in `out`. Returns what this job made and skipped."""
-    folder = output_folder(out)
-    check_destination(folder)
+    store = FolderStore(output_folder(out))
+    check_destination(store.folder)
     with on_compile(lambda: progress(COMPILING)):
-        largest, text, sample = _learn(job, threads, progress)
-
-    filled = len(largest["model"]["vocab"])
-    names = job.names(text.bytes)
-    fillable = [name for name in names if name.vocab <= filled]
-    reason = f"the corpus fills only {filled:,} entries at minimum frequency {job.min_frequency}"
-    if not fillable:
-        raise MontokError(
-            f"Nothing was made from {job.corpus}: {reason}, and the smallest size asked for is "
-            f"{names[0].vocab:,}. Give a smaller --vocab, or more text."
-        )
-    entries, files = [], {}
-    for done, name in enumerate(fillable):
-        progress("Validating", done, len(fillable))
-        content = files[format_path(name)] = format_tokenizer(cut(largest, name.vocab))
-        entries.append(_validated_entry(job, name, content, text, sample))
-    skipped = tuple(Skip(name, reason) for name in names[len(fillable) :])
-    made = Manifest(names[0].lang, tuple(entries), skipped)
+        material = Material([job], Resources(threads, memory, progress))
+        made = make_grid(job, material, store)
+        if job.target_tokens:
+            made.add(make_optimal(job, material, store, made.manifest))
+    _check_something_was_made(job, made.manifest)
     progress("Writing")
-    add_to_suite(folder, made, files, overwrite)
-    return made
+    add_to_suite(store.folder, made.manifest, made.files, overwrite)
+    return made.manifest
 
 
-def _learn(
-    job: Job, threads: int | None, progress: Progress
-) -> tuple[dict[str, Any], Text, Sample | None]:
-    """The largest tokenizer, the text that was read, and the text to score on."""
-    reading, hold_out = Reading(job.corpus, job.budget(), progress), HoldOut()
-    sample = read_sample(job.eval, reading) if job.eval else None
-    batches = reading if sample else hold_out.withhold(reading)
-    pretokens = count_pretokens(batches, job.pipeline, threads)
-    text = replace(reading.ledger.text(), credit=job.credit, license=job.data_license)
-    if job.size and not reading.reached_budget:
-        raise InputError(
-            f"{job.corpus} holds {text.bytes:,} bytes of text, and {job.size} {job.scaling} "
-            f"needs {reading.budget:,}. Give a smaller --size, or none to read all of it."
-        )
-    largest = train_bpe(pretokens, job.pipeline, max(job.vocab), job.min_frequency, progress)
-    return largest, text, sample or hold_out.sample()
+def build(
+    jobs: Sequence[Job],
+    out: str | Path,
+    *,
+    threads: int | None = None,
+    memory: int | None = None,
+    progress: Progress = silent,
+    report: Callable[[Outcome], None] = lambda outcome: None,
+) -> list[Outcome]:
+    """Bring the suite in `out` up to date with `jobs`, and `report` each language as it ends."""
+    folder, ordered = output_folder(out), waves(jobs)
+    check_destination(folder)
+    outcomes = []
+    for language in chain.from_iterable(ordered):
+        own = partial(_labelled, progress, language[0].language)
+        outcomes.append(build_language(language, folder, Resources(threads, memory, own)))
+        report(outcomes[-1])
+    return outcomes
 
 
-def _validated_entry(
-    job: Job, name: Name, content: bytes, text: Text, sample: Sample | None
-) -> Entry:
-    verdict = check_tokenizer(
-        content, name, job.pipeline.normalize, sample.documents if sample else ()
+def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> Outcome:
+    """Bring the suite up to date with the jobs of one language, saving each as it ends.
+
+    The corpus is read once. A fault is recorded, and jobs that it does not touch go on.
+    """
+    store, groups = FolderStore(folder), _by_material(jobs)
+    done, errors = Made(Manifest(jobs[0].language)), []
+
+    @contextmanager
+    def recording_faults() -> Iterator[None]:
+        try:
+            yield
+        except MontokError as error:
+            errors.append(str(error))
+        except MemoryError:
+            errors.append("Out of memory. Give a smaller size, or fewer threads.")
+
+    def save(made: Made) -> None:
+        rebuild_in_suite(folder, made.manifest, made.files)
+        done.manifest = merged(done.manifest, made.manifest)
+        done.trained |= made.trained
+
+    def run(group: list[Job]) -> None:
+        material = Material(group, resources, partial(replay.sources, keep=group is not groups[-1]))
+        for job in group:
+            with recording_faults():
+                save(make_grid(job, material, store))
+        for job in (job for job in group if job.target_tokens):
+            with recording_faults():
+                save(make_optimal(job, material, store, done.manifest))
+
+    with closing(Replay()) as replay, on_compile(lambda: resources.progress(COMPILING)):
+        for group in groups:
+            with recording_faults():
+                run(group)
+    if not errors:
+        with recording_faults():
+            _check_something_was_made(jobs[0], done.manifest)
+    with recording_faults():
+        failure = _without_folders(" ".join(dict.fromkeys(errors)), jobs, folder)
+        conclude(folder, done.manifest.lang, failure or None)
+    return Outcome(done.manifest, frozenset(done.trained), tuple(dict.fromkeys(errors)))
+
+
+def _labelled(
+    progress: Progress, lang: str, stage: str, done: int = 0, total: int | None = None
+) -> None:
+    progress(f"{lang}: {stage}", done, total)
+
+
+def _by_material(jobs: Sequence[Job]) -> list[list[Job]]:
+    """Jobs that share a pass over the text.
+
+    One that makes a reference tokenizer comes first. The longest is last, so need not be kept.
+    """
+    references = [reference for job in jobs for reference in job.references]
+    groups: dict[str, list[Job]] = {}
+    by_length = sorted(jobs, key=lambda job: job.budget() or math.inf)
+    for job in sorted(by_length, key=lambda job: not any(map(job.makes, references))):
+        groups.setdefault(repr(shared_by(job)), []).append(job)
+    return list(groups.values())
+
+
+def _check_something_was_made(job: Job, made: Manifest) -> None:
+    if made.tokenizers or made.targets or any(skip.failed for skip in made.skipped):
+        return
+    first = made.skipped[0]
+    raise MontokError(
+        f"Nothing was made from {job.corpus}: {first.reason}, and the smallest size asked for is "
+        f"{first.name.vocab:,}. Give other vocabulary sizes, or more text."
     )
-    if verdict.faults:
-        raise ValidationError(
-            f"{name} fails {'; '.join(verdict.faults)}. Nothing was written. "
-            "Check --pretokenizer and --special."
-        )
-    scores = []
-    if sample and (counts := verdict.counts):
-        ratios = round(counts.fertility, 4), round(counts.bytes_per_token, 4)
-        scores.append(Score(sample.text, sample.held_out, counts.tokens, counts.words, *ratios))
-    return Entry(
-        name=name,
-        files=(describe_file(format_path(name), content),),
-        settings=job.settings(),
-        corpus=text,
-        scores=tuple(scores),
-        validation=Validation(passed=True, checks=tuple(verdict.checks)),
-        license=job.license,
-    )
+
+
+def _without_folders(message: str, jobs: Sequence[Job], suite: Path) -> str:
+    """A manifest is published, and must hold no local path."""
+    corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), job.eval, job.also_eval)]
+    local = [a for c in corpora if c for a in c.addresses if not a.startswith("hf://")]
+    spellings = [s for path in map(Path, local) for s in (path, Path(os.path.expanduser(path)))]
+    folders = {folder for path in spellings for folder in path.parents} | {suite}
+    for folder in sorted((f for f in folders if f.name), key=lambda f: -len(str(f))):
+        message = message.replace(f"{folder}{os.sep}", "")
+    return message.encode(errors="replace").decode()

@@ -2,25 +2,36 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from typing import Any
 
 from montok.bpe import BYTE_ALPHABET
-from montok.corpus import Corpus
-from montok.pipeline import Pipeline
+from montok.corpus import Corpus, Mixture
+from montok.pipeline import MAX_WORDS, Pipeline
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
-from montok_manifests.names import DEFAULT_SIZE, Name, parse_scaling, parse_type
+from montok_manifests.names import (
+    DEFAULT_SIZE,
+    Name,
+    parse_scaling,
+    parse_target,
+    parse_type,
+    transition_point,
+)
 from montok_manifests.sizes import describe_size, parse_size
+from montok_publisher.floors import Floors
+from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES, SentencePieceOptions
 
 DEFAULT_VOCAB = (8192, 16384, 32768, 65536)
+DEFAULT_TRANSITION = 0.9
+DEFAULT_MAX_VOCAB = 262144
 MAX_VOCAB = 4_000_000
 MAX_SPECIAL_TOKENS = 50_000
 
 
 @dataclass(frozen=True)
 class Job:
-    corpus: Corpus
+    corpus: Corpus | Mixture
     lang: str
     vocab: Sequence[int] = DEFAULT_VOCAB
     _: KW_ONLY
@@ -38,32 +49,81 @@ class Job:
     """Whose text this is, or its public address, for the manifest and the card."""
     data_license: str | None = None
     license: str | None = None
+    transition: Sequence[float] = ()
+    """For superbpe: the share of each size that is learned within words. The default is 0.9."""
+    target_tokens: Sequence[int | str | Name] = ()
+    """Also find the smallest vocabulary for each of these counts on `eval`.
+
+    A tokenizer's name stands for the count that it has in the suite.
+    """
+    max_vocab: int = DEFAULT_MAX_VOCAB
+    """A target that needs more is out of reach."""
+    also_eval: Corpus | None = None
+    """A second text to score on, which chooses nothing."""
+    sentencepiece: SentencePieceOptions = field(default_factory=SentencePieceOptions)
+    floors: Floors = field(default_factory=Floors)
 
     def __post_init__(self) -> None:
-        if parse_type(self.type) != "bpe":
-            raise InputError(f"This version of montok trains bpe only, not {self.type}.")
-        special = len(self.pipeline.special_tokens)
-        if special > MAX_SPECIAL_TOKENS:
-            raise InputError(f"Give at most {MAX_SPECIAL_TOKENS:,} special tokens.")
-        smallest = len(BYTE_ALPHABET) + special
-        for vocab in [name.vocab for name in self.names(0)] or [0]:
-            if not smallest <= vocab <= MAX_VOCAB:
-                raise InputError(
-                    f"A vocabulary of {vocab} is out of range. Give sizes from {smallest} (256 "
-                    f"bytes and {special} special tokens) to {MAX_VOCAB}, as in 8192,16384."
-                )
+        object.__setattr__(self, "type", parse_type(self.type))
+        self._check_sizes()
+        self._check_options_of_type()
         if not 0 <= self.min_frequency < 2**63:
             raise InputError(f"{self.min_frequency} is not a minimum frequency. Give 1 or more.")
         for text in filter(None, (self.credit, self.data_license, self.license)):
             if re.search("[\ud800-\udfff]", text):
                 raise InputError(f"{text!r} is not valid text. Type it in a UTF-8 terminal.")
-        self.budget()
+        self.parts()
+
+    @property
+    def language(self) -> str:
+        return parse_language(self.lang)
+
+    @property
+    def byte_level(self) -> bool:
+        return self.type not in SENTENCEPIECE_TYPES
+
+    @property
+    def first_entries(self) -> int:
+        """How many entries come before any that is learned."""
+        has_bytes = self.byte_level or self.sentencepiece.byte_fallback
+        return len(BYTE_ALPHABET) * has_bytes + len(self.pipeline.special_tokens)
+
+    @property
+    def references(self) -> list[Name]:
+        """The tokenizers whose counts are targets."""
+        return [name for name in map(parse_target, self.target_tokens) if isinstance(name, Name)]
+
+    def families(self, bytes_read: int) -> list[Name]:
+        """A name for each transition, with 1 in place of a vocabulary size."""
+        size = self.size or describe_size(bytes_read)
+        default = DEFAULT_TRANSITION if self.type == "superbpe" else None
+        transitions = list(dict.fromkeys(self.transition)) or (default,)
+        return [Name(self.type, self.lang, 1, size, self.scaling, t) for t in transitions]
 
     def names(self, bytes_read: int) -> list[Name]:
-        """What the tokenizers are called, from the smallest to the largest."""
-        size = self.size or describe_size(bytes_read)
-        names = {Name(self.type, self.lang, vocab, size, self.scaling) for vocab in self.vocab}
+        """What the tokenizers of the grid are called, from the smallest to the largest."""
+        names = {replace(f, vocab=v) for f in self.families(bytes_read) for v in self.vocab}
         return sorted(names, key=Name.sort_key)
+
+    def makes(self, name: Name) -> bool:
+        return name in self.names(parse_size(name.size))
+
+    def largest_bpe(self) -> int:
+        """The size of the plain BPE that this job cuts from, or 0."""
+        largest = max([*self.vocab, self.max_vocab if self.target_tokens else 0])
+        if self.type == "superbpe":
+            return max(transition_point(largest, f.transition or 0) for f in self.families(0))
+        return largest if self.type == "bpe" else 0
+
+    def parts(self) -> list[tuple[Corpus, int | None]]:
+        """Each corpus, with the most bytes to read from it."""
+        budget = self.budget()
+        if isinstance(self.corpus, Corpus):
+            return [(self.corpus, budget)]
+        if budget is None:
+            raise InputError(f"Shares divide a size. Give one, such as {DEFAULT_SIZE}.")
+        shares = zip(self.corpus.corpora, self.corpus.fractions, strict=True)
+        return [(corpus, round(budget * fraction)) for corpus, fraction in shares]
 
     def budget(self) -> int | None:
         """The most bytes to read."""
@@ -78,14 +138,59 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         """For the manifest: all that decides the tokenizer, apart from its name and its text."""
-        return {
-            "pretokenizer": self.pipeline.pretokenizer,
-            "pattern": self.pipeline.pattern,
-            "normalize": self.pipeline.normalize,
-            "special_tokens": list(self.pipeline.special_tokens),
-            "min_frequency": self.min_frequency,
-            "byte_premium": self._premium(),
+        pipeline = self.pipeline
+        settings: dict[str, Any] = {
+            "normalize": pipeline.normalize,
+            "special_tokens": list(pipeline.special_tokens),
         }
+        if self.byte_level:
+            split = {"pretokenizer": pipeline.pretokenizer, "pattern": pipeline.pattern}
+            settings = split | settings | {"min_frequency": self.min_frequency}
+        else:
+            settings |= asdict(self.sentencepiece)
+        if self.type == "superbpe":
+            settings |= {"superword_pattern": pipeline.lifted().pattern, "max_words": MAX_WORDS}
+        if isinstance(self.corpus, Mixture):
+            settings["shares"] = self.corpus.fractions
+        return settings | {"byte_premium": self._premium()}
+
+    def _check_sizes(self) -> None:
+        special = len(self.pipeline.special_tokens)
+        if special > MAX_SPECIAL_TOKENS:
+            raise InputError(f"Give at most {MAX_SPECIAL_TOKENS:,} special tokens.")
+        sizes = [name.vocab for name in self.names(0)] + [self.max_vocab] * bool(self.target_tokens)
+        for vocab in sizes or [0]:
+            if not self.first_entries <= vocab <= MAX_VOCAB:
+                raise InputError(
+                    f"A vocabulary of {vocab} is out of range. Give sizes from "
+                    f"{self.first_entries} ({self.first_entries - special} bytes and {special} "
+                    f"special tokens) to {MAX_VOCAB}, as in 8192,16384."
+                )
+
+    def _check_options_of_type(self) -> None:
+        if self.byte_level and self.sentencepiece != SentencePieceOptions():
+            raise InputError(
+                "Coverage, byte fallback and digit splitting are options of spbpe and spunigram. "
+                f"Leave them out for {self.type}, which covers every byte."
+            )
+        if not self.byte_level and self.pipeline.pretokenizer != Pipeline.pretokenizer:
+            raise InputError(f"{self.type} has SentencePiece's own split. Leave the other out.")
+        if not self.target_tokens:
+            return
+        if self.type not in ("bpe", "superbpe"):
+            raise InputError(f"Only bpe and superbpe have optimal sizes. Give {self.type} sizes.")
+        if self.eval is None:
+            raise InputError(
+                "A target counts tokens on evaluation text. Give some, as with --eval."
+            )
+        for target in self.target_tokens:
+            parse_target(target)
+        for family in self.families(0):
+            if transition_point(self.max_vocab, family.transition or 1) < self.first_entries:
+                raise InputError(
+                    f"At {self.max_vocab} entries, the transition {family.transition} lies within "
+                    f"the first {self.first_entries}. Raise the largest size, or the transition."
+                )
 
     def _premium(self) -> float | None:
         premium = self.byte_premium

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from montok.corpus import Batch, Corpus, Ledger, Reading
+from montok.corpus import Batch, Corpus, Ledger, Reading, Source
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 
@@ -27,9 +27,14 @@ class Sample:
     held_out: bool
 
 
-def read_sample(corpus: Corpus, training: Reading | None = None) -> Sample:
-    reading = Reading(corpus, MAX_EVAL_BYTES)
-    trained_on = {source.identity for source in training.sources} if training else set()
+def read_sample(
+    corpus: Corpus,
+    training: Reading | None = None,
+    *more: Reading,
+    sources: list[Source] | None = None,
+) -> Sample:
+    reading = Reading(corpus, MAX_EVAL_BYTES, sources=sources)
+    trained_on = {source.identity for part in (training, *more) if part for source in part.sources}
     for source in reading.sources:
         if source.identity in trained_on:
             _log.warning("%s is also in the training corpus, which flatters scores.", source.name)

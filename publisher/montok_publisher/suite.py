@@ -21,6 +21,7 @@ from montok_cards.card import CARD_PATH, own_notes, render_card
 from montok_cards.index import INDEX_PATH, render_index
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
+from montok_publisher.merging import merged, rebuilt, same_ids
 
 _log = logging.getLogger(__name__)
 
@@ -46,13 +47,28 @@ def add_to_suite(
         if not overwrite:
             for entry in new.tokenizers:
                 _refuse_to_replace(folder, entry, known.get(entry.name), files)
-        entries = (_keeping(known.get(entry.name), entry) for entry in new.tokenizers)
-        manifest = manifests[new.lang] = old.adding(entries, new.skipped)
-        # In this order, a manifest never points at a file that has yet to arrive.
+        manifest = manifests[new.lang] = merged(old, new)
         derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
-        write_together(folder, {**files, manifest.path: format_manifest(manifest), **derived})
+        _save(folder, old, manifest, files, derived)
     for entry in new.tokenizers:
         _warn_of_unlike_sizes(manifest, entry)
+
+
+def rebuild_in_suite(folder: Path, new: Manifest, files: Mapping[str, bytes]) -> None:
+    """Add tokenizers in place of any that they outdate. Index and card wait for `conclude`."""
+    with _locked(folder):
+        old = FolderStore(folder).manifest(new.lang)
+        _save(folder, old, rebuilt(old, new), files, {})
+
+
+def conclude(folder: Path, lang: str, failure: str | None) -> None:
+    """Record how the build of a language ended, and bring the index and the card up to date."""
+    with _locked(folder):
+        manifests = {manifest.lang: manifest for manifest in FolderStore(folder).manifests()}
+        old = manifests.get(lang, Manifest(lang))
+        manifest = manifests[lang] = replace(old, failure=failure)
+        derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
+        _save(folder, old, manifest, {}, derived)
 
 
 def refresh_card(folder: str | Path) -> None:
@@ -62,12 +78,27 @@ def refresh_card(folder: str | Path) -> None:
         write_together(store.folder, _derived_files(store.folder, store.manifests()))
 
 
+def _save(
+    folder: Path,
+    old: Manifest,
+    new: Manifest,
+    files: Mapping[str, bytes],
+    derived: Mapping[str, bytes],
+) -> None:
+    """Write what differs. In this order, a manifest never points at a file that is yet to come."""
+    wanted = {**files, new.path: format_manifest(new), **derived}
+    changed = {path: c for path, c in wanted.items() if read_if_present(folder / path) != c}
+    old_paths, new_paths = ({f.path for e in m.tokenizers for f in e.files} for m in (old, new))
+    if changed:
+        write_together(folder, changed, remove=sorted(old_paths - new_paths))
+
+
 def _refuse_to_replace(
     folder: Path, entry: Entry, known: Entry | None, files: Mapping[str, bytes]
 ) -> None:
     for file in entry.files:
         on_disk = read_if_present(folder / file.path)
-        if (known and known.files != entry.files) or on_disk not in (None, files[file.path]):
+        if (known and not same_ids(known, entry)) or on_disk not in (None, files[file.path]):
             raise InputError(
                 f"{folder / file.path} exists with {_difference(known, entry)}, and models may "
                 "depend on its ids. Nothing was written. Choose another --out, or pass --overwrite."
@@ -75,7 +106,7 @@ def _refuse_to_replace(
 
 
 def _difference(old: Entry | None, new: Entry) -> str:
-    if old is None or old.files == new.files:
+    if old is None or same_ids(old, new):
         return "contents that no manifest describes"
     if settings := _changed_settings(old, new):
         return f"other settings ({settings})"
@@ -95,23 +126,6 @@ def _warn_of_unlike_sizes(manifest: Manifest, new: Entry) -> None:
         if alike_in_name and (settings := _changed_settings(old, new)):
             _log.warning("%s has other settings than %s: %s.", new.name, old.name, settings)
             return
-
-
-def _keeping(old: Entry | None, new: Entry) -> Entry:
-    """When the same tokenizer is trained again, what was known about it stays."""
-    if old is None or (old.files, old.corpus.sha256) != (new.files, new.corpus.sha256):
-        return new
-    rescored = {score.text.sha256 for score in new.scores}
-    return replace(
-        new,
-        scores=(*new.scores, *(s for s in old.scores if s.text.sha256 not in rescored)),
-        corpus=replace(
-            new.corpus,
-            license=new.corpus.license or old.corpus.license,
-            credit=new.corpus.credit or old.corpus.credit,
-        ),
-        license=new.license or old.license,
-    )
 
 
 def _derived_files(folder: Path, manifests: list[Manifest]) -> dict[str, bytes]:

@@ -1,6 +1,19 @@
 """The one way to read text: files, folders and Hub datasets in, documents out."""
 
 from montok.corpus.reading import Batch, Ledger, Reading, read_documents
-from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
+from montok.corpus.replay import Replay
+from montok.corpus.sources import Source, find_sources
+from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, Mixture
 
-__all__ = ["MAX_DOCUMENT_BYTES", "Batch", "Corpus", "Ledger", "Reading", "read_documents"]
+__all__ = [
+    "MAX_DOCUMENT_BYTES",
+    "Batch",
+    "Corpus",
+    "Ledger",
+    "Mixture",
+    "Reading",
+    "Replay",
+    "Source",
+    "find_sources",
+    "read_documents",
+]

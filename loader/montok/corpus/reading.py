@@ -53,11 +53,15 @@ class Reading:
     """One pass over a corpus: whole documents, for as long as they fit `budget` bytes."""
 
     def __init__(
-        self, corpus: Corpus, budget: int | None = None, progress: Progress = silent
+        self,
+        corpus: Corpus,
+        budget: int | None = None,
+        progress: Progress = silent,
+        sources: list[Source] | None = None,
     ) -> None:
         self.corpus, self.budget, self.ledger = corpus, budget, Ledger()
         self.reached_budget = False
-        self.sources = find_sources(corpus)
+        self.sources = sources or find_sources(corpus)
         self._progress = progress
 
     def __iter__(self) -> Iterator[Batch]:

@@ -1,5 +1,6 @@
 """What a user says about a corpus."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -45,3 +46,24 @@ class Corpus:
     def __str__(self) -> str:
         first, *others = self.addresses
         return f"{first} (and {len(others)} more)" if others else first
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Several corpora, each of which gives its share of the bytes to read."""
+
+    corpora: Sequence[Corpus]
+    shares: Sequence[float]
+    """In any unit: 70 and 30 mean the same as 0.7 and 0.3."""
+
+    def __post_init__(self) -> None:
+        positive = [share for share in self.shares if 0 < share < math.inf]
+        if not 0 < len(self.corpora) == len(positive) == len(self.shares):
+            raise InputError("Give every source of a mixed corpus a positive share, such as 0.5.")
+
+    @property
+    def fractions(self) -> list[float]:
+        return [round(share / sum(self.shares), 9) for share in self.shares]
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.corpora))

@@ -1,4 +1,4 @@
-"""Kernels that walk valid UTF-8: they cut it into pre-tokens or phrases, and spot what NFC changes."""
+"""Kernels that walk valid UTF-8, to cut it into pre-tokens or phrases and to check its NFC."""
 
 from typing import NamedTuple
 

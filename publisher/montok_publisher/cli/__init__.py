@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import montok
-from montok_publisher.cli import reading, writing
+from montok_publisher.cli import building, reading, writing
 from montok_publisher.cli.terminal import Notices, warn
 
 
@@ -30,7 +30,14 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[writing.train, writing.validate, writing.card, reading.list_suite, reading.fetch],
+    commands=[
+        writing.train,
+        building.build,
+        writing.validate,
+        writing.card,
+        reading.list_suite,
+        reading.fetch,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(montok.__version__)

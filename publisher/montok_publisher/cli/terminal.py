@@ -10,7 +10,7 @@ import click
 
 from montok.progress import Progress
 from montok_cards.escaping import one_line
-from montok_manifests.manifest import Entry
+from montok_manifests.manifest import Entry, Manifest
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -32,20 +32,27 @@ class Notices(logging.Handler):
         warn(f"Note: {record.getMessage()}")
 
 
-def print_entries(entries: Sequence[Entry]) -> None:
-    """A row for each tokenizer. It is never wrapped or cut: names are there to be copied."""
+def print_entries(entries: Sequence[Entry], scores: int = 1) -> None:
+    """A row for each tokenizer and score. It is never wrapped or cut: names get copied."""
     rows = [("Tokenizer", "Tokens", "Fertility", "Bytes/token", "Scored on")]
     for entry in entries:
         if not entry.scores:
             rows.append((str(entry.name), "-", "-", "-", "nothing"))
-            continue
-        score = entry.scores[0]
-        ratios = f"{score.fertility:.3f}", f"{score.bytes_per_token:.3f}"
-        rows.append((str(entry.name), f"{score.tokens:,}", *ratios, score.scored_on))
+        for score in entry.scores[:scores]:
+            ratios = f"{score.fertility:.3f}", f"{score.bytes_per_token:.3f}"
+            rows.append((str(entry.name), f"{score.tokens:,}", *ratios, score.scored_on))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures, text in rows:
         middle = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=False))
         say("  ".join([name.ljust(widths[0]), *middle, text]))
+
+
+def print_omissions(manifest: Manifest) -> None:
+    for skip in manifest.skipped:
+        say(f"Skipped {skip.name}: {skip.reason}.")
+    for target in manifest.targets:
+        if not target.reached:
+            say(f"{target.tokens:,} tokens is out of reach: {target.name} takes {target.count:,}.")
 
 
 @contextmanager
@@ -88,6 +95,6 @@ def _log_lines() -> Progress:
 
 
 def _amount(stage: str, done: int, total: int | None) -> str:
-    scale, unit = (10**6, " MB") if stage == "Reading" else (1, "")
+    scale, unit = (10**6, " MB") if stage.endswith("Reading") else (1, "")
     amounts = [f"{amount // scale:,}" for amount in (done, total) if amount is not None]
     return " of ".join(amounts) + unit if done or total else ""

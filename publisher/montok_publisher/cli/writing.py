@@ -1,42 +1,37 @@
 """Commands that make and check a suite."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from montok.corpus import Corpus
 from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
-from montok_manifests.names import SCALINGS
-from montok_publisher.cli.terminal import print_entries, say, showing_progress, warn
-from montok_publisher.job import DEFAULT_VOCAB, Job
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-MAX_THREADS = 1024
-
-
-def corpus_options(command: F) -> F:
-    """How to read text. The names are those of `Corpus`'s fields."""
-    options = (
-        click.option("--text-field", default="text", help="The field or column with the text."),
-        click.option("--encoding", default="utf-8", help="The encoding of every text file."),
-        click.option("--quotes/--no-quotes", default=True, help='Whether " quotes CSV/TSV cells.'),
-        click.option("--config", metavar="NAME", help="The config of a Hub dataset."),
-        click.option("--split", metavar="NAME", help="Its split.  [default: train]"),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+from montok_manifests.names import SCALINGS, TYPES, parse_target
+from montok_publisher.cli.options import corpus_options, machine_options
+from montok_publisher.cli.terminal import (
+    print_entries,
+    print_omissions,
+    say,
+    showing_progress,
+    warn,
+)
+from montok_publisher.job import DEFAULT_MAX_VOCAB, DEFAULT_TRANSITION, DEFAULT_VOCAB, Job
+from montok_publisher.sentencepiece_options import SentencePieceOptions
 
 
-def _sizes(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[int]:
-    try:
-        return [int(size) for size in ",".join(values).replace(",", " ").split()]
-    except ValueError:
-        raise click.BadParameter("give whole numbers, as in 8192,16384.") from None
+def _list_of(kind: Callable[[str], object], advice: str) -> dict[str, Any]:
+    """An option that takes values with commas between them, or again and again."""
+
+    def parse(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[object]:
+        try:
+            return [kind(value) for value in ",".join(values).replace(",", " ").split()]
+        except ValueError:
+            raise click.BadParameter(f"give {advice}.") from None
+
+    return {"multiple": True, "callback": parse}
 
 
 def _eval_corpus(text: Corpus, sources: tuple[str, ...], config: str | None, split: str) -> Corpus:
@@ -53,15 +48,28 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
 @click.argument("corpus", nargs=-1, required=True)
 @click.option("--lang", metavar="LANG", required=True, help="Language and script, as in vie_latn.")
 @click.option("--out", metavar="DIR", required=True, help="The suite to create or add to.")
-@click.option("--type", default="bpe", help="The kind of tokenizer.")
+@click.option("--type", metavar="|".join(TYPES), default="bpe", help="The kind of tokenizer.")
 @click.option(
     "--vocab",
     metavar="N,N,...",
-    multiple=True,
-    default=[",".join(map(str, DEFAULT_VOCAB))],
-    callback=_sizes,
-    help="Vocabulary sizes, special tokens included.",
+    **_list_of(int, "whole numbers, as in 8192,16384"),
+    help="Vocabulary sizes, special tokens included.  "
+    f"[default: {','.join(map(str, DEFAULT_VOCAB))}; none with --target-tokens]",
 )
+@click.option(
+    "--transition",
+    metavar="0.8,0.9",
+    **_list_of(float, "fractions with a point, as in 0.8,0.9"),
+    help=f"For superbpe: the share that is learned within words.  [default: {DEFAULT_TRANSITION}]",
+)
+@click.option(
+    "--target-tokens",
+    metavar="N,N,...",
+    **_list_of(parse_target, "token counts, as in 56000,60000, or the name of a reference"),
+    help="Find the smallest vocabulary for each count on --eval. A tokenizer of the suite, by its "
+    "name, stands for its own count.",
+)
+@click.option("--max-vocab", default=DEFAULT_MAX_VOCAB, help="The largest size for a target.")
 @click.option("--size", metavar="300mb", help="How much text to read.  [default: all]")
 @click.option("--scaling", **_choice(SCALINGS), help="scaled reads size x byte premium.")
 @click.option("--byte-premium", type=float, help="For a language that montok does not list.")
@@ -71,6 +79,7 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     multiple=True,
     help="Text to score on; repeatable.  [default: up to 1% of the corpus, held out]",
 )
+@click.option("--also-eval", metavar="CORPUS", multiple=True, help="A second text to score on.")
 @click.option("--eval-config", help="The config, if --eval is a Hub dataset.  [default: --config]")
 @click.option("--eval-split", default="test", help="The split, if --eval is a Hub dataset.")
 @click.option("--pretokenizer", metavar="marks|gpt2|REGEX", default="marks", help="The split.")
@@ -83,22 +92,33 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     help="Special tokens, in order of id; repeatable. They replace the defaults.",
 )
 @click.option("--min-frequency", default=2, help="Merge no pair that is rarer than this.")
+@click.option(
+    "--coverage",
+    default=SentencePieceOptions.coverage,
+    help="For spbpe and spunigram: the share of characters that get a piece.",
+)
+@click.option(
+    "--byte-fallback/--no-byte-fallback", default=True, help="For those: bytes for the rest."
+)
+@click.option("--split-digits", is_flag=True, help="For those: a token for each digit.")
 @corpus_options
 @click.option("--credit", help="Whose text this is, or its address, for the card.")
 @click.option("--data-license", help="The licence of the text, for the card.")
 @click.option("--license", help="The licence of the tokenizers, as a Hub id such as apache-2.0.")
-@click.option("--threads", type=click.IntRange(1, MAX_THREADS), help="[default: all cores]")
+@machine_options
 @click.option("--overwrite", is_flag=True, help="Replace tokenizers of the same name.")
 def train(
     corpus: tuple[str, ...],
     out: str,
     eval: tuple[str, ...],
+    also_eval: tuple[str, ...],
     eval_config: str | None,
     eval_split: str,
     pretokenizer: str,
     normalize: str,
     special: tuple[str, ...],
     threads: int | None,
+    memory: int | None,
     overwrite: bool,
     **options: Any,
 ) -> None:
@@ -108,22 +128,35 @@ def train(
     xz or zst), a folder, a glob, hf://datasets/ORG/NAME/FILE, or hf://datasets/ORG/NAME.
 
     \b
-    Example:
+    Examples:
       montok train vie_latn.txt --lang vie_latn --vocab 8192,16384,32768 --out suite
+      montok train vie_latn.txt --lang vie_latn --type superbpe --transition 0.8,0.9 --out suite
+      montok train vie_latn.txt --lang vie_latn --target-tokens 70000 --eval dev.txt --out suite
     """
-    if threads:
-        os.environ["RAYON_NUM_THREADS"] = str(threads)  # tokenizers has a pool of its own.
     reader = ("text_field", "encoding", "quotes", "config", "split")
     text = Corpus(corpus, **{key: options.pop(key) for key in reader})
-    scored_on = _eval_corpus(text, eval, eval_config or text.config, eval_split) if eval else None
-    job = Job(text, pipeline=Pipeline(pretokenizer, normalize, special), eval=scored_on, **options)
+    for key, sources in {"eval": eval, "also_eval": also_eval}.items():
+        if sources:
+            options[key] = _eval_corpus(text, sources, eval_config or text.config, eval_split)
+    pieces = {key: options.pop(key) for key in ("coverage", "byte_fallback", "split_digits")}
+    if click.get_current_context().get_parameter_source("vocab") is ParameterSource.DEFAULT:
+        options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
+    pipeline = Pipeline(pretokenizer, normalize, special)
+    job = Job(text, pipeline=pipeline, sentencepiece=SentencePieceOptions(**pieces), **options)
     from montok_publisher import build
 
     with showing_progress() as progress:
-        made = build.train(job, out, threads=threads, overwrite=overwrite, progress=progress)
-    print_entries(made.tokenizers)
-    for skip in made.skipped:
-        say(f"Skipped {skip.name}: {skip.reason}.")
+        made = build.train(
+            job, out, threads=threads, memory=memory, overwrite=overwrite, progress=progress
+        )
+    if made.tokenizers:
+        print_entries(made.tokenizers, scores=2)
+    for target in made.targets:
+        if target.reached:
+            say(f"{target.tokens:,} tokens: {target.name}")
+    print_omissions(made)
+    if not made.tokenizers:
+        click.get_current_context().exit(1)
     if not made.tokenizers[0].scores:
         warn("The corpus has too few short documents to hold any out. Give --eval for scores.")
 

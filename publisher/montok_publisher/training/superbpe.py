@@ -1,7 +1,6 @@
 """SuperBPE (Liu et al. 2025): BPE within words up to a transition, and across words from there."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,6 @@ from montok.progress import Progress, silent
 
 _BYTES_PER_TOKEN = 40
 """What the merge engine needs for each token of the text, at the most that was measured."""
-
-
-def transition_point(vocab: int, transition: float) -> int:
-    """The entries that stage one makes, special tokens and bytes included."""
-    return int(Decimal(repr(transition)) * vocab)
 
 
 class StageTwo:

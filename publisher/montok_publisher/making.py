@@ -1,0 +1,140 @@
+"""Make the tokenizers of a job, taking from the suite whatever is still current."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from montok.store import FolderStore
+from montok_manifests.errors import InputError, NotFoundError, ValidationError
+from montok_manifests.manifest import Entry, Manifest, Skip, Target, Text
+from montok_manifests.names import Name, parse_target
+from montok_publisher.entries import describe, files_of
+from montok_publisher.job import Job
+from montok_publisher.material import Material
+from montok_publisher.merging import merged
+from montok_publisher.training.grid import Trained, train_names
+from montok_publisher.training.optimal import find_sizes
+
+
+@dataclass
+class Made:
+    """What is ready to enter a suite."""
+
+    manifest: Manifest
+    files: dict[str, bytes] = field(default_factory=dict)
+    trained: set[Name] = field(default_factory=set)
+    """The names that were not there already."""
+
+    def add(self, other: "Made") -> None:
+        self.manifest = merged(self.manifest, other.manifest)
+        self.files |= other.files
+        self.trained |= other.trained
+
+
+def make_grid(job: Job, material: Material, store: FolderStore) -> Made:
+    return _make(job, material, store, job.names(material.text.bytes), optimal=False)
+
+
+def make_optimal(job: Job, material: Material, store: FolderStore, unsaved: Manifest) -> Made:
+    """A reference tokenizer may be in the suite, or among the `unsaved`."""
+    text = material.samples[0].text
+    asked = [parse_target(target) for target in job.target_tokens]
+    counts = {a: _count_of(a, store, unsaved, text) if isinstance(a, Name) else a for a in asked}
+    key = _digest(_training_key(job, material), text.sha256, job.max_vocab)
+    known = store.manifest(unsaved.lang).targets
+    targets: list[Target] = []
+    for family in job.families(material.text.bytes):
+        found = {t.tokens: t for t in known if t.question[0] == family and t.key == key}
+        if missing := sorted(set(counts.values()) - set(found)):
+            sizes = find_sizes(job, material, family.transition, missing)
+            for done, target in enumerate(missing):
+                material.resources.progress("Finding sizes", done, len(missing))
+                vocab, tokens = next(sizes)
+                name = replace(family, vocab=vocab)
+                found[target] = Target(target, text, tokens <= target, name, tokens, key=key)
+        targets += (
+            replace(found[count], text=text, reference=a if isinstance(a, Name) else None)
+            for a, count in counts.items()
+        )
+    names = sorted({target.name for target in targets if target.reached}, key=Name.sort_key)
+    made = _make(job, material, store, names, optimal=True)
+    made.manifest = made.manifest.adding((), (), targets)
+    return made
+
+
+def _make(
+    job: Job, material: Material, store: FolderStore, names: Sequence[Name], optimal: bool
+) -> Made:
+    known = store.manifest(job.language)
+    known_entries = {entry.name: entry for entry in known.tokenizers}
+    key = _training_key(job, material)
+    texts = [sample.text.sha256 for sample in material.samples]
+    floors_key = _digest(key, texts, asdict(job.floors))
+    skips = {s.name: s for s in known.skipped if s.name in names and s.key in (key, floors_key)}
+    entries: list[Entry] = []
+    made = Made(Manifest(job.language))
+
+    def finish(name: Name, trained: Trained, earlier: Entry | None) -> None:
+        material.resources.progress("Validating", len(entries) + len(skips), len(names))
+        files = files_of(name, trained, optimal)
+        entry = describe(job, material, name, trained, files, earlier)
+        if shortfall := job.floors.shortfall(entry.scores):
+            skips[name] = Skip(name, f"it misses a floor: {shortfall}", True, floors_key)
+        else:
+            entries.append(replace(entry, key=key))
+            made.files |= files
+
+    untrained = []
+    for name in (name for name in names if name not in skips):
+        if stored := _stored(store, known_entries, name, key):
+            finish(name, stored, known_entries[name])
+        else:
+            untrained.append(name)
+    for name, result in train_names(job, material, untrained):
+        if isinstance(result, str):
+            skips[name] = Skip(name, result, key=key)
+        else:
+            finish(name, result, None)
+            made.trained.add(name)
+    made.manifest = made.manifest.adding(entries, skips.values())
+    return made
+
+
+def _stored(
+    store: FolderStore, entries: Mapping[Name, Entry], name: Name, key: str
+) -> Trained | None:
+    """The files of a tokenizer, if they were trained just so and are still whole."""
+    if name not in entries or entries[name].key != key:
+        return None
+    first, *others = entries[name].files
+    try:
+        models = [store.read(file) for file in others if file.path.endswith(".model")]
+        return Trained(store.read(first), *models[:1])
+    except ValidationError:
+        return None
+
+
+def _count_of(reference: Name, store: FolderStore, unsaved: Manifest, text: Text) -> int:
+    entries = (*unsaved.tokenizers, *store.manifest(reference.lang).tokenizers)
+    entry = next((entry for entry in entries if entry.name == reference), None)
+    if entry is None:
+        raise NotFoundError(
+            f"The reference {reference} is not in the suite. Train it first, with evaluation text."
+        )
+    for score in entry.scores:
+        if not score.held_out and score.text.documents == text.documents:
+            return score.tokens
+    raise InputError(
+        f"Counts compare only on parallel text, and the reference {reference} has no score on "
+        f"{text.documents:,} documents, as {', '.join(text.sources)} has. Score it on such text."
+    )
+
+
+def _training_key(job: Job, material: Material) -> str:
+    holds_out = job.eval is None
+    return _digest(job.settings(), material.text.sha256, holds_out)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,66 @@
+"""Which languages a build runs, in what order, and how much it will write."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from montok_manifests.errors import InputError
+from montok_manifests.languages import languages
+from montok_publisher.job import Job
+
+# File bytes for each entry in English, as measured at 32,768 entries.
+_BYTES_PER_ENTRY = {"bpe": 33, "unigram": 23, "superbpe": 40, "spbpe": 80, "spunigram": 50}
+_TYPICAL_OPTIMAL_SIZE = 65536
+
+
+def shard_of(jobs: Sequence[Job], shard: str) -> list[Job]:
+    """Every Nth language from the Ith, for `I/N`, with any reference tokenizer that they need."""
+    match = re.fullmatch(r"\s*(\d{1,9})/(\d{1,9})\s*", shard)
+    index, count = map(int, match.groups()) if match else (0, 0)
+    if not 1 <= index <= count:
+        raise InputError(f"{shard!r} is not a shard. Give I/N with I from 1 to N, such as 2/8.")
+    chosen = sorted({job.language for job in jobs})[index - 1 :: count]
+    own = [job for job in jobs if job.language in chosen]
+    references = {name for job in own for name in job.references if name.lang not in chosen}
+    return own + [
+        replace(
+            job, vocab=[name.vocab], transition=[*filter(None, [name.transition])], target_tokens=()
+        )
+        for name in sorted(references, key=str)
+        for job in jobs
+        if job.makes(name)
+    ]
+
+
+def waves(jobs: Sequence[Job]) -> list[list[list[Job]]]:
+    """The jobs by language. Those of a wave may run at once; their references come earlier."""
+    waiting: dict[str, list[Job]] = {}
+    for job in jobs:
+        waiting.setdefault(job.language, []).append(job)
+    ordered = []
+    while waiting:
+        ready = [
+            lang
+            for lang, own in waiting.items()
+            if not any(n.lang in waiting and n.lang != lang for job in own for n in job.references)
+        ]
+        if not ready:
+            raise InputError(
+                f"The targets of {', '.join(waiting)} refer to each other's tokenizers. "
+                "Take all references from one language."
+            )
+        ordered.append([waiting.pop(lang) for lang in ready])
+    return ordered
+
+
+def optimal_sizes(job: Job) -> int:
+    return len(set(job.target_tokens)) * len(job.families(0))
+
+
+def expected_bytes(job: Job) -> int:
+    """Of the job's files, if the corpus fills every size. It may be off by half."""
+    entries = sum(name.vocab for name in job.names(0))
+    entries += optimal_sizes(job) * min(job.max_vocab, _TYPICAL_OPTIMAL_SIZE)
+    language = languages().get(job.language)
+    # Tokens are longer, in bytes, in a language that needs more bytes.
+    return round(entries * _BYTES_PER_ENTRY[job.type] * (language.byte_premium if language else 1))

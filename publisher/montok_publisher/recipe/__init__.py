@@ -1,0 +1,34 @@
+"""Recipes: one YAML file that says what a whole suite holds. docs/recipes.md lists the keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from montok.extras import needs_extra
+from montok_manifests.errors import InputError
+from montok_publisher.job import Job
+from montok_publisher.recipe.document import read_document, with_overrides
+
+with needs_extra("train"):
+    from montok_publisher.recipe.jobs import jobs_of
+    from montok_publisher.recipe.schema import checked
+
+__all__ = ["Recipe", "load_recipe"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    document: dict[str, Any]
+    """The file with its overrides, in one spelling."""
+    jobs: list[Job]
+
+
+def load_recipe(path: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+    """Read and check a recipe. `overrides` are `key=value`, as in `tokenizers.bpe.vocab=8192`."""
+    document = with_overrides(read_document(Path(path)), overrides)
+    try:
+        document = checked(document)
+        return Recipe(document, jobs_of(document))
+    except InputError as error:
+        raise InputError(f"{path}{' with its overrides' * bool(overrides)}: {error}") from None

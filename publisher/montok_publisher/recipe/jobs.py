@@ -1,0 +1,135 @@
+"""From a checked recipe to a job for each language, type and scaling."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from functools import reduce
+from typing import Any
+
+from montok.corpus import Corpus, Mixture
+from montok.pipeline import Pipeline
+from montok_manifests.errors import InputError
+from montok_manifests.languages import languages, parse_language
+from montok_manifests.names import TYPES, parse_scaling
+from montok_publisher.floors import Floors
+from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job
+from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES, SentencePieceOptions
+
+Values = dict[str, Any]
+
+
+def jobs_of(recipe: Values) -> list[Job]:
+    codes = recipe.get("languages") or []
+    if [code.lower() for code in codes] == ["all"]:
+        codes = list(languages())
+    if not codes:
+        raise InputError("It names no language. Add `languages: [afr_latn]`, or `languages: all`.")
+    own = {parse_language(code): v or {} for code, v in (recipe.get("per_language") or {}).items()}
+    jobs: list[Job] = []
+    for lang in sorted(set(map(parse_language, codes))):
+        grids = list(_grids(recipe, own.get(lang, {})))
+        if not grids:
+            raise InputError(f"It makes nothing in {lang}. Add `tokenizers: {{bpe: {{}}}}`.")
+        for type, values in grids:
+            try:
+                jobs += _jobs(lang, type, values)
+            except InputError as error:
+                raise InputError(f"For {type} in {lang}: {error}") from None
+    return jobs
+
+
+def _grids(recipe: Values, language: Values) -> Iterator[tuple[str, Values]]:
+    """The settings of each type: the recipe's, its type's, the language's, and its type's."""
+    shared, own = (level.get("tokenizers") or {} for level in (recipe, language))
+    for type in TYPES:
+        if (shared | own).get(type) is not None:
+            levels = [recipe, shared.get(type) or {}, language, own.get(type) or {}]
+            if type in SENTENCEPIECE_TYPES:  # A split that is set for all types is not for these.
+                levels = [level | {"pretokenizer": None} for level in levels]
+            yield type, _without_nulls(reduce(_overlaid, levels))
+
+
+def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
+    if "corpus" not in values:
+        raise InputError('There is no corpus. Add one, as in `corpus: "data/{lang}.txt"`.')
+    if "special_tokens" in values:
+        values["special_tokens"] = tuple(t for v in values["special_tokens"] for t in _expanded(v))
+    scalings = dict.fromkeys(map(parse_scaling, values.get("scalings") or ["unscaled"]))
+    for scaling in scalings:
+        yield Job(
+            _corpus(values["corpus"], lang),
+            lang,
+            values.get("vocab", () if values.get("target_tokens") else DEFAULT_VOCAB),
+            type=type,
+            scaling=scaling,
+            byte_premium=values.get("byte_premium") if scaling == "scaled" else None,
+            transition=values.get("transitions", ()),
+            pipeline=Pipeline(**_fields_of(Pipeline, values)),
+            sentencepiece=SentencePieceOptions(**_fields_of(SentencePieceOptions, values)),
+            floors=Floors(**values.get("floors", {})),
+            eval=_scoring_text(values.get("eval"), lang),
+            also_eval=_scoring_text(values.get("also_eval"), lang),
+            **_picked(values, "size", "min_frequency", "target_tokens", "max_vocab"),
+            **values.get("card", {}),
+        )
+
+
+def _corpus(parts: list[Values], lang: str) -> Corpus | Mixture:
+    corpora = [_part(_without_nulls(part), lang) for part in parts]
+    if shares := [part["share"] for part in parts if part.get("share") is not None]:
+        return Mixture(corpora, shares)
+    sources = [source for corpus in corpora for source in corpus.addresses]
+    whole, *others = {replace(corpus, sources=tuple(sources)) for corpus in corpora} or {Corpus(())}
+    if others:
+        raise InputError("Sources without shares are read alike. Give them the same options.")
+    return whole
+
+
+def _scoring_text(parts: list[Values] | None, lang: str) -> Corpus | None:
+    corpus = _corpus(parts, lang) if parts else None
+    if isinstance(corpus, Mixture):
+        raise InputError("Evaluation text is read whole. Leave its shares out.")
+    return corpus
+
+
+def _part(values: Values, lang: str) -> Corpus:
+    def filled(pattern: str) -> str:
+        text = pattern.replace("{lang}", lang).replace("{Lang}", lang[:4] + lang[4:].title())
+        if other := re.search(r"\{\w*\}", text):
+            raise InputError(f"{other[0]} is no placeholder. Write {{lang}}, or {{Lang}}.")
+        return text
+
+    named: Values = {key: filled(text) for key, text in _picked(values, "config", "split").items()}
+    return Corpus(tuple(map(filled, values["source"])), **_fields_of(Corpus, values) | named)
+
+
+def _expanded(token: str) -> list[str]:
+    """`<extra_{0..2}>` stands for three tokens."""
+    match = re.search(r"\{(\d{1,9})\.\.(\d{1,9})\}", token)
+    if not match:
+        return [token]
+    first, last = map(int, match.groups())
+    if not 0 <= last - first < MAX_SPECIAL_TOKENS:
+        raise InputError(f"{match[0]} must count upwards, by under {MAX_SPECIAL_TOKENS:,}.")
+    return [token.replace(match[0], str(number)) for number in range(first, last + 1)]
+
+
+def _overlaid(base: Values, over: Values) -> Values:
+    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
+    return base | over | {key: _overlaid(base[key], over[key]) for key in both}
+
+
+def _without_nulls(values: Values) -> Values:
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value is not None
+    }
+
+
+def _fields_of(kind: Any, values: Values) -> Values:
+    return _picked(values, *(field.name for field in fields(kind)))
+
+
+def _picked(values: Values, *keys: str) -> Values:
+    return {key: values[key] for key in keys if key in values}

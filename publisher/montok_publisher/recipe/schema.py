@@ -1,0 +1,152 @@
+"""The keys of a recipe and the kinds of their values. A job checks what the values mean."""
+
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+
+from montok_manifests.errors import InputError
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _separated(value: object) -> object:
+    """`8192, 16384` is a list too, as it is on the command line."""
+    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else _listed(value)
+
+
+def _texts(value: object) -> object:
+    parts = value if isinstance(value, list) else [value]
+    return [part if isinstance(part, dict) else {"source": part} for part in parts]
+
+
+OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+Separated = Annotated[list[T], BeforeValidator(_separated)]
+
+
+class _Keys(BaseModel, coerce_numbers_to_str=True):
+    """Every key is optional. `null` takes back what an outer level said."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_keys(cls, values: object) -> object:
+        if not isinstance(values, dict):
+            raise ValueError(f"give keys here, such as {', '.join(list(cls.model_fields)[-3:])}")
+        for key in values:
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no key {key!r}{_hint(key, cls)}")
+        return values
+
+
+class Text(_Keys):
+    text_field: str | None = None
+    encoding: str | None = None
+    quotes: bool | None = None
+    config: str | None = None
+    split: str | None = None
+    share: float | None = None
+    source: OneOrMore[str]
+
+
+Texts = Annotated[list[Text], BeforeValidator(_texts)]
+
+
+class Floors(_Keys):
+    min_bytes_per_token: float | None = None
+    max_fertility: float | None = None
+    max_tokens: int | None = None
+
+
+class Card(_Keys):
+    credit: str | None = None
+    data_license: str | None = None
+    license: str | None = None
+
+
+class Settings(_Keys):
+    """These may stand at any level."""
+
+    corpus: Texts | None = None
+    size: str | None = None
+    scalings: Separated[str] | None = None
+    byte_premium: float | None = None
+    eval: Texts | None = None
+    also_eval: Texts | None = None
+    pretokenizer: str | None = None
+    normalize: str | None = None
+    special_tokens: OneOrMore[str] | None = None
+    min_frequency: int | None = None
+    floors: Floors | None = None
+    card: Card | None = None
+
+
+class Grid(Settings):
+    coverage: float | None = None
+    byte_fallback: bool | None = None
+    split_digits: bool | None = None
+    max_vocab: int | None = None
+    target_tokens: Separated[int | str] | None = None
+    transitions: Separated[float] | None = None
+    vocab: Separated[int] | None = None
+
+
+class Tokenizers(_Keys):
+    spbpe: Grid | None = None
+    spunigram: Grid | None = None
+    bpe: Grid | None = None
+    unigram: Grid | None = None
+    superbpe: Grid | None = None
+
+
+class Language(Settings):
+    tokenizers: Tokenizers | None = None
+
+
+class Recipe(Language):
+    format: int | None = None
+    languages: Separated[str] | None = None
+    per_language: dict[str, Language | None] | None = None
+
+
+_PLACES: dict[type[BaseModel], str] = {
+    Grid: "under a type in tokenizers",
+    Card: "under card",
+    Floors: "under floors",
+    Text: "under corpus or eval",
+    Tokenizers: "under tokenizers",
+    Recipe: "at the top level",
+}
+
+
+def checked(document: dict[str, Any]) -> dict[str, Any]:
+    """The same keys, each with its value in the long form."""
+    if str(document.get("format") or FORMAT) != str(FORMAT):
+        raise InputError(f"This montok reads recipes of format {FORMAT} only. Upgrade montok.")
+    try:
+        values = Recipe.model_validate(document).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(key for key in fault["loc"] if isinstance(key, str)) or "the top level"
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] not in ("value_error", "missing"):
+            message += f", not {str(fault['input'])[:60]!r}"
+        raise InputError(f"At {where}: {message[0].lower()}{message[1:]}.") from None
+    return {key: values[key] for key in document}
+
+
+def _hint(key: str, level: type[BaseModel]) -> str:
+    if key == "lang" and level is Text:
+        return ". Put quotes around a path with {lang}"
+    places = {name: place for model, place in _PLACES.items() for name in model.model_fields}
+    # The nearest key of any level, and of this one if they are as near.
+    (nearest,) = get_close_matches(key, [*level.model_fields, *places], n=1, cutoff=0)
+    if nearest in level.model_fields:
+        return f". The nearest is {nearest!r}"
+    return f" here. {nearest!r} goes {places[nearest]}"

@@ -1,0 +1,48 @@
+"""What a build may use of the machine. None of it changes a result."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from montok.progress import Progress, silent
+
+DEFAULT_MEMORY = 8 * 10**9
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int | None = None
+    """The default is all cores."""
+    memory: int | None = None
+    """The bytes within which work runs side by side. The default is 8 GB, or what there is."""
+    progress: Progress = silent
+
+    def memory_budget(self) -> int:
+        limits = [DEFAULT_MEMORY]
+        with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
+            limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))  # A container's.
+        return self.memory or min(limits)
+
+
+def side_by_side(work: Callable[[A], R], items: Iterable[A], workers: int) -> Iterator[R]:
+    """Like `map`, on threads, and never more than one result ahead of the caller."""
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
