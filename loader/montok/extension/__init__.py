@@ -1,0 +1,1 @@
+"""Give an existing BPE tokenizer new tokens: add, replace or expand."""
