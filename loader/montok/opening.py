@@ -1,0 +1,189 @@
+"""From whatever names a tokenizer to its file: the one way to open a TOKENIZER argument."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tokenizers import Tokenizer
+
+from montok.extras import needs_extra
+from montok.files import read_if_present
+from montok.loading import load
+from montok.store import Repo
+from montok_manifests.errors import InputError, NotFoundError
+from montok_manifests.names import TYPES, Name, parse_name
+
+if TYPE_CHECKING:
+    from sentencepiece import SentencePieceProcessor
+    from transformers import PreTrainedTokenizerBase
+
+TokenizerSpec: TypeAlias = (
+    "str | os.PathLike[str] | Name | Tokenizer | PreTrainedTokenizerBase | Opened"
+)
+
+# In the order of preference.
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_CONFIG_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
+    "config.json",
+)
+_HUB_ID = re.compile(r"(?P<id>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
+_KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Exactly one of `content` and `model` is set."""
+
+    label: str
+    content: bytes | None = field(default=None, repr=False)
+    """The `tokenizer.json`. From a file, a folder or the Hub, it is that file byte for byte."""
+    model: bytes | None = field(default=None, repr=False)
+    """The SentencePiece `.model`."""
+    folder: Path | None = None
+    """The model folder or Hub snapshot that holds its configuration and chat templates."""
+    name: Name | None = None
+    """Its name, if it came from a suite."""
+    pretrained: Any = field(default=None, repr=False)
+    """The transformers tokenizer that it came from, if one was given in memory."""
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """Parsed once, and shared with whoever else holds this object."""
+        if self.content is None:
+            raise InputError(f"{self.label} is a SentencePiece .model. Give a tokenizer.json.")
+        try:
+            return Tokenizer.from_buffer(self.content)
+        except BaseException as error:
+            if not is_library_error(error):
+                raise
+            reason = str(error).removeprefix("Cannot instantiate Tokenizer from buffer: ")[:200]
+            raise InputError(
+                f"{self.label} does not load in tokenizers: {reason}. Give {_KINDS}."
+            ) from None
+
+    @cached_property
+    def processor(self) -> "SentencePieceProcessor":
+        if self.model is None:
+            raise InputError(f"{self.label} is a tokenizer.json. Give a SentencePiece .model.")
+        with needs_extra("train"):
+            from sentencepiece import SentencePieceProcessor
+
+        processor = SentencePieceProcessor()
+        try:
+            processor.LoadFromSerializedProto(self.model)
+        except (RuntimeError, ValueError, OSError):
+            raise InputError(
+                f"{self.label} does not load in sentencepiece. Download it again, or give {_KINDS}."
+            ) from None
+        return processor
+
+
+def is_library_error(error: BaseException) -> bool:
+    """`tokenizers` raises a plain Exception, or else a Rust panic, which is not even that."""
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
+def open_tokenizer(
+    spec: TokenizerSpec, repo: Repo | None = None, revision: str | None = None
+) -> Opened:
+    """Open a montok name, a file, a model folder, a Hub model id or a tokenizer in memory.
+
+    `repo` and `revision` say which suite a montok name belongs to; a Hub model takes its revision
+    as `org/model@revision`. A path that exists comes before a name or an id of the same spelling.
+    """
+    if isinstance(spec, Opened):
+        return spec
+    opened = _find(spec, repo, revision)
+    _ = opened.processor if opened.content is None else opened.tokenizer  # Fail before any work.
+    return opened
+
+
+def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
+    if isinstance(spec, Name):
+        return _from_suite(spec, repo, revision)
+    if not isinstance(spec, str | os.PathLike):
+        return _from_memory(spec)
+    text = os.fspath(spec)
+    path = os.path.expanduser(text)
+    if os.path.isdir(path):
+        return _from_folder(Path(path), text)
+    if os.path.exists(path):  # noqa: PTH110 (pathlib raises on an overlong name)
+        return _from_file(Path(path), text)
+    if isinstance(spec, str) and not text.lower().endswith((".json", ".model")):
+        if re.fullmatch(rf"({'|'.join(TYPES)})_\w+", text.strip().lower()):
+            return _from_suite(parse_name(text), repo, revision)
+        if match := _HUB_ID.fullmatch(text):
+            return _from_folder(_download(match["id"], match["revision"]), text)
+    raise NotFoundError(f"{text!r} is not a file or a folder. Check the path, or give {_KINDS}.")
+
+
+def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> Opened:
+    content = load(name, repo=repo, revision=revision).to_str().encode()
+    return Opened(str(name), content, name=name)
+
+
+def _from_memory(spec: object) -> Opened:
+    if isinstance(spec, Tokenizer):
+        try:
+            return Opened("tokenizer", spec.to_str().encode())
+        except Exception as error:  # It has a step written in Python.
+            raise InputError(
+                f"That tokenizer cannot be saved: {error}. Give one that `save` can write."
+            ) from None
+    label = getattr(spec, "name_or_path", None) or "tokenizer"
+    if isinstance(backend := getattr(spec, "backend_tokenizer", None), Tokenizer):
+        return Opened(label, _from_memory(backend).content, pretrained=spec)
+    processor: Any = getattr(spec, "sp_model", spec)
+    if hasattr(processor, "serialized_model_proto"):
+        return Opened(label, model=processor.serialized_model_proto())
+    raise InputError(f"A {type(spec).__name__} is not a tokenizer. Give {_KINDS}.")
+
+
+def _from_file(path: Path, label: str) -> Opened:
+    content = read_if_present(path)
+    if not content:
+        raise InputError(f"{path} is empty. Download it again, or give {_KINDS}.")
+    if content.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer. `git lfs pull` fetches the tokenizer.")
+    # Beside any other file name, a configuration would be some other tokenizer's.
+    configured = path.name in _TOKENIZER_FILES and (path.parent / _CONFIG_FILES[0]).is_file()
+    folder = path.parent if configured else None
+    if path.suffix.lower() == ".model":
+        return Opened(label, model=content, folder=folder)
+    return Opened(label, content, folder=folder)
+
+
+def _from_folder(folder: Path, label: str) -> Opened:
+    for name in _TOKENIZER_FILES:
+        if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
+            found = _from_file(folder / name, label)
+            return Opened(label, found.content, found.model, folder)
+    raise NotFoundError(
+        f"{label} has none of {', '.join(_TOKENIZER_FILES)}. Name the file itself, or in a suite "
+        "a tokenizer with --repo. For an older model, "
+        "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes a tokenizer.json."
+    )
+
+
+def _download(model_id: str, revision: str | None) -> Path:
+    """Only files of known names: never weights, and never code."""
+    from huggingface_hub import snapshot_download
+
+    wanted = [*_TOKENIZER_FILES, *_CONFIG_FILES]
+    try:
+        return Path(str(snapshot_download(model_id, revision=revision, allow_patterns=wanted)))
+    except Exception as error:  # The client's errors share no base class, and vary by version.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise NotFoundError(
+            f"{model_id!r} is not a file or a folder, and the Hub gave no such model: {reason}. "
+            "Check the spelling and your connection; a gated model needs `hf auth login`."
+        ) from None
