@@ -10,7 +10,8 @@ from montok.learning.counting import available_cores
 from montok.learning.pruning import Checkpoint, learn_unigrams
 from montok.learning.sequences import Sequences
 from montok.learning.unigram_seeds import BYTES, learn_seeds
-from montok.pipeline import Pipeline
+from montok.learning.unigram_split import byte_level_pattern
+from montok.pipeline import SPLITS, Pipeline
 from montok.progress import Progress, silent
 
 
@@ -42,10 +43,30 @@ def train_unigram(
         served = [pieces for pieces in wanted if below < pieces <= seed.capacity]
         for checkpoint in learn_unigrams(pretokens, seed.pieces, served, threads, progress):
             model = _unigram_model(pipeline.special_tokens, seed.pieces, checkpoint)
-            yield len(model["vocab"]), pipeline.tokenizer_json(model)
+            yield len(model["vocab"]), _tokenizer_json(pipeline, model)
     for pieces in wanted:
         if pieces < BYTES:
             yield special + pieces, f"the bytes and special tokens need {special + BYTES:,} entries"
+
+
+def _tokenizer_json(pipeline: Pipeline, model: dict[str, Any]) -> dict[str, Any]:
+    """The pipeline's file, spelling bytes before the split so that tokenizers 1.0 accepts it.
+
+    A custom expression cannot be rewritten to suit, so its files need an earlier version.
+    """
+    document = pipeline.tokenizer_json(model)
+    if pipeline.pretokenizer not in SPLITS:
+        return document
+    normalizers = [*filter(None, [document["normalizer"]]), {"type": "ByteLevel"}]
+    return document | {
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"Regex": byte_level_pattern(SPLITS[pipeline.pretokenizer])},
+            "behavior": "Isolated",
+            "invert": False,
+        },
+    }
 
 
 def _unigram_model(
