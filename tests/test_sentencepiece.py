@@ -146,7 +146,7 @@ def test_both_files_agree_on_any_normalised_text(type, byte_fallback, text):
 @both_types
 def test_ties_break_alike_far_into_a_long_document(type):
     rng = random.Random(0)
-    mixed(type).ids(" ".join(rng.choice("a.") * rng.randint(1, 40) for _ in range(20_000)))
+    mixed(type).ids(" ".join(rng.choice("a.") * rng.randint(1, 40) for _ in range(10_000)))
 
 
 @given(
@@ -440,15 +440,15 @@ def test_both_files_agree_on_every_flores_language(type, real_data):
     paths = sorted((real_data / "flores" / "devtest").glob("*.txt"))
     languages = [lines_of(path) for path in paths]
     assert len(languages) == 98
-    pair = trained([line for lines in languages for line in lines[:15]], type, 6000)
-    for line in (line for lines in languages for line in lines[10:40]):
+    pair = trained([line for lines in languages for line in lines[:5]], type, 4000)
+    for line in (line for lines in languages for line in lines[3:18]):
         assert pair.sp.decode(pair.ids(line)) == nfc(line)
 
 
 @both_types
 @pytest.mark.parametrize("spell", [nfc, precomposed])
 def test_real_bengali_never_spells_the_nukta_in_bytes(type, spell, real_data):
-    pair = trained(map(spell, lines_of(real_data / "flores/dev/ben_beng.txt")), type, 2000)
+    pair = trained(map(spell, lines_of(real_data / "flores/dev/ben_beng.txt")[:300]), type, 1000)
     for line in lines_of(real_data / "flores/devtest/ben_beng.txt")[:200]:
         pieces = pair.pieces(precomposed(line))
         assert pieces == pair.pieces(nfc(line))

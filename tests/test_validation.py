@@ -8,6 +8,7 @@ from montok_manifests.manifest import describe_file
 from montok_manifests.names import parse_name
 from montok_publisher import build
 from montok_publisher.job import Job
+from montok_publisher.training import grid
 from montok_publisher.validation import check_tokenizer
 from support import ENGLISH, snapshot, write_lines
 
@@ -70,7 +71,7 @@ def test_nfc_is_excused_only_where_it_is_declared(built_suite):
 
 def test_a_faulty_tokenizer_never_enters_a_suite(suite, monkeypatch):
     monkeypatch.setattr(
-        build, "format_tokenizer", lambda d: json.dumps(d | {"decoder": None}).encode()
+        grid, "format_tokenizer", lambda d: json.dumps(d | {"decoder": None}).encode()
     )
     before = snapshot(suite)
     with pytest.raises(ValidationError, match=r"bpe_eng_latn_310.*no decoder"):
