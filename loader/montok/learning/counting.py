@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 from montok.learning.scanning import Rules, cut_pretokens, flag_unnormalized, rules_of
-from montok.learning.sequences import Bytes, Sequences, bounds_of
+from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
 from montok.learning.tally import PADDING, Tally
 from montok.learning.unicode_tables import composition_flags
 from montok.pipeline import SPLITS, Pipeline
@@ -43,8 +43,14 @@ def count_pretokens(
 
     The order of the result depends on scheduling; its content does not.
     """
+    return count_cuts(batches, _cutter(pipeline), threads)
+
+
+def count_cuts(
+    batches: Iterable[Documents], cut: Callable[[Documents], Sequences], threads: int | None = None
+) -> Sequences:
+    """Count the padded strings that `cut` makes of each batch."""
     threads = threads or available_cores()
-    cut = _cutter(pipeline)
     tallies = [Tally() for _ in range(threads)]
     # Last in, first out: when reading is the slower side, few tallies fill and few need joining.
     idle: LifoQueue[Tally] = LifoQueue()
@@ -105,13 +111,17 @@ def _cut_compiled(rules: Rules, normalize: _Normalize, batch: Documents) -> Sequ
     text, starts = joined(documents), bounds_of(documents)
     bounds = np.empty(len(text), np.int64)
     found = cut_pretokens(text, starts, rules, bounds)
-    bounds = bounds[: found + 1]
-    if max(map(len, documents), default=0) > MAX_PRETOKEN_BYTES:
+    return strings_of(batch, text, starts, bounds[: found + 1])
+
+
+def strings_of(batch: Documents, text: Bytes, starts: Int64s, bounds: Int64s) -> Sequences:
+    """The strings between `bounds` in the documents that begin at `starts`, if none is too long."""
+    if np.diff(starts).max(initial=0) > MAX_PRETOKEN_BYTES:
         lengths = np.diff(bounds)
         longest = lengths.argmax()
         document = int(np.searchsorted(starts, bounds[longest], "right")) - 1
         _check_length(lengths[longest], batch.place(document))
-    return Sequences(text, bounds, np.ones(found, np.int64))
+    return Sequences(text, bounds, np.ones(len(bounds) - 1, np.int64))
 
 
 def _cut_by_regex(
