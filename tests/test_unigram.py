@@ -191,6 +191,11 @@ def test_the_file_splits_as_the_pipeline_does_without_a_byte_level_pretokenizer(
         assert pretokens_of(text, ours) == pretokens_of(text, stock)
 
 
+def test_the_file_encodes_a_pretoken_of_a_megabyte():
+    tokenizer, run = tokenizer_of(trained([], [258])[258]), "\U0001e900" * 250_000  # Adlam
+    assert tokens_in([run], tokenizer) == 10**6
+
+
 def test_scores_are_log_probabilities_with_exact_sums():
     scores = [score for _, score in trained(generated_lines(500), [900])[900]["model"]["vocab"]]
     assert sum(map(math.exp, scores)) == pytest.approx(1, abs=0.02)

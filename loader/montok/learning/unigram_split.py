@@ -15,6 +15,9 @@ from montok.bpe import BYTE_ALPHABET
 from montok.learning.unicode_tables import NUMBER, OTHER, SPACE, WORD, character_classes
 from montok.pipeline import Split
 
+MAX_RUN = 20_000
+"""Characters in one match. Each can fail a hundred options, and `tokenizers` panics at 10**7."""
+
 # For each length of UTF-8: its first code point, the high bits of its first byte, the number of
 # values in the low bits, and the code points under each.
 _UTF8 = ((0, 0, 128, 1), (0x80, 0xC0, 32, 64), (0x800, 0xE0, 16, 64**2), (0x10000, 0xF0, 5, 64**3))
@@ -23,16 +26,16 @@ _CONTINUATION = 0x80
 
 @cache
 def byte_level_pattern(split: Split) -> str:
-    """Cuts the spelling of a text where `split.pattern` cuts the text."""
+    """Cuts the spelling of a text where `split.pattern` cuts the text, and after `MAX_RUN`."""
     classes, blank = character_classes(split), BYTE_ALPHABET[ord(" ")]
     word, number, other, space = (
         _one_character(classes & flag > 0) for flag in (WORD, NUMBER, OTHER, SPACE)
     )
-    digits = f"{{1,{split.max_digits}}}" if split.max_digits else "+"
+    run, digits = (f"{{1,{most}}}" for most in (MAX_RUN, split.max_digits or MAX_RUN))
     return (
         ("'s|'t|'re|'ve|'m|'ll|'d|" if split.contractions else "")
-        + f"{blank}?{word}+|{blank}?{number}{digits}|{blank}?{other}+"
-        + rf"|{space}+(?={space}|\z)|{space}+"
+        + f"{blank}?{word}{run}|{blank}?{number}{digits}|{blank}?{other}{run}"
+        + rf"|{space}{run}(?={space}|\z)|{space}"
     )
 
 
@@ -42,7 +45,8 @@ def _one_character(members: NDArray[np.bool_]) -> str:
     for first, high_bits, values, size in _UTF8:
         flags = (bytes(first) + members[first:].tobytes()).ljust(values * size, b"\0")
         blocks += [(high_bits | low, flags[low * size : (low + 1) * size]) for low in range(values)]
-    return f"(?:{_one_of(blocks)})"
+    # Atomic, or tokenizers 1.0 would unroll the group `MAX_RUN` times and give up.
+    return f"(?>{_one_of(blocks)})"
 
 
 def _one_of(blocks: Iterable[tuple[int, bytes]]) -> str:
