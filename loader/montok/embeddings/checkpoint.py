@@ -1,0 +1,158 @@
+"""Open a model folder or a Hub model: its configuration, tokenizer and the headers of its shards."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from montok.embeddings.shards import Shard, read_shard
+from montok.files import read_if_present
+from montok.opening import open_tokenizer
+from montok_manifests.errors import InputError, NotFoundError
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+
+SMALL_FILES = ("*.json", "*.jinja", "*.md", "*.py", "*.txt", "LICEN[CS]E*", "NOTICE*")
+"""What travels with the weights. Code is among it to be passed on, and is never run."""
+
+_HUB_ID = re.compile(r"(?P<id>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
+_SHARD_NAME = re.compile(r"\w[\w .+-]*\.safetensors")
+_PICKLES = ("pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt")
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    label: str
+    path: Path
+    config: dict[str, Any]
+    on_hub: bool
+    """If so, the weights may not have been fetched yet."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    shards: tuple[Shard, ...]
+    index: dict[str, Any] | None
+
+    def shard_of(self, tensor: str) -> Shard:
+        return next(shard for shard in self.shards if tensor in shard.tensors)
+
+
+def open_model(model: str | os.PathLike[str]) -> ModelFolder:
+    """All but the weights, so that a wrong model is refused before they are downloaded."""
+    label = os.fspath(model)
+    path = Path(os.path.expanduser(label))
+    on_hub = not (label and os.path.isdir(path))
+    if on_hub and os.path.lexists(path):
+        raise InputError(
+            f"{label!r} is not a folder. Give the folder that holds {CONFIG} and {WEIGHTS}."
+        )
+    if on_hub:
+        if not isinstance(model, str) or not _HUB_ID.fullmatch(label):
+            raise NotFoundError(f"{label} does not exist. Give a model folder or a Hub model id.")
+        path = _download(label, SMALL_FILES)
+    config = read_json(path / CONFIG)
+    if config is None and (path / "adapter_config.json").exists():
+        raise InputError(f"{label} is an adapter. Merge it into its base with PEFT, and give that.")
+    if config is None:
+        raise NotFoundError(f"{label} has no {CONFIG}. Give a folder that `save_pretrained` wrote.")
+    return ModelFolder(label, path, config, on_hub)
+
+
+def open_weights(model: ModelFolder) -> Weights:
+    # Where there are both, transformers reads the single file.
+    index = None if (model.path / WEIGHTS).exists() else read_json(model.path / INDEX)
+    names = [WEIGHTS] if index is None else _shard_names(index, model.path / INDEX)
+    if model.on_hub:
+        _download(model.label, names)
+    if index is None and not (model.path / WEIGHTS).exists():
+        raise _without_safetensors(model)
+    weights = Weights(tuple(read_shard(model.path / name) for name in names), index)
+    stored = [(name, shard.path.name) for shard in weights.shards for name in shard.tensors]
+    if index is not None and (
+        set(index["weight_map"].items()) - set(stored) or len(dict(stored)) < len(stored)
+    ):
+        raise InputError(
+            f"{model.path / INDEX} does not match the tensors in its shards. "
+            "Download the model again."
+        )
+    return weights
+
+
+def _shard_names(index: dict[str, Any], path: Path) -> list[str]:
+    files = index.get("weight_map")
+    if not isinstance(files, dict) or not files:
+        raise InputError(f"{path} has no weight_map. Download the model again.")
+    for name in files.values():
+        # The names are read from and written to, so none may lead out of the folder.
+        if not isinstance(name, str) or not _SHARD_NAME.fullmatch(name):
+            raise InputError(
+                f"{path} names {name!r}, which is not a safetensors file in its own folder. "
+                "Get the model from a source that you trust."
+            )
+    return sorted(set(files.values()))
+
+
+def _without_safetensors(model: ModelFolder) -> InputError:
+    pickles = [path.name for pattern in _PICKLES for path in model.path.glob(pattern)]
+    found = f"only pickled weights ({min(pickles)})" if pickles else f"no {WEIGHTS}"
+    return InputError(
+        f"{model.label} has {found}, and montok reads safetensors only, since a pickle can run "
+        "code. If you trust the model, convert it: "
+        "AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)"
+    )
+
+
+def plain_tokenizer(folder: ModelFolder) -> Tokenizer:
+    """The file as it stands. `AutoTokenizer` may rebuild a known class, and lose its split."""
+    if not (folder.path / "tokenizer.json").exists():
+        raise InputError(
+            f"{folder.label} has no tokenizer.json. "
+            "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes one."
+        )
+    return unlimited(open_tokenizer(folder.path / "tokenizer.json").tokenizer)
+
+
+def unlimited(tokenizer: Tokenizer) -> Tokenizer:
+    """A copy that neither cuts nor pads, and takes `<|endoftext|>` in a text as text."""
+    tokenizer = Tokenizer.from_str(tokenizer.to_str())
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    content = read_if_present(path)
+    try:
+        document = None if content is None else json.loads(content)
+        if content is None or isinstance(document, dict):
+            return document
+    except (ValueError, RecursionError):
+        pass
+    raise InputError(f"{path} is not a JSON object. Mend it, or download the model again.")
+
+
+def _download(address: str, files: Sequence[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    model_id, _, revision = address.partition("@")
+    wanted: dict[str, Any] = {"allow_patterns": list(files), "ignore_patterns": "*/*"}
+    try:
+        return Path(str(snapshot_download(model_id, revision=revision or None, **wanted)))
+    except Exception as error:  # The client's errors share no base class, and vary by version.
+        raise NotFoundError(
+            f"{address!r} is not a folder, and the Hub gave no such model: {first_line(error)}. "
+            "Check the spelling and your connection; a gated model needs `hf auth login`."
+        ) from None
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

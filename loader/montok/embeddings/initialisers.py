@@ -1,0 +1,120 @@
+"""The values of fresh rows. All sums are taken in float32, a batch of rows at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from montok.embeddings import blends
+from montok.embeddings.blends import Blend
+from montok.embeddings.layout import Layout
+from montok.embeddings.new_tokenizer import NewTokenizer
+from montok.embeddings.options import Initialisation, Role
+from montok.extension.record import Extension
+from montok.progress import Progress
+
+_BATCH_VALUES = 1 << 22
+_OF_PIECES = {
+    "mean": blends.uniform,
+    "char-weighted": blends.by_characters,
+    "longest": blends.longest,
+}
+_HF_COVARIANCE_SCALE = 1e-9
+
+
+@dataclass(frozen=True)
+class Initialiser:
+    """All that can be worked out before a matrix is seen, and so serves every matrix."""
+
+    options: Initialisation
+    extension: Extension
+    layout: Layout
+    device: torch.device
+    blends: Mapping[str, Sequence[Blend]]
+
+
+def prepare(
+    options: Initialisation,
+    new: NewTokenizer,
+    layout: Layout,
+    device: torch.device,
+    progress: Progress,
+) -> Initialiser:
+    found: dict[str, Sequence[Blend]] = {}
+    for name in dict.fromkeys(options.names):
+        if name in _OF_PIECES:
+            found[name] = [_OF_PIECES[name](token) for token in new.record.tokens]
+        elif name == "encoder-weighted":
+            from montok.embeddings.encoder import by_similarity
+
+            found[name] = by_similarity(new.record.tokens, options.encoder, device, progress)
+        elif name == "focus":
+            from montok.embeddings.focus import by_context
+
+            found[name] = by_context(new, layout, options, device, progress)
+    return Initialiser(options, new.record, layout, device, found)
+
+
+def fresh_rows(initialiser: Initialiser, old: Tensor, role: Role) -> Tensor:
+    """A row for each of `layout.fresh`, of the type and on the device of `old`.
+
+    A bias is a matrix of one column, so that it gets the weights that its head's row got.
+    """
+    extension, layout, device = initialiser.extension, initialiser.layout, initialiser.device
+    matrix = old.reshape(layout.old_rows, -1)
+    of_tokens = matrix[: extension.base.size]  # Padding rows never trained.
+    rows = _new_tokens(initialiser, matrix, role)
+    if initialiser.options.calibrates(role):
+        lengths = torch.cat([batch.norm(dim=1) for batch in _batches(of_tokens, device)])
+        rows = torch.nn.functional.normalize(rows, dim=1) * lengths.median()
+    rows = rows.to(old.device, old.dtype)
+    fresh = layout.fresh
+    if len(fresh) == len(rows):
+        return rows
+    # New padding gets the mean, whose logit is the mean logit. Zero would be far above every
+    # logit of a model such as GPT-2, which would then generate ids that have no token.
+    padded = _mean(of_tokens, device).to(old.device, old.dtype).repeat(len(fresh), 1)
+    new_ids = {token.id for token in extension.tokens}
+    padded[[place for place, row in enumerate(fresh) if row in new_ids]] = rows
+    return padded
+
+
+def _new_tokens(initialiser: Initialiser, matrix: Tensor, role: Role) -> Tensor:
+    extension, device = initialiser.extension, initialiser.device
+    name, count = initialiser.options.name_for(role), len(extension.tokens)
+    if name in initialiser.blends:
+        return blends.blended(matrix, initialiser.blends[name], device)
+    if name == "mean-all":
+        return _mean(matrix[: extension.base.size], device).repeat(count, 1)
+    if name == "mean-script":
+        script_ids = [id for id in extension.script_ids if id < len(matrix)]
+        return _mean(matrix[script_ids], device).repeat(count, 1)
+    return _near_the_mean(matrix, count, initialiser.options.seed + (role != "input"), device)
+
+
+def _near_the_mean(matrix: Tensor, count: int, seed: int, device: torch.device) -> Tensor:
+    """What transformers does: draw from a normal distribution with the mean of all rows, padding
+    included, and a billionth of their covariance."""
+    mean, width = _mean(matrix, device), matrix.shape[1]
+    covariance = torch.zeros(width, width, dtype=torch.float32, device=device)
+    for batch in _batches(matrix, device):
+        centred = batch - mean
+        covariance.addmm_(centred.T, centred, alpha=1 / len(matrix))
+    root, singular = torch.linalg.cholesky_ex(covariance.cpu() * _HF_COVARIANCE_SCALE)
+    if singular:
+        return mean.repeat(count, 1)
+    # Drawn on the CPU, so that a seed means the same on every device.
+    generator = torch.Generator("cpu").manual_seed(seed)
+    noise = torch.randn(count, width, generator=generator, dtype=torch.float32, device="cpu")
+    return torch.addmm(mean, noise.to(device), root.T.to(device))
+
+
+def _mean(matrix: Tensor, device: torch.device) -> Tensor:
+    sums = [batch.sum(dim=0) for batch in _batches(matrix, device)]
+    return torch.stack(sums).sum(dim=0) / len(matrix)
+
+
+def _batches(matrix: Tensor, device: torch.device) -> Iterator[Tensor]:
+    for batch in torch.split(matrix, max(1, _BATCH_VALUES // matrix.shape[1])):
+        yield batch.to(device, torch.float32)

@@ -1,0 +1,63 @@
+"""Where each row of a resized matrix comes from."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from montok.extension.record import Extension
+from montok_manifests.errors import InputError
+
+MAX_MULTIPLE = 1 << 16
+
+
+class Run(NamedTuple):
+    """Rows that lie side by side, before and after."""
+
+    old: int | None
+    """Where they started, or None if they are fresh."""
+    length: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows are not tokens: a model may have padding rows beyond its last token.
+
+    New tokens take those rows first, and a matrix never shrinks.
+    """
+
+    old_rows: int
+    origins: tuple[int | None, ...]
+    """The old row of each row, or None for a fresh one: a new token's, or new padding."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.origins)
+
+    @property
+    def fresh(self) -> list[int]:
+        return [row for row, origin in enumerate(self.origins) if origin is None]
+
+    @property
+    def runs(self) -> list[Run]:
+        shifts = (None if old is None else old - row for row, old in enumerate(self.origins))
+        runs, row = [], 0
+        for _, group in groupby(shifts):
+            runs.append(Run(self.origins[row], len(list(group))))
+            row += runs[-1].length
+        return runs
+
+
+def plan_rows(extension: Extension, old_rows: int, multiple: int | None = None) -> Layout:
+    if multiple is not None and not 1 <= multiple <= MAX_MULTIPLE:
+        raise InputError(
+            f"Rows cannot be padded to a multiple of {multiple}. "
+            f"Give a number from 1 to {MAX_MULTIPLE}, such as 128."
+        )
+    rows = max(extension.size, old_rows)
+    origins: list[int | None] = [None] * (rows + -rows % (multiple or 1))
+    for old, new in enumerate(extension.id_map[:old_rows]):
+        if new is not None:
+            origins[new] = old
+    for padding in range(max(extension.size, extension.base.size), old_rows):
+        origins[padding] = padding
+    return Layout(old_rows, tuple(origins))

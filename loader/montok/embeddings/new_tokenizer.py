@@ -1,0 +1,94 @@
+"""The extended tokenizer that a model is fitted to."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from tokenizers import Tokenizer
+
+from montok.extension.record import Extension, fingerprint, read_extension
+from montok.extension.result import Extended
+from montok.files import read_if_present
+from montok.opening import open_tokenizer
+from montok_manifests.errors import InputError
+
+log = logging.getLogger(__name__)
+
+ExtensionSpec: TypeAlias = str | os.PathLike[str] | Extended
+
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.json",
+    "chat_template.jinja",
+    "additional_chat_templates/*.jinja",
+)
+
+
+@dataclass(frozen=True)
+class NewTokenizer:
+    label: str
+    record: Extension = field(repr=False)
+    tokenizer: Tokenizer = field(repr=False)
+    files: Mapping[str, bytes] = field(repr=False)
+    """What transformers reads, by file name."""
+
+    def check_vocabulary(self, model: str, found: str | None) -> None:
+        """Refuse another model's extension. `found` is the fingerprint of the model's tokenizer."""
+        if found is None:
+            log.warning(
+                f"{model} comes without a tokenizer.json, so only its size shows whether "
+                f"{self.record.base.label} is its tokenizer."
+            )
+        elif found != self.record.base.fingerprint:
+            raise self._wrong_base(model, "has another vocabulary")
+
+    def check_rows(self, model: str, rows: int, *, verified: bool) -> None:
+        # A model's own tokenizer may end in a few tokens that it has no rows for, as Gemma 3's.
+        highest = max((max(token.pieces) for token in self.record.tokens), default=0)
+        if rows < (highest + 1 if verified else self.record.base.size):
+            raise self._wrong_base(model, f"has only {rows:,} rows")
+
+    def _wrong_base(self, model: str, fault: str) -> InputError:
+        base = self.record.base
+        return InputError(
+            f"{self.label} extends the {base.size:,} tokens of {base.label}, and {model} {fault}. "
+            "Resize the model that it extends, or run `montok extend` on this one."
+        )
+
+
+def open_extension(spec: ExtensionSpec) -> NewTokenizer:
+    if isinstance(spec, Extended):
+        return NewTokenizer("The extension", spec.record, spec.tokenizer, spec.tokenizer_files)
+    if not isinstance(spec, str | os.PathLike):
+        raise InputError(
+            f"A {type(spec).__name__} is not an extension. "
+            "Give what `montok.extend` returned, or the folder that it was saved to."
+        )
+    folder = Path(spec).expanduser()
+    record = read_extension(folder)
+    tokenizer = open_tokenizer(folder / "tokenizer.json").tokenizer
+    size = max(tokenizer.get_vocab().values(), default=-1) + 1
+    if size != record.size or any(tokenizer.id_to_token(t.id) != t.token for t in record.tokens):
+        raise InputError(
+            f"{folder / 'tokenizer.json'} is not the tokenizer that its record describes. "
+            "Run `montok extend` again, and make other changes after resizing."
+        )
+    paths = sorted(path for pattern in TOKENIZER_FILES for path in folder.glob(pattern))
+    files = {path.relative_to(folder).as_posix(): read_if_present(path) or b"" for path in paths}
+    return NewTokenizer(str(folder), record, tokenizer, files)
+
+
+def fingerprint_in(folder: Path) -> str | None:
+    """Of the folder's `tokenizer.json`, if it has one."""
+    path = folder / "tokenizer.json"
+    content = read_if_present(path)
+    try:
+        return None if content is None else fingerprint(content)
+    except InputError:
+        raise InputError(f"{path} has no vocabulary. Download it again.") from None

@@ -1,0 +1,91 @@
+"""All of a resized checkpoint but its shards."""
+
+import json
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from montok.embeddings.checkpoint import CONFIG, INDEX, SMALL_FILES, ModelFolder, read_json
+from montok.embeddings.configs import with_new_ids, with_new_size
+from montok.embeddings.layout import Layout
+from montok.embeddings.new_tokenizer import TOKENIZER_FILES, NewTokenizer
+from montok.embeddings.shards import Shard
+from montok.extension.record import RECORD_FILE
+from montok.extension.result import SUMMARY_FILE
+from montok.files import read_if_present
+
+log = logging.getLogger(__name__)
+
+GENERATION_CONFIG = "generation_config.json"
+
+# These describe the old vocabulary, and some libraries would prefer them to tokenizer.json.
+_SUPERSEDED = (
+    *TOKENIZER_FILES,
+    *("vocab.json", "vocab.txt", "merges.txt", "tekken.json", "tokenizer.model*"),
+    *("additional_chat_templates", "*.index.json", RECORD_FILE, SUMMARY_FILE),
+)
+_OWN_TOKENIZER_CLASS = re.compile(r"qwen2|qwen3_5\w*|qwen4_exp")
+
+
+def side_files(model: ModelFolder, new: NewTokenizer, layout: Layout) -> dict[str, bytes]:
+    """The model's small files, its configurations brought up to date, and the new tokenizer."""
+    files = {
+        path.name: read_if_present(path) or b""
+        for path in sorted(model.path.iterdir())
+        if path.is_file() and _matches(path.name, SMALL_FILES)
+        if not _matches(path.name, (".*", *_SUPERSEDED))
+    }
+    config = with_new_ids(
+        with_new_size(model.config, layout), new.record, f"{model.label}/{CONFIG}"
+    )
+    config.pop("tokenizer_class", None)  # tokenizer_config.json names one that keeps the split.
+    files[CONFIG] = _json(config)
+    if (generation := read_json(model.path / GENERATION_CONFIG)) is not None:
+        name = f"{model.label}/{GENERATION_CONFIG}"
+        files[GENERATION_CONFIG] = _json(with_new_ids(generation, new.record, name))
+    return {**files, **new.files, RECORD_FILE: new.record.to_bytes()}
+
+
+def new_index(
+    index: Mapping[str, Any] | None, old: Sequence[Shard], new: Sequence[Shard]
+) -> dict[str, bytes]:
+    if index is None:
+        return {}
+    totals = dict(index["metadata"]) if isinstance(index.get("metadata"), dict) else {}
+    totals["total_size"] = sum(shard.size - shard.header_size for shard in new)
+    if isinstance(totals.get("total_parameters"), int):  # It leaves buffers out.
+        totals["total_parameters"] += sum(shard.parameters for shard in new)
+        totals["total_parameters"] -= sum(shard.parameters for shard in old)
+    return {INDEX: _json({**index, "metadata": totals})}
+
+
+def left_behind(model: ModelFolder, written: Sequence[str]) -> list[str]:
+    """Weights in other formats, an optimiser's state and the like: they have the old shapes."""
+    names = sorted(path.name for path in model.path.iterdir())
+    return [
+        name for name in names if name not in written and not _matches(name, (".*", *_SUPERSEDED))
+    ]
+
+
+def warn_of_lost_split(model: ModelFolder, new: NewTokenizer) -> None:
+    """For these types transformers 5 ignores `tokenizer_class`, and builds the split anew."""
+    model_type = str(model.config.get("model_type"))
+    if not _OWN_TOKENIZER_CLASS.fullmatch(model_type):
+        return
+    old = read_json(model.path / "tokenizer.json") or {}
+    if old.get("pre_tokenizer") != json.loads(new.files["tokenizer.json"]).get("pre_tokenizer"):
+        log.warning(
+            f"Beside a {model_type} model, AutoTokenizer of transformers 5 ignores the new split, "
+            "and many new tokens would never occur. "
+            "Load the tokenizer with PreTrainedTokenizerFast.from_pretrained."
+        )
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _json(document: Mapping[str, Any]) -> bytes:
+    return (json.dumps(document, indent=2) + "\n").encode()
