@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow.parquet
+import yaml
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 ROOT = Path(__file__).parent.parent
@@ -127,3 +128,20 @@ def snapshot(folder):
     return {
         p.relative_to(folder).as_posix(): p.read_bytes() if p.is_file() else None for p in paths
     }
+
+
+def write_recipe(folder, text="", **keys):
+    """A recipe for the sample text. `keys` replace its top-level values."""
+    recipe = {
+        "languages": ["afr_latn", "eng_latn"],
+        "corpus": f"{SAMPLE}/train/{{lang}}.txt",
+        "eval": f"{SAMPLE}/eval/{{lang}}.txt",
+        "tokenizers": {"bpe": {"vocab": [300, 350]}},
+    }
+    path = folder / "recipe.yaml"
+    path.write_text(text or yaml.safe_dump(recipe | keys, sort_keys=False), encoding="utf-8")
+    return path
+
+
+def tokens_in(tokenizer, documents):
+    return sum(map(len, tokenizer.encode_batch(documents)))

@@ -1,48 +1,37 @@
-"""Run jobs: documents -> counts -> tokenizers -> checks -> manifest -> suite."""
+"""The two ways to make tokenizers: `train` for one job, and `build` for those of a recipe."""
 
-import math
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
-from montok.corpus import Replay
 from montok.extras import needs_extra
-from montok.files import output_folder
+from montok.files import cannot_write, output_folder
 from montok.progress import Progress, silent
 from montok.store import FolderStore
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
-from montok_manifests.names import Name
+from montok_publisher.executors import Executor
 from montok_publisher.job import Job
-from montok_publisher.merging import merged
 from montok_publisher.planning import waves
 from montok_publisher.resources import Resources
-from montok_publisher.suite import add_to_suite, check_destination, conclude, rebuild_in_suite
+from montok_publisher.suite import add_to_suite, check_destination, conclude
 
 with needs_extra("train"):
     from montok.learning.compiled import on_compile
-    from montok_publisher.making import Made, make_grid, make_optimal
-    from montok_publisher.material import Material, shared_by
+    from montok_publisher.language import (
+        COMPILING,
+        Outcome,
+        build_language,
+        check_something_was_made,
+    )
+    from montok_publisher.making import make_grid, make_optimal
+    from montok_publisher.material import Material
 
-COMPILING = "Compiling the kernels (only the first run does this)"
+__all__ = ["COMPILING", "Outcome", "build", "train"]
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """How the build of one language went."""
-
-    manifest: Manifest
-    """The tokenizers, skips and targets of its jobs, whether new or not."""
-    trained: frozenset[Name] = frozenset()
-    errors: tuple[str, ...] = ()
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.errors) or any(skip.failed for skip in self.manifest.skipped)
+_Waves = list[list[list[Job]]]
 
 
 def train(
@@ -62,7 +51,7 @@ def train(
         made = make_grid(job, material, store)
         if job.target_tokens:
             made.add(make_optimal(job, material, store, made.manifest))
-    _check_something_was_made(job, made.manifest)
+    check_something_was_made(job, made.manifest)
     progress("Writing")
     add_to_suite(store.folder, made.manifest, made.files, overwrite)
     return made.manifest
@@ -72,101 +61,56 @@ def build(
     jobs: Sequence[Job],
     out: str | Path,
     *,
+    executor: Executor | None = None,
     threads: int | None = None,
     memory: int | None = None,
     progress: Progress = silent,
     report: Callable[[Outcome], None] = lambda outcome: None,
 ) -> list[Outcome]:
-    """Bring the suite in `out` up to date with `jobs`, and `report` each language as it ends."""
+    """Bring the suite in `out` up to date with `jobs`, and `report` each language as it ends.
+
+    Languages run here, one after another, or else on the workers of an `executor`.
+    """
     folder, ordered = output_folder(out), waves(jobs)
     check_destination(folder)
+    run = partial(_on_workers, executor) if executor else _here
     outcomes = []
-    for language in chain.from_iterable(ordered):
-        own = partial(_labelled, progress, language[0].language)
-        outcomes.append(build_language(language, folder, Resources(threads, memory, own)))
-        report(outcomes[-1])
+    for outcome in run(ordered, folder, Resources(threads, memory, progress)):
+        report(outcome)
+        outcomes.append(outcome)
     return outcomes
 
 
-def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> Outcome:
-    """Bring the suite up to date with the jobs of one language, saving each as it ends.
+def _here(ordered: _Waves, folder: Path, resources: Resources) -> Iterator[Outcome]:
+    def labelled(stage: str, done: int = 0, total: int | None = None) -> None:
+        resources.progress(f"{jobs[0].language}: {stage}", done, total)
 
-    The corpus is read once. A fault is recorded, and jobs that it does not touch go on.
-    """
-    store, groups = FolderStore(folder), _by_material(jobs)
-    done, errors = Made(Manifest(jobs[0].language)), []
+    for jobs in chain.from_iterable(ordered):
+        yield build_language(jobs, folder, replace(resources, progress=labelled))
 
-    @contextmanager
-    def recording_faults() -> Iterator[None]:
+
+def _on_workers(
+    executor: Executor, ordered: _Waves, folder: Path, resources: Resources
+) -> Iterator[Outcome]:
+    folder, total, done = folder.absolute(), sum(map(len, ordered)), count()
+    task = partial(_as_worker, folder, Path.cwd(), replace(resources, progress=silent))
+    with executor.start(folder, resources) as run_all:
         try:
-            yield
-        except MontokError as error:
-            errors.append(str(error))
-        except MemoryError:
-            errors.append("Out of memory. Give a smaller size, or fewer threads.")
-
-    def save(made: Made) -> None:
-        rebuild_in_suite(folder, made.manifest, made.files)
-        done.manifest = merged(done.manifest, made.manifest)
-        done.trained |= made.trained
-
-    def run(group: list[Job]) -> None:
-        material = Material(group, resources, partial(replay.sources, keep=group is not groups[-1]))
-        for job in group:
-            with recording_faults():
-                save(make_grid(job, material, store))
-        for job in (job for job in group if job.target_tokens):
-            with recording_faults():
-                save(make_optimal(job, material, store, done.manifest))
-
-    with closing(Replay()) as replay, on_compile(lambda: resources.progress(COMPILING)):
-        for group in groups:
-            with recording_faults():
-                run(group)
-    if not errors:
-        with recording_faults():
-            _check_something_was_made(jobs[0], done.manifest)
-    with recording_faults():
-        failure = _without_folders(" ".join(dict.fromkeys(errors)), jobs, folder)
-        conclude(folder, done.manifest.lang, failure or None)
-    return Outcome(done.manifest, frozenset(done.trained), tuple(dict.fromkeys(errors)))
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise cannot_write(folder, error) from None
+        resources.progress("Building languages", next(done), total)
+        for wave in ordered:
+            for number, result in run_all([partial(task, jobs) for jobs in wave]):
+                if isinstance(result, MontokError):
+                    lang = wave[number][0].language
+                    conclude(folder, lang, "Its worker failed.")
+                    result = Outcome(Manifest(lang), errors=(str(result),))
+                resources.progress("Building languages", next(done), total)
+                yield result
 
 
-def _labelled(
-    progress: Progress, lang: str, stage: str, done: int = 0, total: int | None = None
-) -> None:
-    progress(f"{lang}: {stage}", done, total)
-
-
-def _by_material(jobs: Sequence[Job]) -> list[list[Job]]:
-    """Jobs that share a pass over the text.
-
-    One that makes a reference tokenizer comes first. The longest is last, so need not be kept.
-    """
-    references = [reference for job in jobs for reference in job.references]
-    groups: dict[str, list[Job]] = {}
-    by_length = sorted(jobs, key=lambda job: job.budget() or math.inf)
-    for job in sorted(by_length, key=lambda job: not any(map(job.makes, references))):
-        groups.setdefault(repr(shared_by(job)), []).append(job)
-    return list(groups.values())
-
-
-def _check_something_was_made(job: Job, made: Manifest) -> None:
-    if made.tokenizers or made.targets or any(skip.failed for skip in made.skipped):
-        return
-    first = made.skipped[0]
-    raise MontokError(
-        f"Nothing was made from {job.corpus}: {first.reason}, and the smallest size asked for is "
-        f"{first.name.vocab:,}. Give other vocabulary sizes, or more text."
-    )
-
-
-def _without_folders(message: str, jobs: Sequence[Job], suite: Path) -> str:
-    """A manifest is published, and must hold no local path."""
-    corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), job.eval, job.also_eval)]
-    local = [a for c in corpora if c for a in c.addresses if not a.startswith("hf://")]
-    spellings = [s for path in map(Path, local) for s in (path, Path(os.path.expanduser(path)))]
-    folders = {folder for path in spellings for folder in path.parents} | {suite}
-    for folder in sorted((f for f in folders if f.name), key=lambda f: -len(str(f))):
-        message = message.replace(f"{folder}{os.sep}", "")
-    return message.encode(errors="replace").decode()
+def _as_worker(folder: Path, start: Path, resources: Resources, jobs: list[Job]) -> Outcome:
+    if not folder.is_dir():
+        raise MontokError(f"it cannot see {folder}; give an --out that all machines share")
+    return build_language([job.anchored(start) for job in jobs], folder, resources)

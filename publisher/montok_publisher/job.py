@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from montok.bpe import BYTE_ALPHABET
 from montok.corpus import Corpus, Mixture
 from montok.pipeline import MAX_WORDS, Pipeline
+from montok.sentencepiece import reserve
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.names import (
@@ -108,6 +110,15 @@ class Job:
     def makes(self, name: Name) -> bool:
         return name in self.names(parse_size(name.size))
 
+    def anchored(self, folder: Path) -> "Job":
+        """The same job for a process that did not start in `folder`."""
+        return replace(
+            self,
+            corpus=self.corpus.anchored(folder),
+            eval=self.eval and self.eval.anchored(folder),
+            also_eval=self.also_eval and self.also_eval.anchored(folder),
+        )
+
     def largest_bpe(self) -> int:
         """The size of the plain BPE that this job cuts from, or 0."""
         largest = max([*self.vocab, self.max_vocab if self.target_tokens else 0])
@@ -175,6 +186,8 @@ class Job:
             )
         if not self.byte_level and self.pipeline.pretokenizer != Pipeline.pretokenizer:
             raise InputError(f"{self.type} has SentencePiece's own split. Leave the other out.")
+        if not self.byte_level:
+            reserve(self.pipeline.special_tokens, self.sentencepiece.byte_fallback)
         if not self.target_tokens:
             return
         if self.type not in ("bpe", "superbpe"):

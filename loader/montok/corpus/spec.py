@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
 
 from montok_manifests.errors import InputError
 
@@ -43,6 +44,16 @@ class Corpus:
             return (os.fspath(self.sources),)
         return tuple(os.fspath(source) for source in self.sources)
 
+    def anchored(self, folder: Path) -> "Corpus":
+        """With relative paths that start from `folder`."""
+
+        def anchor(address: str) -> str:
+            path = folder / os.path.expanduser(address)
+            names_dataset = (self.config or self.split) and not os.path.lexists(path)
+            return address if address.startswith("hf://") or names_dataset else str(path)
+
+        return replace(self, sources=tuple(map(anchor, self.addresses)))
+
     def __str__(self) -> str:
         first, *others = self.addresses
         return f"{first} (and {len(others)} more)" if others else first
@@ -64,6 +75,9 @@ class Mixture:
     @property
     def fractions(self) -> list[float]:
         return [round(share / sum(self.shares), 9) for share in self.shares]
+
+    def anchored(self, folder: Path) -> "Mixture":
+        return replace(self, corpora=[corpus.anchored(folder) for corpus in self.corpora])
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.corpora))

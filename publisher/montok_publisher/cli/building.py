@@ -1,8 +1,9 @@
 """The command that builds a whole suite from a recipe."""
 
 import math
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 import yaml
@@ -11,6 +12,7 @@ from montok.files import output_folder
 from montok_publisher import planning
 from montok_publisher.cli.options import machine_options
 from montok_publisher.cli.terminal import print_omissions, say, showing_progress, warn
+from montok_publisher.executors import Dask, Executor, Slurm
 from montok_publisher.job import Job
 
 if TYPE_CHECKING:
@@ -21,6 +23,22 @@ if TYPE_CHECKING:
 @click.argument("recipe_path", metavar="RECIPE")
 @click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
 @click.option("--out", metavar="DIR", help="The suite to create or bring up to date.")
+@click.option(
+    "--executor",
+    type=click.Choice(("local", "dask", "slurm"), case_sensitive=False),
+    default="local",
+    help="Where languages are built. Workers must see the corpus and DIR.",
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="For dask.  [default: a cluster on this machine]"
+)
+@click.option("--workers", type=click.IntRange(1, 1024), help="For that cluster.  [default: 2]")
+@click.option(
+    "--slurm",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="An sbatch option, such as partition=cpu; repeatable. cluster=local tries the jobs here.",
+)
 @click.option("--shard", metavar="I/N", help="Build only the Ith of N parts of the languages.")
 @click.option("--dry-run", is_flag=True, help="Print the recipe, the jobs and the disk use.")
 @machine_options
@@ -32,6 +50,7 @@ def build(
     dry_run: bool,
     threads: int | None,
     memory: int | None,
+    **placement: Any,
 ) -> None:
     """Build all that a recipe lists. A second run does only what is missing or has changed.
 
@@ -41,6 +60,7 @@ def build(
     """
     from montok_publisher.recipe import load_recipe
 
+    executor = _executor(**placement)
     recipe = load_recipe(recipe_path, overrides)
     jobs = planning.shard_of(recipe.jobs, shard) if shard is not None else recipe.jobs
     if dry_run:
@@ -55,12 +75,31 @@ def build(
 
     with showing_progress() as progress:
         outcomes = build_suite(
-            jobs, folder, threads=threads, memory=memory, progress=progress, report=_print_outcome
+            jobs,
+            folder,
+            executor=executor,
+            threads=threads,
+            memory=memory,
+            progress=progress,
+            report=_print_outcome,
         )
     if failed := [outcome.manifest.lang for outcome in outcomes if outcome.failed]:
         warn(f"Failed: {', '.join(failed)}. Mend the cause and run again; all else is kept.")
         click.get_current_context().exit(1)
     say(f"{out} is up to date." if jobs else "This shard has no language.")
+
+
+def _executor(
+    executor: str, scheduler: str | None, workers: int | None, slurm: tuple[str, ...]
+) -> Executor | None:
+    if (scheduler or workers) and executor != "dask":
+        raise click.UsageError("--scheduler and --workers need --executor dask.")
+    if slurm and (executor != "slurm" or not all(re.fullmatch(r"\w[\w-]*=.+", o) for o in slurm)):
+        raise click.UsageError("--slurm takes KEY=VALUE, and needs --executor slurm.")
+    if executor == "slurm":
+        options = dict(option.split("=", 1) for option in slurm)
+        return Slurm(cluster=options.pop("cluster", Slurm.cluster), options=options)
+    return Dask(scheduler, workers or Dask.workers) if executor == "dask" else None
 
 
 def _print_plan(jobs: Sequence[Job]) -> None:

@@ -1,0 +1,115 @@
+"""Where languages are built. Dask and Slurm do the scheduling, and workers write to the suite."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from montok.extras import needs_extra
+from montok_manifests.errors import InputError, MontokError
+from montok_publisher.resources import DEFAULT_MEMORY, Resources
+
+_log = logging.getLogger(__name__)
+
+Task = Callable[[], Any]
+RunAll = Callable[[Sequence[Task]], Iterator[tuple[int, Any]]]
+"""Yields each task's number as it ends, with its result or, if it was lost, a `MontokError`."""
+
+_SLURM_MINUTES = 240
+_SLURM_CPUS = 4
+
+
+class Executor(Protocol):
+    def start(self, suite: Path, resources: Resources) -> AbstractContextManager[RunAll]: ...
+
+
+@dataclass(frozen=True)
+class Dask:
+    scheduler: str | None = None
+    """Its address. Without one, a cluster is started on this machine."""
+    workers: int = 2
+    """For that cluster."""
+
+    @contextmanager
+    def start(self, suite: Path, resources: Resources) -> Iterator[RunAll]:
+        with needs_extra("dask"):
+            import distributed
+
+        def run_all(tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+            numbers = {client.submit(task, pure=False): i for i, task in enumerate(tasks)}
+            for future in distributed.as_completed(numbers):
+                yield numbers[future], _result_of(future.result)
+
+        # A worker builds one language at a time, on threads of its own. Dask would take the memory
+        # that this needs for a leak, and restart the worker.
+        own_cluster = {"n_workers": self.workers, "threads_per_worker": 1, "memory_limit": None}
+        private = {"host": "127.0.0.1", "dashboard_address": None}
+        try:
+            client = distributed.Client(
+                self.scheduler, **({} if self.scheduler else own_cluster | private)
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {self.scheduler}: {error}. "
+                "Give its address, as in tcp://10.0.0.1:8786."
+            ) from None
+        with client:
+            yield run_all
+
+
+@dataclass(frozen=True)
+class Slurm:
+    options: Mapping[str, str] = field(default_factory=dict)
+    """For `sbatch`, by their long names, as in {"partition": "cpu", "time": "1:00:00"}."""
+    cluster: str = "slurm"
+    """`local` runs the same jobs as processes on this machine, to try them."""
+
+    @contextmanager
+    def start(self, suite: Path, resources: Resources) -> Iterator[RunAll]:
+        with needs_extra("slurm"):
+            import submitit
+
+        logs = suite.with_name(f"{suite.name}-logs")
+        unfinished: dict[Any, int] = {}
+
+        def run_all(tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+            try:
+                with executor.batch():  # One job array.
+                    jobs = [executor.submit(task) for task in tasks]
+            except RuntimeError as error:
+                raise InputError(f"Slurm refused the jobs: {error}. Check --slurm.") from None
+            unfinished.update({job: number for number, job in enumerate(jobs)})
+            for job in submitit.helpers.as_completed(jobs, poll_frequency=0.5):
+                yield unfinished.pop(job), _result_of(job.result)
+
+        try:
+            executor = submitit.AutoExecutor(logs, self.cluster)
+        except (RuntimeError, ValueError, OSError) as error:
+            raise InputError(f"Cannot use Slurm: {error}. Run this on a login node.") from None
+        executor.update_parameters(name="montok", **self._parameters(resources))
+        _log.warning("The jobs write their logs to %s.", logs)
+        try:
+            yield run_all
+        finally:
+            for job in unfinished:
+                job.cancel(check=False)
+
+    def _parameters(self, resources: Resources) -> dict[str, Any]:
+        options = {key.replace("_", "-"): value for key, value in self.options.items()}
+        defaults = {
+            "time": str(_SLURM_MINUTES),
+            "cpus-per-task": str(resources.threads or _SLURM_CPUS),
+        }
+        if not any(key.startswith("mem") for key in options):
+            defaults["mem"] = f"{(resources.memory or DEFAULT_MEMORY) // 10**6}M"
+        return {"timeout_min": _SLURM_MINUTES, "slurm_additional_parameters": defaults | options}
+
+
+def _result_of(result: Callable[[], Any]) -> Any:
+    try:
+        return result()
+    except Exception as error:  # Each scheduler has its own errors for a worker that died.
+        reason = str(error).strip().partition("\n")[0]
+        return MontokError(f"Its worker failed ({type(error).__name__}: {reason}). See its log.")
