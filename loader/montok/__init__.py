@@ -13,6 +13,9 @@ from montok_manifests.errors import (
 
 if TYPE_CHECKING:
     from montok.catalog import available
+    from montok.embeddings.in_memory import resize_embeddings
+    from montok.embeddings.resizing import resize_checkpoint
+    from montok.embeddings.scoring import bits_per_byte
     from montok.loading import load
     from montok.pretrained import fetch, load_transformers
 
@@ -24,17 +27,23 @@ __all__ = [
     "NotFoundError",
     "ValidationError",
     "available",
+    "bits_per_byte",
     "fetch",
     "load",
     "load_transformers",
+    "resize_checkpoint",
+    "resize_embeddings",
 ]
 
 # Functions are imported on first use, so that `import montok` costs next to nothing.
 _MODULES = {
     "available": "catalog",
+    "bits_per_byte": "embeddings.scoring",
     "fetch": "pretrained",
     "load": "loading",
     "load_transformers": "pretrained",
+    "resize_checkpoint": "embeddings.resizing",
+    "resize_embeddings": "embeddings.in_memory",
 }
 
 if not TYPE_CHECKING:

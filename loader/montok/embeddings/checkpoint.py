@@ -1,4 +1,4 @@
-"""Open a model folder or a Hub model: its configuration, tokenizer and the headers of its shards."""
+"""Open a model folder or a Hub model: its configuration, its tokenizer and its shards."""
 
 import json
 import os

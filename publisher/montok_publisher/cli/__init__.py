@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import montok
-from montok_publisher.cli import building, reading, writing
+from montok_publisher.cli import building, models, reading, writing
 from montok_publisher.cli.terminal import Notices, warn
 
 
@@ -37,6 +37,8 @@ class _Commands(click.Group):
         writing.card,
         reading.list_suite,
         reading.fetch,
+        models.resize,
+        models.bpb,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
