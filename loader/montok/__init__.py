@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from montok.embeddings.in_memory import resize_embeddings
     from montok.embeddings.resizing import resize_checkpoint
     from montok.embeddings.scoring import bits_per_byte
+    from montok.extension.extending import extend
     from montok.loading import load
     from montok.pretrained import fetch, load_transformers
 
@@ -28,6 +29,7 @@ __all__ = [
     "ValidationError",
     "available",
     "bits_per_byte",
+    "extend",
     "fetch",
     "load",
     "load_transformers",
@@ -39,6 +41,7 @@ __all__ = [
 _MODULES = {
     "available": "catalog",
     "bits_per_byte": "embeddings.scoring",
+    "extend": "extension.extending",
     "fetch": "pretrained",
     "load": "loading",
     "load_transformers": "pretrained",

@@ -1,5 +1,6 @@
 """What `montok.extend` returns."""
 
+import glob
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,17 +10,21 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.extension.record import RECORD_FILE, Extension
-from montok.files import output_folder, read_if_present, write_together
+from montok.files import output_folder, write_together
 from montok_manifests.errors import InputError
 
 SUMMARY_FILE = "summary.json"
+TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja")
 
-# Left by another tokenizer, these would override parts of ours.
-_OVERRIDING_FILES = (
+# What we write, and what would override parts of it if another tokenizer left it there.
+_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    SUMMARY_FILE,
+    RECORD_FILE,
     "added_tokens.json",
     "special_tokens_map.json",
-    "chat_template.jinja",
-    "chat_template.json",
+    *TEMPLATE_FILES,
 )
 
 
@@ -41,11 +46,19 @@ class Extended:
             RECORD_FILE: self.record.to_bytes(),
         }
         folder = output_folder(out)
-        stale = [name for name in _OVERRIDING_FILES if name not in files]
-        for name, content in (files | dict.fromkeys(stale)).items():
-            if not overwrite and read_if_present(folder / name) not in (None, content):
-                raise InputError(
-                    f"{folder / name} exists already. Choose another --out, or pass --overwrite."
-                )
+        if not overwrite:
+            check_free(folder)
+        stale = [name for name in _files_in(folder) if name not in files]
         write_together(folder, files, remove=stale)
         return folder
+
+
+def check_free(folder: Path) -> None:
+    if taken := _files_in(folder):
+        raise InputError(
+            f"{folder / taken[0]} exists already. Choose another --out, or pass --overwrite."
+        )
+
+
+def _files_in(folder: Path) -> list[str]:
+    return [name for pattern in _FILES for name in sorted(glob.glob(pattern, root_dir=folder))]

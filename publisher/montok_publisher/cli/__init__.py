@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import montok
-from montok_publisher.cli import building, models, reading, writing
+from montok_publisher.cli import building, extending, models, reading, writing
 from montok_publisher.cli.terminal import Notices, warn
 
 
@@ -37,6 +37,7 @@ class _Commands(click.Group):
         writing.card,
         reading.list_suite,
         reading.fetch,
+        extending.extend,
         models.resize,
         models.bpb,
     ],

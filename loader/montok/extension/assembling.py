@@ -1,0 +1,128 @@
+"""Carry a plan out: from text to a checked tokenizer, its record and its summary."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from montok.corpus import Reading
+from montok.evaluation.health import HARD_STRINGS
+from montok.extension.advice import notes_for, warnings_for
+from montok.extension.checks import check_extension, exact_tokenizer, varies
+from montok.extension.cleaning import cleaner
+from montok.extension.configuring import configuration_files
+from montok.extension.editing import without
+from montok.extension.floor import high_floor
+from montok.extension.growing import grow
+from montok.extension.material import Material, cleaned, from_corpus, from_donor, read_sample
+from montok.extension.pieces import new_tokens
+from montok.extension.planning import Plan
+from montok.extension.record import BaseIdentity, Extension
+from montok.extension.reloading import Reload, check_reload
+from montok.extension.result import Extended
+from montok.extension.scoring import score
+from montok.extension.scripts import script_of_text, tokens_of_script
+from montok.loading import format_tokenizer, parse_tokenizer
+from montok.progress import Progress
+from montok_manifests.errors import InputError
+
+_EXAMPLES_TO_TRY = 100
+
+
+def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
+    request, base = plan.request, plan.base
+    samples = [read_sample(corpus) for corpus in plan.eval]
+    material, words_cleaned = _material(plan, progress)
+    samples = samples or ([material.sample] if material.sample else [])
+
+    script = _script(plan, material)
+    of_script = tokens_of_script(base, script) if script else {}
+    # Single characters stay: without byte fallback, text would be lost with them.
+    removed = [token for token in of_script if len(token) > 1 and request.method == "replace"]
+    start, id_map = without(plan.resplit, removed)
+    grown = grow(start, material.chunks, request, script, progress)
+    if not grown.tokens:
+        raise InputError(
+            f"{plan.corpus or request.donor} gives no token that {base.label} lacks. Give more "
+            "text or a larger donor, and check --lang and --min-frequency."
+        )
+    floor = high_floor(start, material, request, script, samples[0] if samples else None, progress)
+
+    progress("Checking")
+    content = format_tokenizer(grown.document)
+    files = {"tokenizer.json": content, **configuration_files(start, plan.companions)}
+    before = exact_tokenizer(base.document) if varies(base.document) else base.opened.tokenizer
+    tokenizer = parse_tokenizer(content, f"The extension of {base.label}")
+    after = exact_tokenizer(grown.document) if varies(grown.document) else tokenizer
+    record = Extension(
+        method=request.method,
+        base=BaseIdentity(base.label, base.size, base.fingerprint),
+        size=start.size + len(grown.tokens),
+        id_map=id_map,
+        tokens=tuple(new_tokens(base, before, start.size, grown.tokens, grown.names)),
+        script=script,
+        script_ids=tuple(sorted(of_script.values())),
+    )
+    texts = _texts_to_try(plan, material, record)
+    check_extension(base, before, after, record, texts)
+    scores = [score(sample, before, after, record) for sample in samples]
+    summary = _summary(plan, record, scores) | {
+        "marks_joined": plan.resplit is not base,
+        "split_floor": asdict(floor) if floor else None,
+        "words_cleaned": words_cleaned,
+        "reloaded_with": "AutoTokenizer" if reload else "tokenizers",
+    }
+    summary |= {"warnings": [*warnings_for(plan, summary)], "notes": [*notes_for(plan, summary)]}
+    if reload:
+        progress("Reloading")
+        check_reload(reload, files, after, texts)
+    return Extended(tokenizer, record, summary, files)
+
+
+def _material(plan: Plan, progress: Progress) -> tuple[Material, float | None]:
+    """With the share of its words that cleaning changed."""
+    if plan.corpus:
+        reading = Reading(plan.corpus, plan.budget, progress, plan.sources)
+        hold_out = not plan.eval
+        material = from_corpus(reading, hold_out, plan.base.leading_blank, plan.request.threads)
+    else:
+        assert plan.donor
+        material = from_donor(plan.donor)
+    if not plan.clean:
+        return material, None
+    progress("Cleaning")
+    return cleaned(material, cleaner(plan.clean, plan.script))
+
+
+def _script(plan: Plan, material: Material) -> str | None:
+    script = plan.script or script_of_text(material.examples)
+    if script is None and (plan.request.only_script or plan.request.method == "replace"):
+        raise InputError("The text does not show which script is meant. Name it with --lang.")
+    return script
+
+
+def _texts_to_try(plan: Plan, material: Material, record: Extension) -> Sequence[str]:
+    """Hard text, some of the corpus, and some new tokens against each added token."""
+    examples = material.examples[:: 1 + len(material.examples) // _EXAMPLES_TO_TRY]
+    added = sorted(plan.base.added)[:_EXAMPLES_TO_TRY]
+    beside = [
+        f"{new.text}{old}{new.text}" for old, new in zip(added, record.tokens[::-1], strict=False)
+    ]
+    return [*HARD_STRINGS, *examples, *beside]
+
+
+def _summary(plan: Plan, record: Extension, scores: list[dict[str, Any]]) -> dict[str, Any]:
+    first = scores[0] if scores else {}
+    return {
+        "method": record.method,
+        "base": record.base.label,
+        "source": plan.donor.label if plan.donor else [s.public_name for s in plan.sources],
+        "script": record.script,
+        "extension_size": plan.request.add,
+        "tokens_spliced": len(record.tokens),
+        "tokens_removed": record.id_map.count(None),
+        "size_before": record.base.size,
+        "size_after": record.size,
+        "fertility_before": first.get("fertility_before"),
+        "fertility_after": first.get("fertility_after"),
+        "scores": scores,
+    }

@@ -1,0 +1,146 @@
+"""The tokenizer to extend: what kind of BPE it is, and how its vocabulary spells text."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tokenizers import Tokenizer, models
+
+from montok.bpe import BYTE_ALPHABET
+from montok.extension.record import fingerprint
+from montok.opening import Opened
+from montok.sentencepiece import SPACE
+from montok_manifests.errors import InputError
+
+Step = dict[str, Any]
+"""A normaliser, a pre-tokenizer or the like, as `tokenizer.json` has it."""
+
+_SPELL = dict(enumerate(BYTE_ALPHABET))
+_UNSPELL = {ord(symbol): byte for byte, symbol in _SPELL.items()}
+_SPELLED = re.compile(f"[{re.escape(BYTE_ALPHABET)}]*")
+_BYTE_PIECE = re.compile("<0x[0-9A-F]{2}>")
+_SEQUENCES = ("normalizers", "pretokenizers", "processors", "decoders")
+_SUPPORTED = "Only byte-level and SentencePiece-style BPE tokenizers can be extended"
+
+
+@dataclass(frozen=True)
+class Base:
+    opened: Opened
+    document: dict[str, Any] = field(repr=False)
+    """The parsed `tokenizer.json`, with each merge as a pair and each added token in the model.
+
+    An added token above the model's vocabulary would move when that grows. Within it, it stays.
+    """
+    byte_level: bool
+    fingerprint: str
+    """Of the file as it came."""
+
+    @property
+    def label(self) -> str:
+        return self.opened.label
+
+    @property
+    def vocab(self) -> dict[str, int]:
+        vocab: dict[str, int] = self.document["model"]["vocab"]
+        return vocab
+
+    @cached_property
+    def size(self) -> int:
+        return max(self.vocab.values()) + 1
+
+    @cached_property
+    def added(self) -> frozenset[str]:
+        return frozenset(token["content"] for token in self.document["added_tokens"])
+
+    @property
+    def prepends_in_normalizer(self) -> bool:
+        return any(step["type"] == "Prepend" for step in steps_of(self.document["normalizer"]))
+
+    @property
+    def leading_blank(self) -> bool:
+        """Whether it puts a blank before the text."""
+        return self.prepends_in_normalizer or any(
+            step.get("add_prefix_space") or step.get("prepend_scheme") in ("first", "always")
+            for step in steps_of(self.document["pre_tokenizer"])
+        )
+
+
+def read_base(opened: Opened) -> Base:
+    if opened.content is None:
+        raise InputError(
+            f"{opened.label} is a SentencePiece .model, and extending needs the merges of a "
+            "tokenizer.json. Give the one beside it, or write one with "
+            "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)`."
+        )
+    tokenizer = opened.tokenizer
+    if not isinstance(tokenizer.model, models.BPE):
+        kind = type(tokenizer.model).__name__
+        raise InputError(f"{opened.label} is a {kind} tokenizer. {_SUPPORTED}.")
+    steps = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
+    document = steps | json.loads(opened.content)
+    model = document["model"]
+    if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
+        raise InputError(f"{opened.label} marks the ends or middles of words. {_SUPPORTED}.")
+    byte_level = is_byte_level(document)
+    before_model = json.dumps([document["normalizer"], document["pre_tokenizer"]])
+    if not byte_level and json.dumps(SPACE) not in before_model:
+        raise InputError(f"{opened.label} spells a space neither as Ġ nor as ▁. {_SUPPORTED}.")
+
+    # The ids that the library gives count, even where the file states others.
+    added = [
+        token | {"id": tokenizer.token_to_id(token["content"])}
+        for token in document.get("added_tokens", ())
+        if token["content"]
+    ]
+    vocab = model["vocab"] | {token["content"]: token["id"] for token in added}
+    if len(set(vocab.values())) < len(vocab) or not vocab:
+        raise InputError(
+            f"{opened.label} does not give each token an id of its own. Mend it first."
+        )
+    merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"]]
+    model = {"type": "BPE"} | model | {"vocab": vocab, "merges": merges}
+    pinned = document | {"added_tokens": added, "model": model}
+    return Base(opened, pinned, byte_level, fingerprint(document))
+
+
+def steps_of(step: Step | None) -> list[Step]:
+    """The steps of a stage in order, with every `Sequence` unpacked."""
+    if step is None:
+        return []
+    inner = next((step[key] for key in _SEQUENCES if key in step), None)
+    return [step] if inner is None else [leaf for part in inner for leaf in steps_of(part)]
+
+
+def is_byte_level(document: Mapping[str, Any]) -> bool:
+    steps = steps_of(document.get("normalizer")) + steps_of(document.get("pre_tokenizer"))
+    return any(step.get("type") == "ByteLevel" for step in steps)
+
+
+def stages(normalizers: list[Step], pretokenizers: list[Step]) -> Tokenizer:
+    """A tokenizer without a vocabulary, to run these steps alone."""
+    document = {
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": pretokenizers},
+        "model": {"type": "BPE", "vocab": {}, "merges": []},
+    }
+    return Tokenizer.from_str(json.dumps(document))
+
+
+def spelling_of(text: bytes, byte_level: bool) -> str:
+    """How a vocabulary writes this text."""
+    if byte_level:
+        return text.decode("latin-1").translate(_SPELL)
+    return text.decode().replace(" ", SPACE)
+
+
+def bytes_of(token: str, byte_level: bool) -> bytes:
+    """The text that a token stands for, which may be part of a character."""
+    if byte_level:
+        spelled = _SPELLED.fullmatch(token)
+        return token.translate(_UNSPELL).encode("latin-1") if spelled else token.encode()
+    if _BYTE_PIECE.fullmatch(token):
+        return bytes.fromhex(token[3:5])
+    return token.replace(SPACE, " ").encode()

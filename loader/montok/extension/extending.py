@@ -1,0 +1,75 @@
+"""`montok.extend`: plan, learn, check, and only then write."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from montok.extension.planning import CorpusSpec, Plan, Request, plan_extension
+from montok.extension.reloading import auto_tokenizer_ready
+from montok.extension.result import Extended, check_free
+from montok.extras import needs_extra
+from montok.files import output_folder
+from montok.opening import TokenizerSpec
+from montok.progress import Progress, silent
+from montok_manifests.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+def extend(
+    base: TokenizerSpec,
+    corpus: CorpusSpec | None = None,
+    *,
+    add: int,
+    method: str = "add",
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Extended:
+    """Give a BPE tokenizer `add` new tokens from a corpus, or from a `donor` tokenizer.
+
+    >>> extend("openai-community/gpt2", "hindi.txt", add=8000, join_marks=True, out="tokenizer")
+
+    The `options` are the fields of `Request`. Without `out`, nothing is written until `save`.
+    """
+    request = Request(corpus=corpus, add=add, method=method, **options)
+    extended = carry_out(base, request, out, overwrite, progress)
+    for warning in extended.summary["warnings"]:
+        _log.warning("%s", warning)
+    return extended
+
+
+def carry_out(
+    base: TokenizerSpec,
+    request: Request,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Extended:
+    """`extend`, for a caller that shows the warnings itself."""
+    # First of all, so that transformers loads while numba does.
+    with auto_tokenizer_ready() as reload:
+        plan = plan_extension(base, request)
+        if out is not None:
+            check_destination(plan, out, overwrite)
+        with needs_extra("train"):
+            from montok.extension.assembling import assemble
+
+        extended = assemble(plan, reload, progress)
+    if out is not None:
+        extended.save(out, overwrite=overwrite)
+    return extended
+
+
+def check_destination(plan: Plan, out: str | Path, overwrite: bool) -> None:
+    """Refuse before the work what would be refused after it, and never replace the base."""
+    folder, opened = output_folder(out), plan.base.opened
+    own = Path(opened.folder, "tokenizer.json") if opened.folder else opened.label
+    if os.path.realpath(folder / "tokenizer.json") == os.path.realpath(os.path.expanduser(own)):
+        raise InputError(f"{out} holds the base, which resizing needs. Choose another --out.")
+    if os.path.isfile(folder):  # noqa: PTH113 (pathlib raises on an overlong name)
+        raise InputError(f"{out} is a file. Give a folder with --out.")
+    if not overwrite:
+        check_free(folder)

@@ -1,0 +1,103 @@
+"""From distinct chunks of text to the pre-tokens that the base's model would be given."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+
+from montok.extension.base import Base, Step, bytes_of, stages, steps_of
+from montok.extension.splits import compiled_split
+from montok.learning.chunks import Strings, count_strings, parts_of
+from montok.learning.counting import normalizer_of
+from montok.learning.sequences import Sequences
+from montok.pipeline import SPLITS, Pipeline
+from montok.progress import Progress, silent
+from montok.sentencepiece import SPACE
+
+# These act on the ends of a text, and a chunk is from its middle.
+_EDGE_STEPS = ("Prepend", "Strip")
+_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+_LONE_DIGITS = {"type": "Digits", "individual_digits": True}
+_TRIE_DEPTH = 8
+
+
+def pretokens_of(chunks: Sequences, base: Base, progress: Progress = silent) -> Sequences:
+    """The distinct pre-tokens with their counts, as plain UTF-8."""
+    normalizers = [
+        step
+        for step in steps_of(base.document["normalizer"])
+        if step["type"] not in (*_EDGE_STEPS, "ByteLevel") and step != _SPACES
+    ]
+    steps = [
+        step | {"add_prefix_space": False} if step["type"] == "ByteLevel" else step
+        for step in steps_of(base.document["pre_tokenizer"])
+        if step["type"] != "Metaspace"
+    ]
+    parts: Iterable[Strings] = _reporting(parts_of(chunks), len(chunks.weights), progress)
+    if base.added:
+        parts = map(partial(_without, re.compile(_any_of([t.encode() for t in base.added]))), parts)
+    parts = map(partial(_normalized, normalizers), parts)
+    if not base.byte_level:
+        # The file may have no split at all. SentencePiece's trainer has one, and so must ours, or
+        # it would learn phrases and numbers of a kind that the model has never seen.
+        parts = map(_with_plain_spaces, map(_splitter(steps), parts) if steps else parts)
+        return count_strings(parts, SPLITS["marks"], lone_digits=True)
+    lone_digits = steps[:1] == [_LONE_DIGITS]
+    if split := compiled_split(steps[lone_digits:]):
+        return count_strings(parts, split, lone_digits)
+    return count_strings(map(_splitter(steps), parts))
+
+
+def _reporting(parts: Iterable[Strings], total: int, progress: Progress) -> Iterator[Strings]:
+    done = 0
+    for part in parts:
+        progress("Splitting", done, total)
+        yield part
+        done += len(part.texts)
+
+
+def _any_of(tokens: Collection[bytes], depth: int = _TRIE_DEPTH) -> bytes:
+    """Matches the longest of `tokens`. As a trie, since a base may have thousands."""
+    if len(tokens) == 1 or not depth:
+        return b"(?:%b)" % b"|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
+    rests = defaultdict(list)
+    for token in sorted(tokens, reverse=True):  # The empty one, which always matches, goes last.
+        rests[token[:1]].append(token[1:])
+    branches = (re.escape(first) + _any_of(rest, depth - 1) for first, rest in rests.items())
+    return b"(?:%b)" % b"|".join(branches)
+
+
+def _without(added: re.Pattern[bytes], part: Strings) -> Strings:
+    """A tokenizer takes its added tokens out first, so no merge ever sees one."""
+    return _cut_each(added.split, part) if added.search(b"\xff".join(part.texts)) else part
+
+
+def _normalized(steps: list[Step], part: Strings) -> Strings:
+    if not steps:
+        return part
+    if steps == [{"type": "NFC"}]:
+        return part._replace(texts=normalizer_of(Pipeline())(part.texts))
+    normalize = stages(steps, []).normalizer.normalize_str
+    return part._replace(texts=[normalize(text.decode()).encode() for text in part.texts])
+
+
+def _with_plain_spaces(part: Strings) -> Strings:
+    space = SPACE.encode()
+    return part._replace(texts=[text.replace(space, b" ") for text in part.texts])
+
+
+def _splitter(steps: list[Step]) -> Callable[[Strings], Strings]:
+    split = stages([], steps).pre_tokenizer.pre_tokenize_str
+    spelled = any(step["type"] == "ByteLevel" for step in steps)
+    plain = partial(bytes_of, byte_level=True) if spelled else str.encode
+    return partial(_cut_each, lambda text: [plain(piece) for piece, _ in split(text.decode())])
+
+
+def _cut_each(cut: Callable[[bytes], list[bytes]], part: Strings) -> Strings:
+    texts: list[bytes] = []
+    weights: list[int] = []
+    for text, weight in zip(*part, strict=True):
+        pieces = cut(text)
+        texts += pieces
+        weights += [weight] * len(pieces)
+    return Strings(texts, weights)

@@ -1,0 +1,107 @@
+"""Scripts: the one that a language or a text is written in, and the tokens that belong to it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from tokenizers import Regex, normalizers
+
+from montok.extension.base import Base, bytes_of
+from montok_manifests.errors import InputError
+from montok_manifests.languages import languages, parse_language
+
+# Names and codes that the table of MonTok's languages lacks.
+_MORE_LANGUAGES = {
+    "nepali": "npi_deva",
+    "sanskrit": "san_deva",
+    "odia": "ory_orya",
+    "oriya": "ory_orya",
+    "bangla": "ben_beng",
+    "tibetan": "bod_tibt",
+    "albanian": "als_latn",
+    "arabic": "arb_arab",
+    "chinese": "zho_hans",
+    "malay": "zsm_latn",
+    "persian": "pes_arab",
+}
+# ISO 15924 names some mixtures and variants, where Unicode has only their parts.
+_PARTS = {
+    "hans": ("hani",),
+    "hant": ("hani",),
+    "jpan": ("hani", "hira", "kana"),
+    "kore": ("hang", "hani"),
+    "aran": ("arab",),
+}
+# Unicode counts the dandas as common to all scripts, though only these end sentences with them.
+_WITH_DANDAS = ("beng", "deva", "guru", "orya")
+_RARER_SCRIPTS = (
+    "cans",
+    "cher",
+    "mong",
+    "mtei",
+    "nkoo",
+    "olck",
+    "orya",
+    "syrc",
+    "tfng",
+    "thaa",
+    "tibt",
+)
+
+
+def script_of_language(language: str) -> str:
+    """From `hin_deva`, `hin` or `Hindi`."""
+    known = {language.name.lower(): code for code, language in languages().items()}
+    known |= _MORE_LANGUAGES
+    known |= {code[:3]: code for code in known.values()}
+    script = parse_language(known.get(language.strip().lower(), language))[4:]
+    with suppress(Exception):  # tokenizers raises nothing more specific.
+        Regex(_letters(script))
+        return script
+    raise InputError(
+        f"Unicode has no script {script!r}. End --lang with an ISO 15924 code, as in hin_deva."
+    )
+
+
+def script_of_text(texts: Iterable[str]) -> str | None:
+    """The script with the most characters. Japanese is known by its kana."""
+    counts = Counter("".join(texts))
+    scripts = sorted({code[4:] for code in languages()} | {*_RARER_SCRIPTS})
+    classes = {script: _letters(script) for script in scripts} | {"jpan": r"[\p{hira}\p{kana}]"}
+    totals = {
+        script: sum(counts[character] for character in _members(pattern, counts))
+        for script, pattern in classes.items()
+    }
+    best = max(totals, key=totals.__getitem__)
+    return best if totals[best] else None
+
+
+def tokens_of_script(base: Base, script: str) -> dict[str, int]:
+    """The learned tokens with a character of the script.
+
+    ASCII does not count: of Latin that leaves the accented letters, and spares English and code.
+    """
+    texts = {
+        token: bytes_of(token, base.byte_level).decode(errors="ignore")
+        for token in base.vocab
+        if not token.isascii() and token not in base.added
+    }
+    own = _members(rf"[{_letters(script)}&&[^\x00-\x7F]]", texts.values())
+    return {token: base.vocab[token] for token, text in texts.items() if not own.isdisjoint(text)}
+
+
+def written_in(script: str, texts: list[str]) -> list[bool]:
+    """Which texts have a character of the script, and no letter of another."""
+    own = _members(_letters(script), texts) | {*("।॥" if script in _WITH_DANDAS else "")}
+    foreign = _members(r"[\p{L}&&\P{Common}]", texts) - own
+    return [not own.isdisjoint(text) and foreign.isdisjoint(text) for text in texts]
+
+
+def _letters(script: str) -> str:
+    return "[" + "".join(rf"\p{{{part}}}" for part in _PARTS.get(script, (script,))) + "]"
+
+
+def _members(pattern: str, texts: Iterable[str]) -> set[str]:
+    """The characters of `texts` in a class. Python's own expressions know no scripts."""
+    characters = "".join(set("".join(texts)))
+    return set(normalizers.Replace(Regex(f"[^{pattern}]+"), "").normalize_str(characters))

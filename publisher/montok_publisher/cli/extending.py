@@ -1,0 +1,112 @@
+"""The command that gives an existing tokenizer new tokens."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from montok.corpus import Corpus
+from montok.extension.record import METHODS
+from montok_publisher.cli.options import MAX_THREADS, _threads, corpus_options
+from montok_publisher.cli.terminal import say, showing_progress, warn
+
+if TYPE_CHECKING:
+    from montok.extension.planning import Plan
+
+_CORPUS_OPTIONS = ("text_field", "encoding", "quotes", "config", "split")
+
+
+@click.command()
+@click.argument("base")
+@click.option("--corpus", metavar="CORPUS", multiple=True, help="Text to learn from. Repeatable.")
+@click.option("--donor", metavar="TOKENIZER", help="Learn from its vocabulary, without a corpus.")
+@click.option("--add", metavar="N", type=int, required=True, help="How many new tokens.")
+@click.option("--out", metavar="DIR", help="The tokenizer folder to write.")
+@click.option("--method", type=click.Choice(METHODS), default="add", help="How to put them in.")
+@click.option("--join-marks", is_flag=True, help="Repair a split that cuts at combining marks.")
+@click.option("--lang", metavar="LANG", help="hin_deva or hindi: selects the script.")
+@click.option("--only-script", is_flag=True, help="Keep the new tokens to that script.")
+@click.option(
+    "--clean",
+    type=click.Choice(["nfc", "nfkc", "indic"]),
+    multiple=True,
+    help="Clean the training text. Repeatable.",
+)
+@click.option("--size", metavar="300mb", help="Read only this much of the corpus.")
+@click.option("--min-frequency", default=2, help="The fewest uses that earn a token.")
+@click.option("--eval", metavar="CORPUS", multiple=True, help="Text to score on. Repeatable.")
+@click.option("--repo", metavar="REPO", help="The suite of a montok name.  [default: $MONTOK_REPO]")
+@click.option("--revision", metavar="REV", help="The revision of that suite.")
+@click.option("--overwrite", is_flag=True, help="Replace another tokenizer in that folder.")
+@click.option("--dry-run", is_flag=True, help="Check the arguments, and print the plan.")
+@corpus_options
+@click.option(
+    "--threads", type=click.IntRange(1, MAX_THREADS), callback=_threads, help="[default: all cores]"
+)
+def extend(
+    base: str,
+    corpus: tuple[str, ...],
+    eval: tuple[str, ...],
+    out: str | None,
+    overwrite: bool,
+    dry_run: bool,
+    **options: Any,
+) -> None:
+    """Give the BPE tokenizer of an existing model new tokens for a language.
+
+    \b
+    Example:
+      montok extend openai-community/gpt2 --corpus hindi.txt --add 8000 --join-marks --out tok
+    """
+    from montok.extension.extending import carry_out, check_destination
+    from montok.extension.planning import Request, plan_extension
+
+    reading = {name: options.pop(name) for name in _CORPUS_OPTIONS}
+    # The config and the split belong to the dataset that is learned from.
+    scored_on = [Corpus(each, **reading | {"config": None, "split": None}) for each in eval]
+    request = Request(
+        corpus=Corpus(corpus, **reading) if corpus else None, eval=scored_on, **options
+    )
+    if dry_run:
+        plan = plan_extension(base, request)
+        if out is not None:
+            check_destination(plan, out, overwrite)
+        _print_plan(plan)
+        return
+    with showing_progress() as progress:
+        summary = carry_out(base, request, out or "", overwrite, progress).summary
+    _print_summary(summary)
+    say(f"Wrote {out}. Next: montok resize MODEL --tokenizer {out} --out DIR")
+    for note in summary["notes"]:
+        warn(f"Note: {note}")
+    for warning in summary["warnings"]:  # Last, where the eye falls.
+        warn(f"WARNING: {warning}")
+
+
+def _print_plan(plan: "Plan") -> None:
+    request, base = plan.request, plan.base
+    kind = "byte-level" if base.byte_level else "SentencePiece-style"
+    say(f"Base: {base.label}, {kind} BPE of {base.size:,} tokens")
+    say(f"Method: {request.method}, {request.add:,} new tokens")
+    if plan.donor:
+        say(f"Donor: {plan.donor.label}")
+    for source in plan.sources:
+        say(f"Corpus: {source.name}")
+    say(f"Script: {plan.script or 'to be found from the text'}")
+    say(f"Split: {plan.split_in_words}")
+    say(f"Cleaning: {', '.join(plan.clean) or 'none'}")
+    say("Nothing was written.")
+
+
+def _print_summary(summary: Mapping[str, Any]) -> None:
+    removed = f", {summary['tokens_removed']:,} removed" * (summary["method"] == "replace")
+    say(
+        f"Tokens: {summary['size_before']:,} -> {summary['size_after']:,} "
+        f"({summary['tokens_spliced']:,} new{removed})"
+    )
+    for score in summary["scores"]:
+        say(
+            f"Fertility: {score['fertility_before']:.3f} -> {score['fertility_after']:.3f} "
+            f"on {score['text']}, where {score['documents_changed']:,} of "
+            f"{score['documents']:,} documents have new ids"
+        )
