@@ -157,6 +157,14 @@ def test_pruning_keeps_the_piece_that_saves_the_most_tokens():
     assert checkpoint.pieces[256:].tolist() == [257]
 
 
+def test_a_piece_that_the_corpus_never_needs_still_beats_its_parts():
+    pretokens, seed = strings_of([(b"a", 10**6), (b"b", 10**6)]), [*BYTES, b"ab", b"aba"]
+    (checkpoint,) = learn_unigrams(pretokens, seed, [258])
+    score = dict(zip(seed, checkpoint.scores, strict=True))
+    assert score[b"ab"] > score[b"a"] + score[b"b"]
+    assert score[b"aba"] > score[b"ab"] + score[b"a"]
+
+
 def test_a_pruned_piece_hands_its_uses_to_its_parts(monkeypatch):
     monkeypatch.setattr(pruning, "_CUT", 0.999)  # One piece at a time.
     # "abcdef" goes first. Only with its uses does "abc" save more than "xyz".
