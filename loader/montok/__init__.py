@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from montok.embeddings.resizing import resize_checkpoint
     from montok.embeddings.scoring import bits_per_byte
     from montok.extension.extending import extend
+    from montok.evaluation.api import diagnose, evaluate
     from montok.loading import load
     from montok.pretrained import fetch, load_transformers
 
@@ -29,6 +30,8 @@ __all__ = [
     "ValidationError",
     "available",
     "bits_per_byte",
+    "diagnose",
+    "evaluate",
     "extend",
     "fetch",
     "load",
@@ -41,6 +44,8 @@ __all__ = [
 _MODULES = {
     "available": "catalog",
     "bits_per_byte": "embeddings.scoring",
+    "diagnose": "evaluation.api",
+    "evaluate": "evaluation.api",
     "extend": "extension.extending",
     "fetch": "pretrained",
     "load": "loading",

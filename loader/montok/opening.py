@@ -177,10 +177,20 @@ def _from_folder(folder: Path, label: str) -> Opened:
 def _download(model_id: str, revision: str | None) -> Path:
     """Only files of known names: never weights, and never code."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class NoBar(tqdm):
+        """The client would draw one even for files that it has cached."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
 
     wanted = [*_TOKENIZER_FILES, *_CONFIG_FILES]
     try:
-        return Path(str(snapshot_download(model_id, revision=revision, allow_patterns=wanted)))
+        folder = snapshot_download(
+            model_id, revision=revision, allow_patterns=wanted, tqdm_class=NoBar
+        )
+        return Path(str(folder))
     except Exception as error:  # The client's errors share no base class, and vary by version.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise NotFoundError(

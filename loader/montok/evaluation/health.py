@@ -1,6 +1,10 @@
-"""Faults that a tokenizer can have. Each check gives a message, or else None."""
+"""Faults that a tokenizer can have, for suite validation and the doctor alike.
 
-from collections.abc import Collection, Sequence
+Each check gives a message, or else None.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 
 from tokenizers import Tokenizer
 
@@ -27,17 +31,28 @@ HARD_STRINGS = (
 
 
 def wrong_size(tokenizer: Tokenizer, expected: int) -> str | None:
-    ids = sorted(tokenizer.get_vocab().values())
-    if len(ids) != expected:
-        return f"it has {len(ids):,} entries, not {expected:,}"
-    return None if ids == list(range(expected)) else "its ids clash or leave gaps"
+    vocab = tokenizer.get_vocab()
+    if len(vocab) != expected:
+        return f"it has {len(vocab):,} entries, not {expected:,}"
+    if sorted(vocab.values()) == list(range(expected)):
+        return None
+    return clashing_ids(vocab.items()) or "its ids leave gaps"
 
 
-def missing_bytes(tokenizer: Tokenizer, spellings: Sequence[str] = BYTE_ALPHABET) -> str | None:
+def clashing_ids(entries: Iterable[tuple[str, int]]) -> str | None:
+    distinct = set(entries)
+    tokens, ids = Counter(token for token, _ in distinct), Counter(id for _, id in distinct)
+    clashing = {token for token, id in distinct if tokens[token] > 1 or ids[id] > 1}
+    return _listing("tokens that share an id, or have two", sorted(clashing))
+
+
+def missing_bytes(
+    tokenizer: Tokenizer, spellings: Sequence[str] = BYTE_ALPHABET, exempt: Collection[int] = ()
+) -> str | None:
     missing = [
         f"0x{byte:02X}"
         for byte, token in enumerate(spellings)
-        if tokenizer.token_to_id(token) is None
+        if tokenizer.token_to_id(token) is None and byte not in exempt
     ]
     return _listing("bytes without a token", missing)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from tokenizers import Tokenizer
 
+from montok.evaluation.fidelity import comes_back
+
 _DOCUMENTS_PER_CALL = 512  # An encoding takes many times the memory of its text.
 
 
@@ -36,7 +38,7 @@ def measure(
         tokens += sum(map(len, ids))
         decoded = tokenizer.decode_batch(ids, skip_special_tokens=False)
         pairs = zip(texts, decoded, strict=True)
-        lost += (old for old, new in pairs if old != new and normalize(old) != normalize(new))
+        lost += (old for old, new in pairs if not comes_back(old, new, normalize))
     words = sum(len(document.split()) for document in documents)
     return Counts(tokens, words, sum(len(d.encode()) for d in documents), tuple(lost))
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import montok
-from montok_publisher.cli import building, extending, models, reading, writing
+from montok_publisher.cli import building, extending, measuring, models, reading, writing
 from montok_publisher.cli.terminal import Notices, warn
 
 
@@ -37,6 +37,9 @@ class _Commands(click.Group):
         writing.card,
         reading.list_suite,
         reading.fetch,
+        measuring.show,
+        measuring.evaluate,
+        measuring.doctor,
         extending.extend,
         models.resize,
         models.bpb,

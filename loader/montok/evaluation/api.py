@@ -1,0 +1,104 @@
+"""`montok.evaluate` and `montok.diagnose`. They ask for NumPy only when they are called."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from montok.evaluation.codec import codec_of
+from montok.evaluation.corpora import CorpusSpec, in_memory, subjects_of, whole
+from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, Report, Result
+from montok.extras import needs_extra
+from montok.opening import TokenizerSpec, open_tokenizer
+from montok.progress import Progress, silent
+from montok.store import Repo
+from montok_manifests.errors import InputError
+from montok_manifests.languages import parse_language
+
+
+def evaluate(
+    tokenizer: "TokenizerSpec | Sequence[TokenizerSpec]",
+    corpus: CorpusSpec | Sequence[CorpusSpec] | None = None,
+    **options: Any,
+) -> Result | list[Result]:
+    """Measure a tokenizer on a corpus, with the `options` of `build_report`.
+
+    >>> evaluate("openai-community/gpt2", "bengali.txt").fertility
+
+    Lists of tokenizers or corpora, a suite, or a folder of languages give a list of results.
+    """
+    tokenizers: Any = tokenizer if isinstance(tokenizer, list | tuple) else [tokenizer]
+    corpora: Any = corpus if corpus is None or isinstance(corpus, list | tuple) else [corpus]
+    results = list(build_report(tokenizers, corpora, **options).results)
+    listed = isinstance(tokenizer, list | tuple) or isinstance(corpus, list | tuple)
+    return results if listed or len(results) > 1 else results[0]
+
+
+def build_report(
+    tokenizers: Sequence[TokenizerSpec],
+    corpora: Sequence[CorpusSpec] | None = None,
+    *,
+    documents: Iterable[str] | None = None,
+    context: int = DEFAULT_CONTEXT,
+    reference: str | None = None,
+    langs: Sequence[str] = (),
+    details: bool = False,
+    repo: Repo | None = None,
+    revision: str | None = None,
+    progress: Progress = silent,
+) -> Report:
+    """Measure each tokenizer on each corpus, or on `documents` in memory.
+
+    A suite's folder among the tokenizers stands for all that it holds, each on its own language;
+    no tokenizers at all stands for the suite at `repo`. `reference` names the corpus or language
+    that premiums are set against, and `langs` selects from a suite and from a folder of languages.
+    `details` adds the findings and samples that a page shows.
+    """
+    with needs_extra("train"):
+        from montok.evaluation.evaluating import run
+
+    _check_one_text(corpora, documents)
+    if not 0 < context <= 10**12:
+        raise InputError(
+            f"{context} is not a context window. Give a number of tokens such as 4096."
+        )
+    wanted = [parse_language(lang) for lang in langs]
+    subjects = subjects_of(corpora or (), wanted) if documents is None else [in_memory(documents)]
+    return run(
+        tokenizers,
+        subjects,
+        context=context,
+        reference=reference,
+        langs=wanted,
+        details=details,
+        repo=repo,
+        revision=revision,
+        progress=progress,
+    )
+
+
+def diagnose(
+    tokenizer: TokenizerSpec,
+    corpus: CorpusSpec | None = None,
+    *,
+    documents: Iterable[str] | None = None,
+    max_bytes: int | None = None,
+    repo: Repo | None = None,
+    revision: str | None = None,
+    progress: Progress = silent,
+) -> Diagnosis:
+    """Find what a tokenizer does badly on a corpus, up to `max_bytes` of it, or on `documents`.
+
+    >>> for finding in diagnose("bengali.model", "bengali.txt").findings:
+    ...     print(finding.message, finding.cause, finding.fix)
+    """
+    with needs_extra("train"):
+        from montok.evaluation.diagnosing import examine
+
+    _check_one_text(corpus, documents)
+    subject = in_memory(documents or ()) if corpus is None else whole(corpus)
+    codec = codec_of(open_tokenizer(tokenizer, repo, revision))
+    return examine(codec, subject.label, subject.batches(max_bytes), progress)
+
+
+def _check_one_text(corpus: object, documents: object) -> None:
+    if (corpus is None) == (documents is None):
+        raise InputError("Give either a corpus, or documents= for text that is in memory.")

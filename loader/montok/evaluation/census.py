@@ -1,0 +1,79 @@
+"""What a corpus holds whatever the tokenizer: its documents, words, characters and chunks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Int64s = NDArray[np.int64]
+
+BUCKETS = 4096
+"""Documents are dealt into this many sums, so the bootstrap's memory stays the same."""
+
+# Two bytes that UTF-8 never uses.
+_CUT, OPENS = b"\xff", b"\xfe"
+
+
+class Chunks(NamedTuple):
+    texts: list[bytes]
+    """A document's first chunk begins with `OPENS`. The others lack their leading space."""
+    firsts: Int64s
+    """Where each document's chunks begin."""
+
+
+class Page:
+    """A batch of documents, scanned once for all the tokenizers."""
+
+    def __init__(self, documents: Sequence[bytes]) -> None:
+        self.documents = documents
+        # With a newline at both ends, every character has two neighbours.
+        self._text = b"\n".join([b"", *documents, b""])
+        self.points = np.frombuffer(self._text.decode().encode("utf-32-le"), "<u4")
+
+    @cached_property
+    def _blank(self) -> NDArray[np.bool_]:
+        return _whitespace().take(self.points)
+
+    def words(self) -> int:
+        return int(np.count_nonzero(self._blank[:-1] & ~self._blank[1:]))
+
+    @cached_property
+    def whole(self) -> Chunks:
+        return Chunks([OPENS + text for text in self.documents], np.arange(len(self.documents)))
+
+    @cached_property
+    def chunks(self) -> Chunks:
+        spaces = np.flatnonzero(self.points == ord(" "))
+        alone = ~(self._blank[spaces - 1] | self._blank[spaces + 1])
+        text = np.frombuffer(bytearray(_CUT.join(self.whole.texts)), np.uint8)
+        # The nth space among the bytes is the nth among the characters.
+        text[np.flatnonzero(text == ord(" "))[alone]] = ord(_CUT)
+        cuts, openings = (np.flatnonzero(text == ord(byte)) for byte in (_CUT, OPENS))
+        return Chunks(text.tobytes().split(_CUT), np.searchsorted(cuts, openings))
+
+
+class Census:
+    """Running sums over the pages of a corpus. The newline between documents is not text."""
+
+    def __init__(self) -> None:
+        self.documents = self.words = self.bytes = 0
+        self.characters: Counter[str] = Counter()
+
+    def add(self, page: Page) -> None:
+        self.documents += len(page.documents)
+        self.words += page.words()
+        self.bytes += sum(map(len, page.documents))
+        counts = np.bincount(page.points)
+        counts[ord("\n")] -= len(page.documents) + 1
+        self.characters.update({chr(p): int(counts[p]) for p in np.flatnonzero(counts)})
+
+
+@cache
+def _whitespace() -> NDArray[np.bool_]:
+    """By code point, what `str.split` splits at. The last of them is U+3000."""
+    table = np.zeros(0x110000, np.bool_)
+    table[[point for point in range(0x3001) if chr(point).isspace()]] = True
+    return table

@@ -1,0 +1,189 @@
+"""One face for `tokenizers` and `sentencepiece`, without whatever would distort a count."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from montok.bpe import BYTE_ALPHABET
+from montok.opening import Opened, is_library_error
+from montok_manifests.errors import InputError
+
+_SPACE = "\u2581"
+_BYTE_OF = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
+
+
+class Codec(ABC):
+    """Encoding adds no special token, never pads or truncates, and is never random."""
+
+    vocab_size: int
+    unknown_id: int | None
+    fallback_ids: frozenset[int]
+    """The byte tokens that stand in for a character without a token."""
+    special_ids: frozenset[int]
+
+    def __init__(self, opened: Opened) -> None:
+        self.label = opened.label
+        self.spell = cache(self._spell)
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
+
+    @abstractmethod
+    def decode(self, encoded: Sequence[list[int]]) -> list[str]: ...
+
+    @abstractmethod
+    def pretokens(self, text: str) -> list[str]:
+        """The normalised text, cut wherever no token may run on."""
+
+    @abstractmethod
+    def has_token_for(self, character: str, starts_word: bool) -> bool: ...
+
+    @abstractmethod
+    def _spell(self, id: int) -> bytes:
+        """The UTF-8 that a token stands for, which may be only part of a character."""
+
+
+def codec_of(opened: Opened) -> Codec:
+    return ModelCodec(opened) if opened.content is None else JsonCodec(opened)
+
+
+class JsonCodec(Codec):
+    """A `tokenizer.json`."""
+
+    def __init__(self, opened: Opened) -> None:
+        super().__init__(opened)
+        self.document: dict[str, Any] = json.loads(opened.content or b"")
+        self.tokenizer = _undistorted(opened.tokenizer)
+        self.kind = type(self.tokenizer.model).__name__
+        self.vocab_size = self.tokenizer.get_vocab_size()
+        model, added = self.document["model"], self.tokenizer.get_added_tokens_decoder()
+        self.added_ids = frozenset(added)
+        self.special_ids = frozenset(id for id, token in added.items() if token.special)
+        self.unknown_id = model.get("unk_id")
+        if model.get("unk_token"):
+            self.unknown_id = self.tokenizer.token_to_id(model["unk_token"])
+        pieces = [f"<0x{byte:02X}>" for byte in range(256) if model.get("byte_fallback")]
+        ids = map(self.tokenizer.token_to_id, pieces)
+        self.fallback_ids = frozenset(id for id in ids if id is not None)
+        first_steps = (*self.steps("normalizer"), *self.steps("pre_tokenizer"))
+        self.byte_level = any(step["type"] == "ByteLevel" for step in first_steps)
+        self.prefix: str = model.get("continuing_subword_prefix") or ""
+        self.suffix: str = model.get("end_of_word_suffix") or ""
+
+    def steps(self, part: str) -> list[dict[str, Any]]:
+        """The steps of the `normalizer`, `pre_tokenizer` or `decoder`, in order."""
+        return list(_flattened(self.document.get(part)))
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        try:
+            encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        except BaseException as error:
+            if not is_library_error(error):
+                raise
+            raise InputError(
+                f"{self.label} cannot encode this text: {error}. If it lacks an unknown token, "
+                "give it one, or byte fallback."
+            ) from None
+        return [encoding.ids for encoding in encodings]
+
+    def decode(self, encoded: Sequence[list[int]]) -> list[str]:
+        if not self._decodes_bytes or not all(map(self.added_ids.isdisjoint, encoded)):
+            return list(self.tokenizer.decode_batch(encoded, skip_special_tokens=False))
+        # All that this decoder does, at a fraction of its cost.
+        return [b"".join(map(self.spell, ids)).decode(errors="replace") for ids in encoded]
+
+    @cached_property
+    def _decodes_bytes(self) -> bool:
+        plain = self.byte_level and not (self.prefix or self.suffix or self.fallback_ids)
+        return plain and [step["type"] for step in self.steps("decoder")] == ["ByteLevel"]
+
+    def pretokens(self, text: str) -> list[str]:
+        normalizer, split = self.tokenizer.normalizer, self.tokenizer.pre_tokenizer
+        text = normalizer.normalize_str(text) if normalizer else text
+        if not split:
+            return [text]
+        return [text[start:end] for _, (start, end) in split.pre_tokenize_str(text)]
+
+    def has_token_for(self, character: str, starts_word: bool) -> bool:
+        pieces = [BYTE_ALPHABET[b] for b in character.encode()] if self.byte_level else [character]
+        prefix = "" if starts_word else self.prefix
+        return all(self.tokenizer.token_to_id(prefix + piece) is not None for piece in pieces)
+
+    def _spell(self, id: int) -> bytes:
+        piece: str = self.tokenizer.id_to_token(id) or ""
+        if id in self.fallback_ids:
+            return _byte_of_piece(piece)
+        # These models mark a word's edge, and drop the space that stood there.
+        before = after = b""
+        if self.kind == "WordLevel" or (self.prefix and not piece.startswith(self.prefix)):
+            before = b" "
+        if id in self.added_ids:
+            return before + piece.encode()
+        if self.suffix and piece.endswith(self.suffix):
+            after = b" "
+        piece = piece.removeprefix(self.prefix).removesuffix(self.suffix)
+        if self.byte_level and _BYTE_OF.keys() >= set(piece):
+            return before + bytes(map(_BYTE_OF.__getitem__, piece)) + after
+        return before + piece.replace(_SPACE, " ").encode() + after
+
+
+class ModelCodec(Codec):
+    """A SentencePiece `.model`."""
+
+    def __init__(self, opened: Opened) -> None:
+        super().__init__(opened)
+        self._processor = processor = opened.processor
+        self.vocab_size = processor.GetPieceSize()
+        self.unknown_id = processor.unk_id()
+        self.fallback_ids = frozenset(filter(processor.IsByte, range(self.vocab_size)))
+        self.special_ids = frozenset(filter(processor.IsControl, range(self.vocab_size)))
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return list(self._processor.Encode(list(texts)))
+
+    def decode(self, encoded: Sequence[list[int]]) -> list[str]:
+        # One by one: sentencepiece takes a batch that begins with no ids for something else.
+        return [self._processor.Decode(ids) if ids else "" for ids in encoded]
+
+    def pretokens(self, text: str) -> list[str]:
+        return [self._processor.Normalize(text).replace(_SPACE, " ")]
+
+    def has_token_for(self, character: str, starts_word: bool) -> bool:
+        return bool(self._processor.PieceToId(character) != self.unknown_id)
+
+    def _spell(self, id: int) -> bytes:
+        piece: str = self._processor.IdToPiece(id)
+        if id in self.fallback_ids:
+            return _byte_of_piece(piece)
+        return piece.replace(_SPACE, " ").encode()
+
+
+def _byte_of_piece(piece: str) -> bytes:
+    return bytes.fromhex(re.sub("<0x|>", "", piece))
+
+
+def _undistorted(tokenizer: Tokenizer) -> Tokenizer:
+    dropout = getattr(tokenizer.model, "dropout", None)
+    if not (tokenizer.padding or tokenizer.truncation or dropout):
+        return tokenizer
+    copy = Tokenizer.from_str(tokenizer.to_str())  # Others may hold the original.
+    copy.no_padding()
+    copy.no_truncation()
+    if dropout:
+        copy.model.dropout = None
+    return copy
+
+
+def _flattened(step: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
+    if not step:
+        return
+    inner = [step[key] for key in ("normalizers", "pretokenizers", "decoders") if key in step]
+    if not inner:
+        yield {"type": None} | step  # The oldest files name no types.
+    for part in inner[0] if inner else ():
+        yield from _flattened(part)

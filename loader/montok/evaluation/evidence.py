@@ -1,0 +1,84 @@
+"""The doctor's pass over a corpus: as written, in each normal form, and word by word."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import pairwise
+
+from montok.evaluation.census import Census, Page
+from montok.evaluation.characters import NORMAL_FORMS, is_in_word, is_mark
+from montok.evaluation.codec import Codec, JsonCodec
+from montok.evaluation.counting import Usage, UsageCounter
+from montok.progress import Progress, silent
+
+_WORDS_REMEMBERED = 200_000
+
+
+@dataclass
+class Evidence:
+    census: Census = field(default_factory=Census)
+    usage: Usage = field(default_factory=Usage)
+    forms: dict[str, Usage] = field(default_factory=dict)
+    """Empty if the tokenizer brings all forms to one."""
+    pretokens: int = 0
+    mark_cuts: Counter[str] = field(default_factory=Counter)
+    """By combining mark, how often the split cut a word beside it."""
+    unknown: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """The unknown tokens, shared out among the characters that have no token."""
+
+
+def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = silent) -> Evidence:
+    evidence, written = Evidence(), UsageCounter(codec)
+    forms = {} if _normalizes(codec) else {form: UsageCounter(codec) for form in NORMAL_FORMS}
+    split_word = lru_cache(_WORDS_REMEMBERED)(partial(_split_word, codec))
+    for documents in batches:
+        page, texts = Page(documents), list(map(bytes.decode, documents))
+        evidence.census.add(page)
+        written.add(page)
+        for form, counter in forms.items():
+            counter.add(Page([NORMAL_FORMS[form](text).encode() for text in texts]))
+        words = Counter(" ".join(texts).split())
+        for word, count in words.items():
+            pretokens, marks = split_word(word)
+            evidence.pretokens += count * pretokens
+            for mark in marks:
+                evidence.mark_cuts[mark] += count
+        _blame_unknown(codec, words, evidence.unknown)
+        progress("Reading", evidence.census.bytes)
+    evidence.usage = written.finish()
+    evidence.forms = {form: counter.finish() for form, counter in forms.items()}
+    return evidence
+
+
+def _normalizes(codec: Codec) -> bool:
+    first = codec.steps("normalizer")[:1] if isinstance(codec, JsonCodec) else []
+    return any(step["type"] in ("NFC", "NFD", "NFKC", "NFKD") for step in first)
+
+
+def _split_word(codec: Codec, word: str) -> tuple[int, list[str]]:
+    """How many pre-tokens a word makes, and the mark beside each cut that has one."""
+    pieces = list(filter(None, codec.pretokens(f" {word}")))
+    marks, in_word = [], False
+    for left, right in pairwise(pieces):
+        # A mark is part of a word only after a letter: U+FE0F, say, follows an emoji.
+        bases = [character for character in left if not is_mark(character)]
+        in_word = bases[-1].isalpha() if bases else in_word
+        if in_word and is_in_word(right[0]):
+            marks += [edge for edge in (right[0], left[-1]) if is_mark(edge)][:1]
+    return len(pieces), marks
+
+
+def _blame_unknown(codec: Codec, words: Mapping[str, int], blame: dict[str, float]) -> None:
+    if codec.unknown_id is None or len(codec.fallback_ids) == 256:
+        return
+    for (word, count), ids in zip(words.items(), codec.encode(list(words)), strict=True):
+        if unknown := ids.count(codec.unknown_id):
+            missing = [
+                character
+                for piece in codec.pretokens(word)
+                for place, character in enumerate(piece)
+                if character != " " and not codec.has_token_for(character, starts_word=not place)
+            ]
+            for character in missing:
+                blame[character] += count * unknown / len(missing)

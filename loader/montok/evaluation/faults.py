@@ -1,0 +1,137 @@
+"""Findings about the file itself, and about lost text. Suite validation runs the same checks."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import Any
+
+from montok.bpe import BYTE_ALPHABET
+from montok.evaluation import health
+from montok.evaluation.characters import nfc
+from montok.evaluation.codec import Codec, JsonCodec
+from montok.evaluation.counting import Usage
+from montok.evaluation.fidelity import Fidelity, fidelity
+from montok.evaluation.results import Finding, Severity
+from montok.sentencepiece import BYTE_PIECES
+from montok_manifests.errors import InputError
+
+_NOT_IN_UTF8 = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
+_EXCERPT = 12
+
+
+def file_faults(codec: Codec) -> list[Finding]:
+    """Only for a `tokenizer.json`: sentencepiece refuses to load a `.model` with most of these."""
+    return list(_file_faults(codec)) if isinstance(codec, JsonCodec) else []
+
+
+def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
+    tokenizer, has_fallback = codec.tokenizer, codec.document["model"].get("byte_fallback")
+    if fault := health.missing_decoder(tokenizer):
+        decoder = "a ByteLevel decoder" if codec.byte_level else "the decoder for its pre-tokenizer"
+        yield Finding(
+            "missing_decoder",
+            "info" if codec.kind == "WordLevel" else "error",
+            _sentence(fault),
+            "Without one, decoding joins the tokens' own spellings with spaces.",
+            f'Put {decoder} under "decoder" in the file.',
+        )
+    if codec.byte_level or has_fallback:
+        spellings = BYTE_ALPHABET if codec.byte_level else BYTE_PIECES
+        if fault := health.missing_bytes(tokenizer, spellings, exempt=_NOT_IN_UTF8):
+            yield Finding(
+                "missing_bytes",
+                "error",
+                _sentence(fault),
+                "Training kept only the bytes that it saw. Text with any other is lost.",
+                "Add a token for each, or train with all 256, as `montok train` does.",
+            )
+    if fault := health.clashing_ids(_declared_entries(codec.document)):
+        yield Finding(
+            "clashing_ids",
+            "error",
+            _sentence(fault),
+            "Tokens were added or vocabularies joined without new ids.",
+            "Give each token one id of its own, as `montok extend` does.",
+        )
+    # Where a token marks the edge of a word, its text alone is not what it is made from.
+    merges_alone = codec.kind == "BPE" and not (codec.prefix or codec.suffix)
+    if merges_alone and (fault := health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))):
+        yield Finding(
+            "unreachable_tokens",
+            "warning",
+            _sentence(fault),
+            "Their merges are missing, or earlier ones take their parts. Each wastes an embedding.",
+            "Add tokens by continuing the merges, as `montok extend` does.",
+        )
+
+
+def _declared_entries(document: dict[str, Any]) -> Iterator[tuple[str, int]]:
+    """As the file has them. Loading gives an added token another id if its own is taken."""
+    vocab = document["model"]["vocab"]
+    if isinstance(vocab, dict):
+        yield from vocab.items()
+    else:
+        yield from ((piece, id) for id, (piece, _) in enumerate(vocab))
+    yield from ((token["content"], token["id"]) for token in document.get("added_tokens", ()))
+
+
+def round_trip_faults(codec: Codec, usage: Usage) -> Iterator[Finding]:
+    """The worst that happens to the corpus or, if nothing does, to the hard strings."""
+    total = usage.documents.total()
+    for grade in (Fidelity.LOST, Fidelity.ALTERED):
+        if changed := usage.documents[grade]:
+            lost = grade == Fidelity.LOST
+            what = "lose text" if lost else "change in spacing, case or compatibility forms"
+            example = _difference(codec, usage.changed[grade][0])
+            message = f"{changed:,} of {total:,} documents {what} in a round trip: {example}."
+            severity: Severity = "error" if lost else "warning"
+            yield Finding("round_trip", severity, message, *_why_changed(codec, usage, lost))
+            return
+    if fault := health.lost_text([text for text in health.HARD_STRINGS if _changes(codec, text)]):
+        yield Finding(
+            "hard_strings",
+            "info",
+            f"The corpus comes back whole, but among montok's hard strings are {fault}.",
+            "The tokenizer drops or rewrites rare characters or unusual spacing.",
+            "If such text matters, use a byte-level tokenizer with no normaliser beyond NFC.",
+        )
+
+
+def _why_changed(codec: Codec, usage: Usage, lost: bool) -> tuple[str, str]:
+    if isinstance(codec, JsonCodec) and health.missing_decoder(codec.tokenizer):
+        return "The file has no decoder.", "Add the decoder."
+    if lost and codec.unknown_id in usage.uses:
+        return "The unknown token takes the place of text.", "See unknown_characters."
+    if lost:
+        return (
+            "The normaliser removes characters, the vocabulary lacks them, or the decoder does "
+            "not undo the pre-tokenizer.",
+            "Match the decoder to the pre-tokenizer, and use no normaliser beyond NFC.",
+        )
+    return (
+        "The normaliser or the split rewrites text, and no decoder can tell what stood there.",
+        "If a model must write this text, use a tokenizer with no normaliser beyond NFC.",
+    )
+
+
+def _changes(codec: Codec, text: str) -> bool:
+    try:
+        return fidelity(text, codec.decode(codec.encode([text]))[0]) >= Fidelity.ALTERED
+    except InputError:  # It has no unknown token to give.
+        return True
+
+
+def _difference(codec: Codec, document: str) -> str:
+    """The first word that comes back worst, or else the place where the spacing changes."""
+    words = document.split()[:10_000]
+    pairs = zip(words, codec.decode(codec.encode(words)), strict=True)
+    old, new = max(pairs, key=lambda pair: fidelity(*pair))
+    if fidelity(old, new) < Fidelity.ALTERED:
+        old, new = document, codec.decode(codec.encode([document]))[0]
+    old, new = nfc(old), nfc(new)
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
+    start = max(same - _EXCERPT, 0)
+    return f"{old[start : start + 3 * _EXCERPT]!r} becomes {new[start : start + 3 * _EXCERPT]!r}"
+
+
+def _sentence(fault: str) -> str:
+    return f"{fault[0].upper()}{fault[1:]}."

@@ -1,0 +1,124 @@
+"""Pure functions from counts to measures. What cannot be measured is None."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from montok.evaluation.census import BUCKETS, Int64s
+from montok.evaluation.characters import UNSPACED_SCRIPTS, script_of
+from montok.evaluation.codec import Codec, JsonCodec
+from montok.evaluation.counting import is_ragged
+
+RENYI_ALPHA = 2.5
+RESAMPLES = 1000
+_CURVE_POINTS = 32
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def renyi_efficiency(uses: Mapping[int, int], vocab_size: int) -> float | None:
+    """The Rényi entropy of the tokens, over the logarithm of the whole vocabulary's size."""
+    total = sum(uses.values())
+    if not total or vocab_size < 2:
+        return None
+    moment = math.fsum((count / total) ** RENYI_ALPHA for count in uses.values())
+    return abs(math.log(moment) / (1 - RENYI_ALPHA)) / math.log(vocab_size)
+
+
+def gini(values: Sequence[float]) -> float | None:
+    """Half the mean difference between two values, over their mean. 0 if all are equal."""
+    if len(values) < 2:
+        return None
+    differences = math.fsum(abs(a - b) for a in values for b in values)
+    return ratio(differences, 2 * len(values) * math.fsum(values))
+
+
+def ratio_interval(ours: Int64s, theirs: Int64s, documents: int) -> tuple[float, float] | None:
+    """The middle 95% of the ratio of two token counts, when their documents are drawn in pairs."""
+    buckets = min(documents, BUCKETS)
+    if buckets < 2:
+        return None
+    above, below = (_draws(buckets) @ counts[:buckets] for counts in (ours, theirs))
+    if not below.all():
+        return None
+    low, high = np.quantile(above / below, [0.025, 0.975])
+    return float(low), float(high)
+
+
+@lru_cache(maxsize=1)
+def _draws(buckets: int) -> Int64s:
+    """How often each resample draws each bucket. NumPy keeps `RandomState`'s numbers stable."""
+    return np.random.RandomState(0).multinomial(buckets, np.full(buckets, 1 / buckets), RESAMPLES)
+
+
+def is_unspaced(characters: Mapping[str, int]) -> bool:
+    """Whether most letters are of scripts that put no spaces between words."""
+    letters: Counter[bool] = Counter()
+    for character, count in characters.items():
+        if script := script_of(character):
+            letters[script in UNSPACED_SCRIPTS] += count
+    return letters[True] > letters[False]
+
+
+def tokens_by_script(uses: Mapping[int, int], codec: Codec) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for id, count in sorted(uses.items()):
+        counts[_script_of_token(id, codec)] += count
+    return dict(counts.most_common())
+
+
+def _script_of_token(id: int, codec: Codec) -> str:
+    if id == codec.unknown_id:
+        return "Unknown"
+    if id in codec.special_ids:
+        return "Special"
+    token = codec.spell(id)
+    scripts = set(filter(None, map(script_of, token.decode(errors="ignore"))))
+    if scripts:
+        return scripts.pop() if len(scripts) == 1 else "Mixed"
+    return "Bytes" if is_ragged(token) else "Common"
+
+
+def size_curve(uses: Mapping[int, int], codec: Codec) -> list[tuple[int, int]] | None:
+    """Sizes, and the tokens that a BPE would take if it were cut there. Exact, and not a fit.
+
+    Merges apply in order, so undoing the last ones equals encoding without them.
+    """
+    merges = _nested_merges(codec)
+    if not merges:
+        return None
+    smallest = codec.vocab_size - len(merges)
+    wanted = set(np.geomspace(max(smallest, 1), codec.vocab_size, _CURVE_POINTS).round().tolist())
+    left_over, tokens = Counter(uses), sum(uses.values())
+    curve = [(codec.vocab_size, tokens)]
+    for size, (left, right, new) in reversed(list(enumerate(merges, smallest))):
+        if count := left_over.get(new):
+            left_over[left] += count
+            left_over[right] += count
+            tokens += count
+        if size in wanted:
+            curve.append((size, tokens))
+    return curve[::-1]
+
+
+def _nested_merges(codec: Codec) -> list[tuple[int, int, int]] | None:
+    """As ids, if each merge makes a token of its own from those before it."""
+    if not isinstance(codec, JsonCodec) or codec.kind != "BPE" or codec.prefix:
+        return None
+    model = codec.document["model"]
+    pairs = [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]
+    if model.get("ignore_merges") or any(len(pair) != 2 for pair in pairs):
+        return None
+    vocab = model["vocab"]
+    merges = [(vocab[left], vocab[right], vocab[left + right]) for left, right in pairs]
+    ranks = {new: rank for rank, (_, _, new) in enumerate(merges)}
+    in_order = all(
+        ranks.get(left, -1) < rank == ranks[new] > ranks.get(right, -1)
+        for rank, (left, right, new) in enumerate(merges)
+    )
+    return merges if in_order and codec.added_ids.isdisjoint(ranks) else None

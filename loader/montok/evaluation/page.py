@@ -1,0 +1,74 @@
+"""A report as one HTML page, with no script and nothing to fetch."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from montok.evaluation import charts, tables
+from montok.evaluation.characters import visible
+from montok.evaluation.results import Report, Result
+from montok.files import write_together
+from montok_manifests.errors import InputError
+from montok_manifests.languages import language_name
+
+
+def render_page(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader("montok.evaluation"),
+        undefined=StrictUndefined,
+        autoescape=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=tables.figure, percent=tables.percent)
+    results = report.results
+    by_corpus = tables.grouped(results, lambda result: result.corpus)
+    return environment.get_template("report.html.jinja").render(
+        sections=[_section(on_corpus, report) for on_corpus in by_corpus.values()],
+        premiums={title: _premium_bars(of) for title, of in tables.by_premium(results).items()},
+        notes=list(tables.notes(results)),
+        size=(charts.WIDTH, charts.HEIGHT),
+    )
+
+
+def write_page(report: Report, path: str | Path) -> Path:
+    file = page_path(path)
+    write_together(file.parent, {file.name: render_page(report).encode()})
+    return file
+
+
+def page_path(path: str | Path) -> Path:
+    """Only a page is ever replaced: a slip must not cost a corpus or a tokenizer."""
+    file = Path(os.path.expanduser(path))
+    if file.suffix.lower() not in (".html", ".htm") or os.path.isdir(file):
+        raise InputError(f"{str(path)!r} cannot be the page. Give a file name that ends in .html.")
+    return file
+
+
+def _section(results: Sequence[Result], report: Report) -> dict[str, Any]:
+    first = results[0]
+    fertility = [(r.tokenizer, r.fertility, tables.fertility(r)) for r in results]
+    windows = [(r.tokenizer, r.words_in_context, tables.words_in_context(r)) for r in results]
+    return {
+        "first": first,
+        "title": language_name(first.lang) if first.lang else first.corpus,
+        "count": len(results),
+        "fertility": charts.bars(fertility),
+        "windows": charts.bars(windows),
+        "plot": charts.size_plot(results),
+        "tables": tables.score_tables(results),
+        "details": [one for one in report.details if one.diagnosis.corpus == first.corpus],
+    }
+
+
+def _premium_bars(results: Sequence[Result]) -> list[charts.Bar]:
+    rows = [
+        (language_name(r.lang) if r.lang else r.corpus, r.premium.ratio, tables.premium(r))
+        for r in results
+        if r.premium
+    ]
+    return charts.bars(rows, one_colour=True)

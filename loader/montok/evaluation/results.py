@@ -1,0 +1,134 @@
+"""What evaluating and diagnosing give. docs/evaluating.md defines each field."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from montok.evaluation.showing import Segment
+
+DEFAULT_CONTEXT = 4096
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """This result's tokens, over those of another."""
+
+    against: str
+    ratio: float
+    interval: tuple[float, float] | None
+    """95%, by a paired bootstrap over documents."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Two results can be compared if their signatures are equal."""
+
+    corpus_sha256: str
+    word_rule: str
+    renyi_alpha: float
+    renyi_denominator: str
+    version: str
+
+    def __str__(self) -> str:
+        return (
+            f"corpus:{self.corpus_sha256[:12]}|words:{self.word_rule}"
+            f"|renyi:{self.renyi_alpha}/{self.renyi_denominator}|montok:{self.version}"
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    """One tokenizer on one corpus. What cannot be measured is None."""
+
+    tokenizer: str
+    corpus: str
+    lang: str | None
+    family: str
+    """What premiums are compared within: the tokenizer, or a suite's like ones in all languages."""
+
+    tokens: int
+    words: int
+    characters: int
+    bytes: int
+    documents: int
+    fertility: float | None
+    unspaced_script: bool
+    chars_per_token: float | None
+    bytes_per_token: float | None
+    context: int
+    words_in_context: int | None
+    kb_in_context: float | None
+
+    vocab_size: int
+    unique_tokens_used: int
+    vocab_coverage: float | None
+    renyi_efficiency: float | None
+    tokens_by_script: dict[str, int]
+    size_curve: list[tuple[int, int]] | None
+
+    unknown_rate: float | None
+    byte_fallback_rate: float | None
+    split_character_rate: float | None
+    round_trip_rate: float | None
+    exact_round_trip_rate: float | None
+    loses_text: bool
+
+    signature: Signature
+    comparison: Comparison | None = None
+    premium: Comparison | None = None
+    premium_gini: float | None = None
+
+
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """A character, and its part in a finding."""
+
+    character: str
+    code_point: str
+    name: str
+    tokens: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    severity: Severity
+    message: str
+    cause: str
+    fix: str
+    cost: int | None = None
+    """In tokens of this corpus. None for a fault that is not paid for in tokens."""
+    characters: tuple[Culprit, ...] = ()
+    figures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    tokenizer: str
+    corpus: str
+    tokens: int
+    words: int
+    bytes: int
+    findings: tuple[Finding, ...]
+    """Errors without a cost come first, and then the costliest."""
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class Detail:
+    """A closer look at one result, on the opening of its corpus."""
+
+    diagnosis: Diagnosis
+    samples: tuple[list[Segment], ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    results: tuple[Result, ...]
+    details: tuple[Detail, ...] = ()

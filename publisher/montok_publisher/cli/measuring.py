@@ -1,0 +1,181 @@
+"""Commands that measure any tokenizer, and say why it is bad."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from montok.corpus import Corpus
+from montok.evaluation import api
+from montok.evaluation.codec import codec_of
+from montok.evaluation.results import DEFAULT_CONTEXT
+from montok.evaluation.showing import segments
+from montok.opening import open_tokenizer
+from montok_manifests.sizes import parse_size
+from montok_publisher.cli import reports
+from montok_publisher.cli.options import corpus_options
+from montok_publisher.cli.terminal import showing_progress, warn
+
+_repo = click.option("--repo", help="The suite of montok names.  [default: $MONTOK_REPO]")
+_revision = click.option("--revision", help="That suite's branch, tag or commit.")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _ManyCorpora(click.Command):
+    """Lets `--corpus a b` mean `--corpus a --corpus b`, so that a shell's globs work."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(_repeating("--corpus", args)))
+
+
+def _repeating(option: str, arguments: list[str]) -> Iterator[str]:
+    last_option = previous = ""
+    for argument in arguments:
+        if argument.startswith("-"):
+            last_option = argument
+        elif last_option == option != previous:
+            yield option
+        yield (previous := argument)
+
+
+@click.command("eval", cls=_ManyCorpora)
+@click.argument("tokenizers", metavar="TOKENIZER...", nargs=-1)
+@click.option(
+    "--corpus",
+    "corpora",
+    metavar="CORPUS...",
+    multiple=True,
+    required=True,
+    help="Each is scored apart, and so is each language of a FLORES-style folder.",
+)
+@click.option("--context", default=DEFAULT_CONTEXT, help="The window, in tokens.")
+@click.option("--reference", metavar="LANG", help="For premiums.  [default: a folder's eng_latn]")
+@click.option("--lang", "langs", metavar="LANG,...", multiple=True, help="Only these languages.")
+@_repo
+@_revision
+@_json
+@click.option("--markdown", is_flag=True, help="Print the tables as Markdown.")
+@click.option("--html", metavar="FILE", help="Also write a page with charts, findings and samples.")
+@corpus_options
+def evaluate(
+    tokenizers: tuple[str, ...],
+    corpora: tuple[str, ...],
+    context: int,
+    reference: str | None,
+    langs: tuple[str, ...],
+    repo: str | None,
+    revision: str | None,
+    as_json: bool,
+    markdown: bool,
+    html: str | None,
+    **reading: Any,
+) -> None:
+    """Measure tokenizers on corpora, side by side.
+
+    A TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
+    model id. A suite's folder, or --repo alone, scores each of its tokenizers on its own language.
+
+    \b
+    Examples:
+      montok eval openai-community/gpt2 ours.json --corpus bengali.txt --html report.html
+      montok eval suite --corpus flores
+    """
+    from montok.evaluation.page import page_path, write_page  # Jinja is slow to import.
+
+    if not tokenizers and not repo:
+        raise click.UsageError("Give a TOKENIZER before --corpus, or a whole suite with --repo.")
+    if as_json and markdown:
+        raise click.UsageError("Choose --json or --markdown.")
+    page = None if html is None else page_path(html)
+    with showing_progress() as progress:
+        report = api.build_report(
+            tokenizers,
+            [Corpus(corpus, **reading) for corpus in corpora],
+            context=context,
+            reference=reference,
+            langs=[lang for listed in langs for lang in listed.split(",")],
+            details=page is not None,
+            repo=repo,
+            revision=revision,
+            progress=progress,
+        )
+    if as_json:
+        click.echo(json.dumps([asdict(result) for result in report.results], indent=2))
+    elif markdown:
+        reports.print_markdown(report.results)
+    else:
+        reports.print_results(report.results)
+    if page:
+        warn(f"Wrote {write_page(report, page)}")
+
+
+@click.command(cls=_ManyCorpora)
+@click.argument("tokenizer")
+@click.option(
+    "--corpus", "corpora", metavar="CORPUS...", multiple=True, required=True, help="Read as one."
+)
+@click.option("--size", metavar="10mb", help="Read only this much.  [default: all]")
+@_repo
+@_revision
+@_json
+@corpus_options
+def doctor(
+    tokenizer: str,
+    corpora: tuple[str, ...],
+    size: str | None,
+    repo: str | None,
+    revision: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Say what a tokenizer does badly on a corpus, why, and how to mend it.
+
+    Exits with 1 if a finding is an error.
+
+    \b
+    Example:
+      montok doctor bengali.model --corpus bengali.txt
+    """
+    with showing_progress() as progress:
+        diagnosis = api.diagnose(
+            tokenizer,
+            Corpus(corpora, **reading),
+            max_bytes=None if size is None else parse_size(size),
+            repo=repo,
+            revision=revision,
+            progress=progress,
+        )
+    if as_json:
+        click.echo(json.dumps(asdict(diagnosis), indent=2))
+    else:
+        reports.print_diagnosis(diagnosis)
+    if not diagnosis.passed:
+        click.get_current_context().exit(1)
+
+
+@click.command()
+@click.argument("tokenizers", metavar="TOKENIZER...", nargs=-1, required=True)
+@click.option("--text", required=True, help="The text to encode.")
+@_repo
+@_revision
+@_json
+def show(
+    tokenizers: tuple[str, ...], text: str, repo: str | None, revision: str | None, as_json: bool
+) -> None:
+    """Show a text's tokens, side by side.
+
+    Tokens that share a grapheme are shown as one piece, with their number raised after it.
+
+    \b
+    Example:
+      montok show openai-community/gpt2 ours.json --text "Xin chào"
+    """
+    codecs = [codec_of(open_tokenizer(spec, repo, revision)) for spec in tokenizers]
+    rows = [(codec.label, segments(codec, text)) for codec in codecs]
+    if as_json:
+        found = [{"tokenizer": label, "segments": list(map(asdict, row))} for label, row in rows]
+        click.echo(json.dumps(found, indent=2))
+    else:
+        reports.print_segments(rows)

@@ -1,0 +1,91 @@
+"""How results, findings and tokens look in a terminal."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+
+import click
+from rich.cells import cell_len
+
+from montok.evaluation import tables
+from montok.evaluation.results import Diagnosis, Result
+from montok.evaluation.showing import Segment
+from montok_cards.escaping import escape, one_line
+from montok_publisher.cli.terminal import say
+
+_CHARACTERS_SHOWN = 5
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+# Pale backgrounds from the 256-colour palette, on which black text reads in any theme.
+_BACKGROUNDS, _UNKNOWN_BACKGROUND, _BLACK = (153, 223, 157, 183), 210, 16
+
+
+def print_results(results: Sequence[Result]) -> None:
+    """Rows are never wrapped or cut: names get copied."""
+    for table in tables.tables(results):
+        if table.title:
+            say(table.title)
+        for line in _aligned([table.header, *table.rows], table.names):
+            say(line)
+        say("")
+    for line in (*tables.notes(results), *tables.signatures(results)):
+        say(line)
+
+
+def _aligned(rows: Sequence[Sequence[str]], names: int) -> Iterator[str]:
+    rows = [list(map(one_line, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = enumerate(zip(row, gaps, strict=True))
+        yield "  ".join(cell + gap if i < names else gap + cell for i, (cell, gap) in cells)
+
+
+def print_markdown(results: Sequence[Result]) -> None:
+    for table in tables.tables(results):
+        if table.title:
+            say(f"### {escape(table.title)}")
+            say("")
+        rule = ["---"] * table.names + ["--:"] * (len(table.header) - table.names)
+        for row in (table.header, rule, *table.rows):
+            say(f"| {' | '.join(map(escape, row))} |")
+        say("")
+    for line in (*tables.notes(results), *tables.signatures(results)):
+        say(f"- {escape(line)}")
+
+
+def print_diagnosis(diagnosis: Diagnosis) -> None:
+    amounts = f"{diagnosis.tokens:,} tokens for {diagnosis.words:,} words"
+    say(f"{diagnosis.tokenizer} on {diagnosis.corpus}: {amounts}")
+    for finding in diagnosis.findings:
+        cost = "" if finding.cost is None else f", {finding.cost:,} tokens"
+        say("")
+        say(f"{finding.severity.upper()} {finding.check}{cost}")
+        say(f"  {finding.message}")
+        for culprit in finding.characters[:_CHARACTERS_SHOWN]:
+            say(f"  {tables.percent(culprit.share):>8}  {culprit.code_point} {culprit.name}")
+        say(f"  Cause: {finding.cause}")
+        say(f"  Fix: {finding.fix}")
+    if diagnosis.passed:
+        say("")
+        say("No errors." if diagnosis.findings else "No findings.")
+
+
+def print_segments(rows: Sequence[tuple[str, Sequence[Segment]]]) -> None:
+    counts = [[label, f"{sum(len(s.ids) for s in row):,} tokens"] for label, row in rows]
+    in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for start, (_, row) in zip(_aligned(counts, 1), rows, strict=True):
+        pieces = [one_line(segment.text) + _number_of(segment) for segment in row]
+        if not in_colour:
+            say(f"{start}  |{'|'.join(pieces)}|")
+            continue
+        painted = (
+            click.style(piece, fg=_BLACK, bg=_UNKNOWN_BACKGROUND if segment.unknown else background)
+            for piece, segment, background in zip(pieces, row, cycle(_BACKGROUNDS), strict=False)
+        )
+        line, encoding = f"{start}  {''.join(painted)}", sys.stdout.encoding or "utf-8"
+        click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _number_of(segment: Segment) -> str:
+    return str(len(segment.ids)).translate(_RAISED) if len(segment.ids) > 1 else ""
