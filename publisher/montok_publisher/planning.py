@@ -8,8 +8,9 @@ from montok_manifests.errors import InputError
 from montok_manifests.languages import languages
 from montok_publisher.job import Job
 
-# File bytes for each entry in English, as measured at 32,768 entries.
-_BYTES_PER_ENTRY = {"bpe": 33, "unigram": 23, "superbpe": 40, "spbpe": 80, "spunigram": 50}
+# File bytes for each entry, as measured in Latin script.
+_BYTES_PER_ENTRY = {"bpe": 34, "unigram": 26, "superbpe": 40, "spbpe": 48, "spunigram": 40}
+_NFC_TABLE_BYTES = 550_000  # In a SentencePiece model.
 _TYPICAL_OPTIMAL_SIZE = 65536
 
 
@@ -63,4 +64,6 @@ def expected_bytes(job: Job) -> int:
     entries += optimal_sizes(job) * min(job.max_vocab, _TYPICAL_OPTIMAL_SIZE)
     language = languages().get(job.language)
     # Tokens are longer, in bytes, in a language that needs more bytes.
-    return round(entries * _BYTES_PER_ENTRY[job.type] * (language.byte_premium if language else 1))
+    premium = max(1, language.byte_premium if language else 1)
+    tables = 0 if job.byte_level or job.pipeline.normalize == "none" else len(job.names(0))
+    return round(entries * _BYTES_PER_ENTRY[job.type] * premium) + tables * _NFC_TABLE_BYTES

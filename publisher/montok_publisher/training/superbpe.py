@@ -15,7 +15,7 @@ from montok.pipeline import MAX_WORDS, Pipeline
 from montok.progress import Progress, silent
 
 _BYTES_PER_TOKEN = 40
-"""What the merge engine needs for each token of the text, at the most that was measured."""
+"""A generous figure for what the merge engine needs for each token of the text."""
 
 
 class StageTwo:

@@ -1,0 +1,85 @@
+"""SuperBPE beside its peer: `superbpe.py [speed] [memory]`, with nothing else running.
+
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. `superbpe.py peer` is one
+run of `tokenizers` and then bpe-continue, and prints the tokens over FLORES dev and devtest.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import trainers
+from timing import Run, run_python
+
+VOCAB, TRANSITION = 32768, 0.9
+GRID = "65536,81920,98304,114688,131072,262144", "0.4,0.5,0.6,0.7,0.8,0.9"
+
+
+def flores(data: Path) -> list[Path]:
+    return [data / "flores" / part / "vie_latn.txt" for part in ("dev", "devtest")]
+
+
+def peer(data: Path) -> None:
+    from bpe_continue import continue_training
+    from tokenizers import Regex, pre_tokenizers
+
+    from montok.pipeline import Pipeline
+
+    corpus = str(data / "vie_latn.txt")
+    stage_one = trainers.tokenizers(corpus, int(VOCAB * TRANSITION), "marks")()
+    stage_one.pre_tokenizer[0] = pre_tokenizers.Split(
+        Regex(Pipeline().lifted().pattern), "isolated"
+    )
+    tokenizer = continue_training(
+        stage_one, files=[corpus], vocab_size=VOCAB, min_frequency=2, show_progress=False
+    )
+    print(sum(len(tokenizer.encode(t)) for path in flores(data) for t in trainers.lines(str(path))))
+
+
+def train(
+    data: Path, corpus: Path, suite: Path, vocab: object, transition: object
+) -> tuple[Run, list[int]]:
+    """The whole command, and the score of each tokenizer that it made."""
+    options = ["--type", "superbpe", "--vocab", vocab, "--transition", transition, "--out", suite]
+    options += [f"--eval={path}" for path in flores(data)]
+    run = run_python("-m", "montok_publisher", "train", corpus, "--lang", "vie_latn", *options)
+    rows = (suite / "index.jsonl").read_text(encoding="utf-8").splitlines()
+    return run, [json.loads(row)["tokens"] for row in rows]
+
+
+def speed(data: Path, scratch: Path) -> None:
+    """One size and MonTok's grid, written and validated, against one run of the peer."""
+    corpus = data / "vie_latn.txt"
+    one, (tokens,) = train(data, corpus, scratch / "one", VOCAB, TRANSITION)
+    theirs = run_python(__file__, "peer")
+    grid, cells = train(data, corpus, scratch / "grid", *GRID)
+    print(
+        f"Peer: {theirs.seconds:.1f} s, {theirs.peak_mb:.0f} MB, {theirs.figures[-1]:,.0f} tokens"
+    )
+    ratio = theirs.seconds / one.seconds
+    print(f"One: {one.seconds:.1f} s, {one.peak_mb:.0f} MB, {tokens:,} tokens; {ratio:.1f}x")
+    ratio = len(cells) * theirs.seconds / grid.seconds
+    print(f"Grid of {len(cells)}: {grid.seconds:.1f} s, {grid.peak_mb:.0f} MB; {ratio:.1f}x")
+
+
+def memory(data: Path, scratch: Path) -> None:
+    """The corners of the grid on the full-size corpus, which hold its costliest cells."""
+    run, cells = train(data, data / "mix.txt", scratch, "65536,262144", "0.4,0.9")
+    print(f"{len(cells)} cells on mix.txt: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+
+
+if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (speed, memory)}
+    if "MONTOK_TEST_DATA" not in os.environ or not {*sys.argv[1:]} <= {*benchmarks, "peer"}:
+        sys.exit(__doc__)
+    data = Path(os.environ["MONTOK_TEST_DATA"])
+    if sys.argv[1:] == ["peer"]:
+        peer(data)
+        sys.exit()
+    with tempfile.TemporaryDirectory() as folder:  # Compiles the kernels.
+        train(data, data / "kaz_cyrl.txt", Path(folder), 300, TRANSITION)
+    for name in sys.argv[1:] or benchmarks:
+        with tempfile.TemporaryDirectory() as folder:
+            benchmarks[name](data, Path(folder))
