@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from montok.embeddings.in_memory import resize_embeddings
     from montok.embeddings.resizing import resize_checkpoint
     from montok.embeddings.scoring import bits_per_byte
-    from montok.extension.extending import extend
     from montok.evaluation.api import diagnose, evaluate
+    from montok.extension.extending import extend
     from montok.loading import load
     from montok.pretrained import fetch, load_transformers
 
