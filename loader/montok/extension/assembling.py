@@ -7,17 +7,18 @@ from typing import Any
 from montok.corpus import Reading
 from montok.evaluation.health import HARD_STRINGS
 from montok.extension.advice import notes_for, warnings_for
+from montok.extension.base import Base, bytes_of
 from montok.extension.checks import check_extension, exact_tokenizer, varies
 from montok.extension.cleaning import cleaner
 from montok.extension.configuring import configuration_files
 from montok.extension.editing import without
 from montok.extension.floor import high_floor
-from montok.extension.growing import grow
+from montok.extension.growing import Grown, grow
 from montok.extension.material import Material, cleaned, from_corpus, from_donor, read_sample
 from montok.extension.pieces import new_tokens
 from montok.extension.planning import Plan
 from montok.extension.record import BaseIdentity, Extension
-from montok.extension.reloading import Reload, check_reload
+from montok.extension.reloading import Reload, reloading
 from montok.extension.result import Extended
 from montok.extension.scoring import score
 from montok.extension.scripts import script_of_text, tokens_of_script
@@ -50,21 +51,23 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
     progress("Checking")
     content = format_tokenizer(grown.document)
     files = {"tokenizer.json": content, **configuration_files(start, plan.companions)}
-    before = exact_tokenizer(base.document) if varies(base.document) else base.opened.tokenizer
-    tokenizer = parse_tokenizer(content, f"The extension of {base.label}")
-    after = exact_tokenizer(grown.document) if varies(grown.document) else tokenizer
-    record = Extension(
-        method=request.method,
-        base=BaseIdentity(base.label, base.size, base.fingerprint),
-        size=start.size + len(grown.tokens),
-        id_map=id_map,
-        tokens=tuple(new_tokens(base, before, start.size, grown.tokens, grown.names)),
-        script=script,
-        script_ids=tuple(sorted(of_script.values())),
-    )
-    texts = _texts_to_try(plan, material, record)
-    check_extension(base, before, after, record, texts)
-    scores = [score(sample, before, after, record) for sample in samples]
+    texts = _texts_to_try(base, material, grown)
+    with reloading(reload, files, texts) as compare_with:
+        tokenizer = parse_tokenizer(content, f"The extension of {base.label}")
+        before = exact_tokenizer(base.document) if varies(base.document) else base.opened.tokenizer
+        after = exact_tokenizer(grown.document) if varies(grown.document) else tokenizer
+        record = Extension(
+            method=request.method,
+            base=BaseIdentity(base.label, base.size, base.fingerprint),
+            size=start.size + len(grown.tokens),
+            id_map=id_map,
+            tokens=tuple(new_tokens(base, before, start.size, grown.tokens, grown.names)),
+            script=script,
+            script_ids=tuple(sorted(of_script.values())),
+        )
+        check_extension(base, before, after, record, texts)
+        scores = [score(sample, before, after, record) for sample in samples]
+        compare_with(after)
     summary = _summary(plan, record, scores) | {
         "marks_joined": plan.resplit is not base,
         "split_floor": asdict(floor) if floor else None,
@@ -72,9 +75,6 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
         "reloaded_with": "AutoTokenizer" if reload else "tokenizers",
     }
     summary |= {"warnings": [*warnings_for(plan, summary)], "notes": [*notes_for(plan, summary)]}
-    if reload:
-        progress("Reloading")
-        check_reload(reload, files, after, texts)
     return Extended(tokenizer, record, summary, files)
 
 
@@ -100,14 +100,13 @@ def _script(plan: Plan, material: Material) -> str | None:
     return script
 
 
-def _texts_to_try(plan: Plan, material: Material, record: Extension) -> Sequence[str]:
-    """Hard text, some of the corpus, and some new tokens against each added token."""
+def _texts_to_try(base: Base, material: Material, grown: Grown) -> Sequence[str]:
+    """Hard text, some of the corpus, and added tokens between new ones."""
     examples = material.examples[:: 1 + len(material.examples) // _EXAMPLES_TO_TRY]
-    added = sorted(plan.base.added)[:_EXAMPLES_TO_TRY]
-    beside = [
-        f"{new.text}{old}{new.text}" for old, new in zip(added, record.tokens[::-1], strict=False)
-    ]
-    return [*HARD_STRINGS, *examples, *beside]
+    new = (bytes_of(t, base.byte_level).decode(errors="ignore") for t in reversed(grown.tokens))
+    added = sorted(base.added)[:_EXAMPLES_TO_TRY]
+    between = [text + token + text for token, text in zip(added, new, strict=False)]
+    return [*HARD_STRINGS, *examples, *between]
 
 
 def _summary(plan: Plan, record: Extension, scores: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """`montok.extend`: plan, learn, check, and only then write."""
 
+import gc
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +53,7 @@ def carry_out(
 ) -> Extended:
     """`extend`, for a caller that shows the warnings itself."""
     # First of all, so that transformers loads while numba does.
-    with auto_tokenizer_ready() as reload:
+    with auto_tokenizer_ready() as reload, _without_cycle_collection():
         plan = plan_extension(base, request)
         if out is not None:
             check_destination(plan, out, overwrite)
@@ -73,3 +76,15 @@ def check_destination(plan: Plan, out: str | Path, overwrite: bool) -> None:
         raise InputError(f"{out} is a file. Give a folder with --out.")
     if not overwrite:
         check_free(folder)
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """A vocabulary is a great many objects and no cycle. Searching them takes a tenth of a run."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -4,11 +4,14 @@ Importing transformers takes as long as a whole extension, and twice that with t
 meanwhile, in a process of its own that does without torch: this module, run as a program.
 """
 
+import gc
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -26,10 +29,10 @@ Reload = Callable[[str, Sequence[str]], list[list[int]]]
 @contextmanager
 def auto_tokenizer_ready() -> Iterator[Reload | None]:
     """None where transformers is not installed."""
-    if sys.modules.get("transformers"):
-        yield _reload
-    elif find_spec("transformers") is None:
+    if find_spec("transformers") is None:
         yield None
+    elif "transformers" in sys.modules:
+        yield _reload
     else:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         # -P keeps the current folder, which may be a downloaded model's, off the import path.
@@ -40,20 +43,26 @@ def auto_tokenizer_ready() -> Iterator[Reload | None]:
                 process.kill()
 
 
-def check_reload(
-    reload: Reload, files: Mapping[str, bytes], tokenizer: Tokenizer, texts: Sequence[str]
-) -> None:
-    advice = "Nothing was written. Check the tokenizer_config.json of the base."
-    with tempfile.TemporaryDirectory() as folder:
+@contextmanager
+def reloading(
+    reload: Reload | None, files: Mapping[str, bytes], texts: Sequence[str]
+) -> Iterator[Callable[[Tokenizer], None]]:
+    """Reload `files` while the block runs. It is given a function that compares the ids."""
+    if reload is None:
+        yield lambda tokenizer: None
+        return
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         write_together(Path(folder), files)
-        try:
-            found = reload(folder, texts)
-        except Exception as error:  # transformers raises anything.
-            raise ValidationError(
-                f"AutoTokenizer cannot open the result: {error}. {advice}"
-            ) from None
-    for text, ids, expected in zip(texts, found, tokenizer.encode_batch_fast(texts), strict=True):
-        if ids != expected.ids:
+        yield partial(_compare, texts, pool.submit(reload, folder, texts))
+
+
+def _compare(texts: Sequence[str], reloaded: Future[list[list[int]]], tokenizer: Tokenizer) -> None:
+    advice = "Nothing was written. Check the tokenizer_config.json of the base."
+    if error := reloaded.exception():
+        raise ValidationError(f"AutoTokenizer cannot open the result: {error}. {advice}")
+    expected = tokenizer.encode_batch_fast(texts)
+    for text, ids, encoding in zip(texts, reloaded.result(), expected, strict=True):
+        if ids != encoding.ids:
             raise ValidationError(
                 f"AutoTokenizer and tokenizer.json give other ids for {text[:60]!r}. {advice}"
             )
@@ -78,9 +87,6 @@ def _ask(process: "subprocess.Popen[bytes]", folder: str, texts: Sequence[str]) 
 
 
 def _answer() -> None:
-    import gc
-    import os
-
     gc.disable()  # The process is short, and its imports make little garbage among many objects.
     sys.modules["torch"] = None  # type: ignore[assignment]
     from transformers import AutoTokenizer, PreTrainedTokenizerFast  # noqa: F401
