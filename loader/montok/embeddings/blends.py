@@ -36,7 +36,7 @@ def by_characters(token: NewToken) -> Blend:
 
 def longest(token: NewToken) -> Blend:
     """Of pieces that are equally long, the first."""
-    lengths = [round(length, 6) for length in token.characters]  # They are sums of thirds.
+    lengths = [round(length, 2) for length in token.characters]  # They are sums of thirds.
     return Blend([token.pieces[lengths.index(max(lengths))]], [1.0])
 
 

@@ -30,6 +30,8 @@ def text_config(config: Config) -> Config:
 def entries(config: Config, skip: re.Pattern[str] | None = None) -> Iterator[tuple[Config, str]]:
     """Each key at any depth, with the dictionary that holds it."""
     for key, value in config.items():
+        if not isinstance(key, str):  # In memory, `id2label` has numbers.
+            continue
         yield config, key
         if isinstance(value, dict) and not (skip and skip.search(key)):
             yield from entries(value, skip)

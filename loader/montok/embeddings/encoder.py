@@ -16,7 +16,7 @@ from montok.progress import Progress
 TEMPERATURE = 0.1
 _BATCH_TEXTS = 256
 _MAX_TOKENS = 64
-_SLACK = 1e-3  # Lengths are sums of thirds, and may have been rounded.
+_SLACK = 0.1  # Lengths are rounded sums of thirds.
 
 
 def by_similarity(
@@ -39,8 +39,11 @@ def by_similarity(
 
 def piece_texts(token: NewToken) -> list[str]:
     """The characters that each piece touches. An encoder could not read half of one."""
-    bounds = pairwise([0, *accumulate(token.characters)])
-    return [token.text[int(start + _SLACK) : math.ceil(end - _SLACK)] for start, end in bounds]
+    # A token may begin within a character. Each of those bytes shows as U+FFFD, and counts a third.
+    strays = len(token.text) - len(token.text.lstrip("\ufffd"))
+    text = token.text[max(0, strays - 1) :]
+    bounds = pairwise(accumulate(token.characters, initial=-strays / 3 % 1))
+    return [text[int(start + _SLACK) : math.ceil(end - _SLACK)] or text for start, end in bounds]
 
 
 def _encode(texts: Sequence[str], encoder: str, device: torch.device, progress: Progress) -> Tensor:

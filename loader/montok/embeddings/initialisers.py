@@ -1,5 +1,6 @@
 """The values of fresh rows. All sums are taken in float32, a batch of rows at a time."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,9 @@ from montok.embeddings.options import Initialisation, Role
 from montok.extension.record import Extension
 from montok.progress import Progress
 
+log = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 4096
 _BATCH_VALUES = 1 << 22
 _OF_PIECES = {
     "mean": blends.uniform,
@@ -68,6 +72,12 @@ def fresh_rows(initialiser: Initialiser, old: Tensor, role: Role) -> Tensor:
     if initialiser.options.calibrates(role):
         lengths = torch.cat([batch.norm(dim=1) for batch in _batches(of_tokens, device)])
         rows = torch.nn.functional.normalize(rows, dim=1) * lengths.median()
+    if role == "output" and _lack_the_shared_offset(rows, of_tokens):
+        log.warning(
+            "This head's rows share one large offset, which many new rows lack, so their tokens "
+            "start out all but impossible. Pass --output-init mean-all, and compare the two "
+            "models with `montok bpb`."
+        )
     rows = rows.to(old.device, old.dtype)
     fresh = layout.fresh
     if len(fresh) == len(rows):
@@ -108,6 +118,16 @@ def _near_the_mean(matrix: Tensor, count: int, seed: int, device: torch.device) 
     generator = torch.Generator("cpu").manual_seed(seed)
     noise = torch.randn(count, width, generator=generator, dtype=torch.float32, device="cpu")
     return torch.addmm(mean, noise.to(device), root.T.to(device))
+
+
+def _lack_the_shared_offset(rows: Tensor, head: Tensor) -> bool:
+    """In pythia-70m an offset is nine tenths of a row's length, and adds up to 1,000 to its logit.
+    The rows of single bytes lack it, and so does any blend that has one among its pieces."""
+    sample = head[:: max(1, len(head) // _SAMPLE_ROWS)].to(rows.device, torch.float32)
+    direction = torch.nn.functional.normalize(sample.mean(dim=0), dim=0)
+    offset = (sample @ direction).median()
+    lacking = (rows @ direction < 0.9 * offset).sum()
+    return bool(offset > 0.9 * sample.norm(dim=1).median() and lacking > 0.1 * len(rows))
 
 
 def _mean(matrix: Tensor, device: torch.device) -> Tensor:
