@@ -183,7 +183,7 @@ def _download(model_id: str, revision: str | None) -> Path:
         """The client would draw one even for files that it has cached."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": True})
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
     wanted = [*_TOKENIZER_FILES, *_CONFIG_FILES]
     try:

@@ -67,18 +67,20 @@ def _why_in_pieces(evidence: Evidence, culprits: tuple[Culprit, ...]) -> tuple[s
 
 
 def _unknown(codec: Codec, evidence: Evidence) -> Finding | None:
-    usage = evidence.usage
-    if codec.unknown_id is None or not (cost := usage.uses[codec.unknown_id]):
+    usage, unknown = evidence.usage, codec.unknown_id
+    if unknown is None or not (cost := usage.uses[unknown]):
         return None
     culprits = _culprits(evidence.unknown, cost)
     message = f"{percent(cost / usage.tokens)} of tokens are the unknown token{_led_by(culprits)}."
-    if not culprits:
-        cause = "Whole words have no token or are too long, or the text spells the unknown token."
-    else:
-        cause = (
-            "These characters have no token, and no byte stands in for them. Their text is lost."
-        )
+    cause = "These characters have no token, and no byte stands in for them."
     fix = "Use a byte-level tokenizer or one with byte fallback, such as `montok train` makes."
+    left = {form: other.uses[unknown] for form, other in evidence.forms.items()}
+    if left and 2 * min(left.values()) < cost:
+        form = min(left, key=left.__getitem__)
+        cause = f"A normal-form gap: in {form} form, only {left[form]:,} would be unknown."
+        fix = _normalize_advice(form)
+    elif not culprits:
+        cause = "Whole words have no token or are too long, or the text spells the unknown token."
     # The round trip decides whether text was lost, which is the error.
     return Finding("unknown_characters", "warning", message, cause, fix, cost, culprits)
 
@@ -112,6 +114,8 @@ def _normal_form_gap(evidence: Evidence) -> Finding | None:
             figures,
         )
     dearer = [form for form in counts if counts[form] >= written.tokens * (1 + NOTABLE)]
+    # A form that loses less text takes more tokens for good reason.
+    dearer = [form for form in dearer if evidence.forms[form].lost >= written.lost]
     if not dearer:
         return None
     return Finding(
@@ -120,7 +124,7 @@ def _normal_form_gap(evidence: Evidence) -> Finding | None:
         "warning" if "NFC" in dearer else "info",
         f"The same text would take {percent(counts[dearer[0]] / written.tokens - 1)} more tokens "
         f"in {dearer[0]} form ({listing}).",
-        "The tokenizer does not bring Unicode's normal forms to one. This corpus does not suffer.",
+        "The tokenizer does not bring Unicode's normal forms to one.",
         "Bring other text to the form of this corpus before encoding it.",
         figures=figures,
     )
@@ -135,7 +139,7 @@ def _normalize_advice(form: str) -> str:
 
 def _split_at_marks(evidence: Evidence) -> Finding | None:
     usage, words = evidence.usage, evidence.census.words
-    if not (cost := evidence.mark_cuts.total()):
+    if (cost := evidence.mark_cuts.total()) < NEGLIGIBLE * usage.tokens:
         return None
     floor, without = evidence.pretokens / words, (evidence.pretokens - cost) / words
     return Finding(

@@ -72,7 +72,8 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
 
 
 def print_segments(rows: Sequence[tuple[str, Sequence[Segment]]]) -> None:
-    counts = [[label, f"{sum(len(s.ids) for s in row):,} tokens"] for label, row in rows]
+    """Each tokenizer's name, its number of tokens, and the text as it cuts it."""
+    counts = [[label, f"{sum(len(segment.ids) for segment in row):,}"] for label, row in rows]
     in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for start, (_, row) in zip(_aligned(counts, 1), rows, strict=True):
         pieces = [one_line(segment.text) + _number_of(segment) for segment in row]

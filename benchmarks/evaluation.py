@@ -1,0 +1,86 @@
+"""All metrics beside a bare `encode_batch` loop: `evaluation.py [TOKENIZER]...`.
+
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. Without arguments it
+trains a BPE, whose split lets each distinct chunk be counted once, and a SuperBPE, whose does not.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+from timing import run_python
+
+LINES_PER_CALL = 1000
+PART = 10 * 10**6
+
+
+def bare(tokenizer: str, corpus: str) -> int:
+    from montok.opening import open_tokenizer
+
+    encode_batch, tokens = open_tokenizer(tokenizer).tokenizer.encode_batch, 0
+    with Path(corpus).open(encoding="utf-8") as file:
+        lines = (line.removesuffix("\n") for line in file if line.strip())
+        while batch := list(islice(lines, LINES_PER_CALL)):
+            tokens += sum(map(len, encode_batch(batch, add_special_tokens=False)))
+    return tokens
+
+
+def ours(tokenizer: str, corpus: str) -> int:
+    import montok
+
+    return montok.evaluate(tokenizer, corpus).tokens
+
+
+def compare(tokenizer: object, corpus: Path) -> None:
+    """Each side is a process of its own, timed from its start to its end."""
+    theirs, mine = (run_python(__file__, side, tokenizer, corpus) for side in SIDES)
+    (tokens, their_cpu), (my_tokens, my_cpu) = theirs.figures, mine.figures
+    if tokens != my_tokens:
+        sys.exit(f"The counts differ: {tokens:.0f} and {my_tokens:.0f}.")
+    print(
+        f"| {Path(str(tokenizer)).name.replace('tokenizer.json', 'superbpe')} | {size_of(corpus)} "
+        f"| {theirs.seconds:.1f} s | {mine.seconds:.1f} s | {theirs.seconds / mine.seconds:.1f}x "
+        f"| {their_cpu / my_cpu:.1f}x | {mine.peak_mb:.0f} MB |",
+        flush=True,
+    )
+
+
+def size_of(corpus: Path) -> str:
+    return f"{corpus.stat().st_size / 1e6:.0f} MB"
+
+
+def main(data: Path, scratch: Path, tokenizers: list[str]) -> None:
+    corpus, part, thrice = data / "vie_latn.txt", scratch / "part.txt", scratch / "thrice.txt"
+    with corpus.open("rb") as file:
+        part.write_bytes(file.read(PART) + file.readline())
+    rows = [(tokenizer, corpus) for tokenizer in tokenizers]
+    if not rows:
+        train = ("-m", "montok_publisher", "train", part, "--lang", "vie_latn", "--out", scratch)
+        run_python(*train, "--vocab", 32768)
+        run_python(*train, "--vocab", 32768, "--type", "superbpe", "--transition", 0.8)
+        rows = [(next(scratch.glob("bpe*/*.json")), corpus), (next(scratch.glob("s*/*/*")), part)]
+    print("| Tokenizer | Text | `encode_batch` | `evaluate` | Speed-up | In CPU time | Memory |")
+    for row in rows:
+        compare(*row)
+    # Each copy's words are new, so that the table of chunks is given every reason to grow.
+    with thrice.open("wb") as out:
+        for mark in (b" ", b"x ", b"y "):
+            with corpus.open("rb") as file:
+                out.writelines(line.replace(b" ", mark) for line in file)
+    run = run_python(__file__, "--ours", rows[0][0], thrice)
+    print(f"On {size_of(thrice)}, with three times the distinct words: {run.peak_mb:.0f} MB")
+
+
+SIDES = {"--bare": bare, "--ours": ours}
+
+if __name__ == "__main__":
+    if sys.argv[1:] and sys.argv[1] in SIDES:
+        print(SIDES[sys.argv[1]](*sys.argv[2:]), time.process_time())
+    elif "MONTOK_TEST_DATA" in os.environ:
+        with tempfile.TemporaryDirectory() as folder:
+            main(Path(os.environ["MONTOK_TEST_DATA"]), Path(folder), sys.argv[1:])
+    else:
+        sys.exit(__doc__)
