@@ -1,110 +1,191 @@
-"""A loopback Hub that serves dataset repos to the real, unpatched clients."""
+"""A loopback Hub for the real, unpatched clients, with faults on demand.
 
-import hashlib
+The clients take their address on import, so they run in processes of their own:
+
+    with serving() as hub, hub.client(tmp_path, WRITER) as client:
+        client(publish, suite, "org/suite")
+        subprocess.run(command, env=hub.environment(tmp_path, WRITER))
+        assert "index.jsonl" in hub.repo("org/suite").files()
+"""
+
 import json
+import multiprocessing
 import os
 import re
 import threading
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
 
-COMMIT = "a" * 40
+from hub_repos import Repo
+from hub_routes import READER, STRANGER, WRITER, Reply, Request
+
+__all__ = ["READER", "STRANGER", "WRITER", "serving"]
+
+
+@dataclass
+class _Injected:
+    pattern: str
+    fault: object
+    times: float
+    after: int
 
 
 class Hub(ThreadingHTTPServer):
-    def __init__(self, repos):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.repos = repos  # {"org/name": {path: content}}
-        self.bytes_sent = 0
+    request_queue_size = 128
 
-    def environment(self, home):
-        """For a child process: the clients read these on import."""
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
-        return inherited | {
-            "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repos = {}
+        self.page_size = 1000
+        self.requests = []  # As "GET /api/datasets/org/name/refs".
+        self.uploads = []  # The SHA-256 of each large file received.
+        self.bytes_sent = 0
+        self.faults = []
+        self.lock = threading.RLock()
+        self.closing = threading.Event()
+
+    def create(self, id, files, kind="dataset", **options):
+        repo = self.repos[kind, id] = Repo(**options)
+        repo.commit(files)
+        return repo
+
+    def repo(self, id, kind="dataset"):
+        return self.repos[kind, id]
+
+    def inject(self, pattern, fault, times=1, after=0):
+        """Let `fault(answer)` reply to requests that match, once `after` of them have passed.
+
+        Calling `answer` does what the request asks. Returning None drops the connection.
+        """
+        self.faults.append(_Injected(pattern, fault, times, after))
+
+    def hang(self, answer):
+        self.closing.wait()
+
+    def environment(self, home, token=None, **more):
+        """For a child process."""
+        ours = re.compile("HF_|HUGGING|TRANSFORMERS_|MONTOK_(REPO|HUB)|.*_PROXY$", re.IGNORECASE)
+        inherited = {key: value for key, value in os.environ.items() if not ours.match(key)}
+        settings = {
+            "HF_ENDPOINT": self.url,
             "HF_HOME": str(home),
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "HF_HUB_DISABLE_XET": "1",
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+            # A request for any other host comes here too, and fails.
+            "http_proxy": self.url,
+            "https_proxy": self.url,
+            "no_proxy": "127.0.0.1",
         }
+        return inherited | settings | ({"HF_TOKEN": token} if token else {}) | more
+
+    @contextmanager
+    def client(self, home, token=None, **more):
+        """A process that stays: `client(function, *arguments)` returns or raises what that does."""
+        environment = self.environment(home, token, **more)
+        spawn = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, spawn, _adopt, (environment,)) as process:
+            yield lambda *call, **options: process.submit(*call, **options).result()
+
+    def reply_to(self, line, request):
+        def answer():
+            with self.lock:
+                return request.answer()
+
+        with self.lock:
+            self.requests.append(line)
+            fault = self._fault_for(line)
+        return fault(answer) if fault else answer()
+
+    def _fault_for(self, line):
+        for injected in self.faults:
+            if injected.times and re.search(injected.pattern, line):
+                injected.after -= 1
+                if injected.after < 0:
+                    injected.times -= 1
+                    return injected.fault
+        return None
 
 
 @contextmanager
-def serving(repos):
-    with Hub(repos) as hub:
-        thread = threading.Thread(target=hub.serve_forever)
+def serving(datasets=None):
+    """`datasets` are there from the start, as `{"org/name": {path: content}}`."""
+    with Hub() as hub:
+        for id, files in (datasets or {}).items():
+            hub.create(id, files)
+        thread = threading.Thread(target=hub.serve_forever, args=(0.05,))
         thread.start()
         try:
             yield hub
         finally:
+            hub.closing.set()
             hub.shutdown()
             thread.join()
 
 
-class Handler(BaseHTTPRequestHandler):
+def failing(status, **headers):
+    return lambda answer: Reply(status, b"<html>Something went wrong</html>", headers)
+
+
+def dropping(answer):
+    """The request never arrives."""
+
+
+def losing_the_reply(answer):
+    answer()
+
+
+def garbling(answer):
+    reply = answer()
+    return replace(reply, body=reply.body[::-1])
+
+
+def run_cli(*arguments, **environment):
+    """For `client`: the exit status and the output of a `montok` command."""
+    from click.testing import CliRunner
+
+    from montok_publisher.cli import main
+
+    runner = CliRunner(env=environment, catch_exceptions=False)
+    result = runner.invoke(main, list(map(str, arguments)))
+    return result.exit_code, result.output
+
+
+def _adopt(environment):
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def route(self):
-        url = urlsplit(self.path)
-        pattern = r"(?:/api)?/datasets/([^/]+/[^/]+)(?:/([^/]+)/([^/]+)/?(.*))?"
-        match = re.fullmatch(pattern, unquote(url.path))
-        if not match or match[1] not in self.server.repos:
-            return self.refuse("RepoNotFound")
-        repo, action, revision, path = match.groups()
-        files = self.server.repos[repo]
-        if revision not in (None, "main", COMMIT):
-            return self.refuse("RevisionNotFound")
-        if action == "resolve":
-            return self.send_file(files[path]) if path in files else self.refuse("EntryNotFound")
-        if action == "tree":
-            recursive = parse_qs(url.query).get("recursive", [""])[0].lower() == "true"
-            below = {
-                p: e for p, e in entries(files).items() if p.startswith(f"{path}/".lstrip("/"))
-            }
-            listed = [e for p, e in below.items() if recursive or p.rpartition("/")[0] == path]
-            return self.send_json(listed) if listed else self.refuse("EntryNotFound")
-        if action == "paths-info":
-            body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-            asked = (json.loads(body) if body.startswith("{") else parse_qs(body))["paths"]
-            return self.send_json([e for p, e in entries(files).items() if p in asked])
-        siblings = [{"rfilename": path} for path in files]
-        return self.send_json({"id": repo, "sha": COMMIT, "siblings": siblings})
+    def respond(self):
+        with suppress(ConnectionError):
+            length = int(self.headers.get("Content-Length", 0))
+            body = self.rfile.read(length)
+            if len(body) < length:  # The client was killed.
+                return
+            request = Request(self.server, self.command, self.path, self.headers, body)
+            if reply := self.server.reply_to(f"{self.command} {self.path}", request):
+                self.send(reply)
 
-    do_GET = do_HEAD = do_POST = route
+    do_GET = do_HEAD = do_POST = do_PUT = respond
 
-    def send_file(self, content):
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
-        if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
-            start = int(wanted[1])
-            part = content[start : int(wanted[2] or len(content)) + 1]
-            headers["Content-Range"] = f"bytes {start}-{start + len(part) - 1}/{len(content)}"
-            return self.reply(206, part, headers)
-        return self.reply(200, content, headers)
-
-    def send_json(self, value):
-        self.reply(200, json.dumps(value).encode(), {"Content-Type": "application/json"})
-
-    def refuse(self, code):
-        self.reply(404, b"", {"X-Error-Code": code, "X-Repo-Commit": COMMIT})
-
-    def reply(self, status, body, headers):
-        self.send_response(status)
+    def send(self, reply):
+        body, headers = reply.body, reply.headers
+        if not isinstance(body, bytes):
+            body, headers = (
+                json.dumps(body).encode(),
+                {"Content-Type": "application/json"} | headers,
+            )
+        self.send_response(reply.status)
         for key, value in {**headers, "Content-Length": len(body)}.items():
             self.send_header(key, str(value))
         self.end_headers()
         if self.command != "HEAD":
             self.server.bytes_sent += len(body)
-            with suppress(ConnectionError):
-                self.wfile.write(body)
-
-
-def entries(files):
-    found = {}
-    for path, content in files.items():
-        for slash in re.finditer("/", path):
-            folder = path[: slash.start()]
-            found[folder] = {"type": "directory", "path": folder, "oid": COMMIT}
-        found[path] = {"type": "file", "path": path, "size": len(content), "oid": COMMIT}
-    return found
+            self.wfile.write(body)

@@ -10,13 +10,20 @@ from montok_manifests.manifest import Entry, Manifest, name_fields
 INDEX_PATH = "index.jsonl"
 
 
-def index_row(entry: Entry) -> dict[str, Any]:
-    file, score = entry.files[0], next(iter(entry.scores), None)
+def bare_row(entry: Entry) -> dict[str, Any]:
+    """The columns that a name and a path give, which is all there is without a manifest."""
+    file = entry.files[0]
     return name_fields(entry.name) | {
         "language": language_name(entry.name.lang),
         "path": file.path,
         "bytes": file.bytes,
-        "sha256": file.sha256,
+    }
+
+
+def index_row(entry: Entry) -> dict[str, Any]:
+    score = next(iter(entry.scores), None)
+    return bare_row(entry) | {
+        "sha256": entry.files[0].sha256,
         "corpus_bytes": entry.corpus.bytes,
         "scored_on": score and score.scored_on,
         "tokens": score and score.tokens,

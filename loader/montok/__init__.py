@@ -1,8 +1,9 @@
-"""A good tokenizer for every language: `montok.load("bpe", "afr_latn", 114688, repo=...)`."""
+"""A good tokenizer for every language: `montok.load("bpe", "afr_latn", 114688)`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from montok.hub.errors import AccessError, OfflineError
 from montok_manifests.errors import (
     InputError,
     MissingExtraError,
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AccessError",
     "InputError",
     "MissingExtraError",
     "MontokError",
     "NotFoundError",
+    "OfflineError",
     "ValidationError",
     "available",
     "bits_per_byte",

@@ -1,13 +1,17 @@
 """What a suite holds, and which of its entries answers a request."""
 
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import TypeVar
 
 from montok.bpe import BYTE_ALPHABET
-from montok.store import FolderStore, Repo, open_store
+from montok.hub.repo import MAIN, PREFIX, HubRepo, is_repo_id, parse_revision
+from montok.hub.snapshot import Snapshot, with_snapshot
+from montok.hub.stores import BareStore, store_at
+from montok.store import Repo, Store, open_store, repo_or_default
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import parse_language
 from montok_manifests.manifest import Entry, Manifest
@@ -25,6 +29,10 @@ class Request:
     """No size was given: take 300mb, or else the only one there is."""
     derive: bool = False
 
+    def __post_init__(self) -> None:
+        if self.derive and self.name.type != "bpe":
+            raise InputError(f"Only bpe can be derived, not {self.name.type}. Leave derive out.")
+
 
 def available(
     type: str | None = None,
@@ -33,20 +41,48 @@ def available(
     revision: str | None = None,
 ) -> list[Name]:
     """The names in a suite. `load` takes each as it is, and `str` spells it."""
-    return [entry.name for entry in entries(open_store(repo, revision), type, lang)]
+    wanted = type and parse_type(type), lang and parse_language(lang)
+    found = with_store(repo, revision, lambda store: entries(store, *wanted))
+    return [entry.name for entry in found]
 
 
-def entries(store: FolderStore, type: str | None = None, lang: str | None = None) -> list[Entry]:
+def with_store(repo: Repo | None, revision: str | None, use: Callable[[Store], T]) -> T:
+    """`use` the suite at `repo`, else at `$MONTOK_REPO`, else upstream's.
+
+    It takes a function since, offline, several cached commits may have to be tried.
+    """
+    address = repo_or_default(repo)
+    if not isinstance(address, str) or not _is_on_hub(address):
+        return use(open_store(address, revision))
+
+    def at(snapshot: Snapshot) -> T:
+        return use(store_at(snapshot))
+
+    revision = MAIN if revision is None else parse_revision(revision)
+    return with_snapshot(HubRepo(address.removeprefix(PREFIX)), revision, at)
+
+
+def _is_on_hub(address: str) -> bool:
+    return address.startswith(PREFIX) or (is_repo_id(address) and not os.path.isdir(address))
+
+
+def entries(store: Store, type: str | None = None, lang: str | None = None) -> list[Entry]:
     manifests = store.manifests() if lang is None else [store.manifest(parse_language(lang))]
     wanted = None if type is None else parse_type(type)
     found = (entry for manifest in manifests for entry in manifest.tokenizers)
     return [entry for entry in found if wanted in (None, entry.name.type)]
 
 
-def resolve(store: FolderStore, request: Request) -> Entry:
+def resolve(store: Store, request: Request) -> Entry:
     """The entry asked for or, with `derive`, the smallest that it can be cut from."""
-    if request.derive and request.name.type != "bpe":
-        raise InputError(f"Only bpe can be derived, not {request.name.type}. Leave derive out.")
+    if isinstance(store, BareStore):
+        if entry := store.find(request.name):
+            return entry
+        if request.derive:
+            raise InputError(
+                f"{store} has no manifests, so how its files were made is unknown, and no size "
+                "can be cut from them. Leave derive out; `montok list` shows its sizes."
+            )
     manifest = store.manifest(request.name.lang)
     by_size: dict[str, Entry] = {}
     for entry in sorted(manifest.tokenizers, key=lambda entry: entry.name.vocab):
@@ -59,12 +95,17 @@ def resolve(store: FolderStore, request: Request) -> Entry:
     return _of_one_size(store, by_size if DEFAULT_SIZE in by_size else exact or by_size)
 
 
-def resolve_target(store: FolderStore, request: Request, target_tokens: int | str | Name) -> Name:
+def resolve_target(store: Store, request: Request, target_tokens: int | str | Name) -> Name:
     """The optimal size for a token count, or for that of a reference tokenizer.
 
     The request's own vocabulary size is ignored.
     """
     asked = parse_target(target_tokens)
+    if isinstance(store, BareStore):
+        raise NotFoundError(
+            f"{store} has no manifests, and its names carry sizes and not targets. "
+            "Give a vocabulary size; `montok list` shows them."
+        )
     recorded = [
         target
         for target in store.manifest(request.name.lang).targets
@@ -86,7 +127,7 @@ def resolve_target(store: FolderStore, request: Request, target_tokens: int | st
     return target.name
 
 
-def _of_one_size(store: FolderStore, by_size: dict[str, T]) -> T:
+def _of_one_size(store: Store, by_size: dict[str, T]) -> T:
     size, *others = [DEFAULT_SIZE] if DEFAULT_SIZE in by_size else by_size
     if others:
         raise InputError(
@@ -106,15 +147,18 @@ def _serves(name: Name, request: Request) -> bool:
     )
 
 
-def _explain_miss(store: FolderStore, manifest: Manifest, request: Request) -> Iterator[str]:
+def _explain_miss(store: Store, manifest: Manifest, request: Request) -> Iterator[str]:
     wanted = request.name
     spelled = str(wanted).replace(f"_{wanted.size}_", "_*_") if request.any_size else wanted
     yield f"{store} has no {spelled}."
     for skip in manifest.skipped:
         if _serves(skip.name, replace(request, derive=False)):
             yield f"{skip.name} was skipped: {skip.reason}."
+    if manifest.failure:
+        yield f"The last build of {manifest.lang} failed: {manifest.failure.rstrip('.')}."
     names = [entry.name for entry in manifest.tokenizers]
-    derivable = wanted.type == "bpe" and wanted.vocab > len(BYTE_ALPHABET)
+    can_cut = wanted.type == "bpe" and not isinstance(store, BareStore)
+    derivable = can_cut and wanted.vocab > len(BYTE_ALPHABET)
     if not names:
         close = get_close_matches(wanted.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
         yield f"It has nothing in {wanted.lang}."

@@ -5,10 +5,10 @@ import json
 from tokenizers import Tokenizer
 
 from montok.bpe import cut
-from montok.catalog import Request, resolve, resolve_target
-from montok.store import FolderStore, Repo, open_store
+from montok.catalog import Request, resolve, resolve_target, with_store
+from montok.store import Repo, Store
 from montok_manifests.errors import InputError, ValidationError
-from montok_manifests.names import DEFAULT_SIZE, TYPES, Name, parse_name
+from montok_manifests.names import DEFAULT_SIZE, TYPES, Name, parse_name, parse_target
 
 
 def load(
@@ -29,6 +29,7 @@ def load(
     >>> load("bpe", "afr_latn", 32768, repo="suite")
     >>> load("bpe_afr_latn_32768_300mb_unscaled", repo="suite")
 
+    `repo` is a folder or a dataset on the Hub, where `revision` names a branch, tag or commit.
     `size` defaults to `300mb`, or else the only one there is, and `scaling` to `unscaled`.
     With `derive`, a BPE size that the suite lacks is cut from the next larger one.
     `target_tokens`, in place of `vocab`, asks for the optimal size that was built for that count.
@@ -46,13 +47,16 @@ def load(
         )
     else:
         request = Request(parse_name(str(type)), derive=derive)
-    store = open_store(repo, revision)
-    if target_tokens is not None:
-        request = Request(resolve_target(store, request, target_tokens))
-    return parse_tokenizer(read_tokenizer(store, request), str(request.name))
+    target = None if target_tokens is None else parse_target(target_tokens)
+
+    def from_store(store: Store) -> Tokenizer:
+        sized = request if target is None else Request(resolve_target(store, request, target))
+        return parse_tokenizer(read_tokenizer(store, sized), str(sized.name))
+
+    return with_store(repo, revision, from_store)
 
 
-def read_tokenizer(store: FolderStore, request: Request) -> bytes:
+def read_tokenizer(store: Store, request: Request) -> bytes:
     """The `tokenizer.json` that answers a request."""
     entry = resolve(store, request)
     content = store.read(entry.files[0])

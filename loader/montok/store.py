@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from montok.files import read_if_present
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
@@ -20,6 +21,15 @@ DEFAULT_REPO = "catherinearnett/montok"
 Repo = str | os.PathLike[str]
 
 
+class Store(Protocol):
+    """A folder, or a repo on the Hub at one commit."""
+
+    def languages(self) -> list[str]: ...
+    def manifest(self, lang: str) -> Manifest: ...
+    def manifests(self) -> list[Manifest]: ...
+    def read(self, file: File) -> bytes: ...
+
+
 @dataclass(frozen=True)
 class FolderStore:
     folder: Path
@@ -35,10 +45,7 @@ class FolderStore:
         """Empty if the suite lacks the language."""
         path = self.folder / manifest_path(lang)
         content = read_if_present(path)
-        manifest = Manifest(lang) if content is None else parse_manifest(content, str(path))
-        if manifest.lang != lang:
-            raise InputError(f"{path} describes {manifest.lang!r}. Give it back its own name.")
-        return manifest
+        return Manifest(lang) if content is None else manifest_of(lang, content, str(path))
 
     def manifests(self) -> list[Manifest]:
         return [self.manifest(lang) for lang in self.languages()]
@@ -55,14 +62,24 @@ class FolderStore:
         return content
 
 
+def manifest_of(lang: str, content: bytes, origin: str) -> Manifest:
+    manifest = parse_manifest(content, origin)
+    if manifest.lang != lang:
+        raise InputError(f"{origin} describes {manifest.lang!r}. Give it back its own name.")
+    return manifest
+
+
+def repo_or_default(repo: Repo | None) -> Repo:
+    return repo or os.environ.get("MONTOK_REPO") or DEFAULT_REPO
+
+
 def open_store(repo: Repo | None = None, revision: str | None = None) -> FolderStore:
-    """The suite at `repo`, else at `$MONTOK_REPO`, else upstream's."""
-    address = os.fspath(repo or os.environ.get("MONTOK_REPO") or DEFAULT_REPO)
+    """The suite in a folder. This never asks the Hub; `montok.catalog.with_store` does."""
+    address = os.fspath(repo_or_default(repo))
     store = FolderStore(Path(os.path.expanduser(address)))
     if not os.path.isdir(store.folder):
         raise NotFoundError(
-            f"{address} is not a folder, and this version of montok opens suites in folders only. "
-            "Name one with repo=, --repo or $MONTOK_REPO; `montok train` makes one."
+            f"{address} is not a folder. Check the path; `montok train --out` makes a suite."
         )
     if revision is not None:
         raise InputError(f"{store} is a folder, and has no revisions. Leave the revision out.")

@@ -1,0 +1,103 @@
+"""The requests that read a repo. The client finds a fresh token for each of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import HfApi, RepoFile, constants, errors
+
+from montok.hub.calling import ATTEMPTS, call, timeout
+from montok.hub.repo import Blob, HubRepo, is_commit
+from montok_manifests.errors import MontokError, NotFoundError, ValidationError
+
+_PATHS_IN_A_REQUEST = 400
+# Listings and downloads already try several times by themselves.
+_ATTEMPTS_ON_TOP = 2
+
+
+@dataclass(frozen=True)
+class Head:
+    commit: str
+    private: bool
+
+
+def api() -> HfApi:
+    return HfApi(library_name="montok")
+
+
+def head(repo: HubRepo, revision: str, attempts: int = ATTEMPTS) -> Head:
+    """Where a branch, a tag or a commit points now."""
+
+    def ask() -> Head:
+        try:
+            info = api().repo_info(
+                repo.id,
+                repo_type=repo.kind,
+                revision=revision,
+                expand=["sha", "private"],  # type: ignore[arg-type]  # Else every file is listed.
+                timeout=min(timeout(), constants.HF_HUB_ETAG_TIMEOUT),
+            )
+        except errors.RevisionNotFoundError:
+            raise NotFoundError(
+                f"{repo} has no branch, tag or commit {revision}. Its page lists them."
+            ) from None
+        if not is_commit(info.sha or ""):
+            raise MontokError(f"The Hub names no commit for {repo}. Check HF_ENDPOINT.")
+        return Head(str(info.sha), bool(getattr(info, "private", False)))
+
+    return call(repo, ask, attempts)
+
+
+def list_folder(repo: HubRepo, commit: str, folder: str) -> dict[str, Blob]:
+    """Every file below a folder, by path. A folder that is not there has none."""
+
+    def ask() -> dict[str, Blob]:
+        tree = api().list_repo_tree(
+            repo.id, folder or None, recursive=True, revision=commit, repo_type=repo.kind
+        )
+        try:
+            return _blobs(tree)
+        except errors.RemoteEntryNotFoundError:
+            return {}
+
+    return call(repo, ask, _ATTEMPTS_ON_TOP)
+
+
+def look_up(repo: HubRepo, commit: str, paths: Iterable[str]) -> dict[str, Blob]:
+    """Those of `paths` that exist."""
+    wanted = sorted(set(paths))
+
+    def ask() -> dict[str, Blob]:
+        found: dict[str, Blob] = {}
+        for start in range(0, len(wanted), _PATHS_IN_A_REQUEST):
+            some = wanted[start : start + _PATHS_IN_A_REQUEST]
+            infos = api().get_paths_info(repo.id, some, revision=commit, repo_type=repo.kind)
+            found |= _blobs(infos)
+        return found
+
+    return call(repo, ask)
+
+
+def download(repo: HubRepo, commit: str, path: str, again: bool) -> bytes:
+    """A file, through the client's cache. `again` replaces what that holds."""
+
+    def fetch() -> bytes:
+        try:
+            cached = api().hf_hub_download(
+                repo.id, path, repo_type=repo.kind, revision=commit, force_download=again
+            )
+        except errors.RemoteEntryNotFoundError:
+            raise ValidationError(
+                f"{repo} lists {path}, which is missing. Its owner can publish it again."
+            ) from None
+        return Path(cached).read_bytes()
+
+    return call(repo, fetch, _ATTEMPTS_ON_TOP)
+
+
+def _blobs(items: Iterable[object]) -> dict[str, Blob]:
+    return {
+        file.path: Blob(file.size, file.lfs.sha256 if file.lfs else file.blob_id, bool(file.lfs))
+        for file in items
+        if isinstance(file, RepoFile)
+    }

@@ -1,0 +1,88 @@
+"""A repo at one commit: checked files from the cache, or else from the Hub.
+
+The client takes longer to import than a tokenizer to load, so it is imported only on a miss.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from montok.hub import cache
+from montok.hub.errors import OfflineError
+from montok.hub.repo import Blob, HubRepo, is_commit
+from montok_manifests.errors import InputError, NotFoundError, ValidationError
+
+_log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class _NotCached(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    repo: HubRepo
+    commit: str
+    cache_only: bool = False
+
+    def files(self, folder: str = "") -> dict[str, Blob]:
+        """Every file below a folder, by path."""
+        files = cache.listing(self.repo, self.commit, folder)
+        if files is None:
+            if self.cache_only:
+                raise _NotCached
+            from montok.hub.client import list_folder
+
+            files = list_folder(self.repo, self.commit, folder)
+            cache.note_listing(self.repo, self.commit, folder, files)
+        return files
+
+    def read(self, path: str, blob: Blob) -> bytes:
+        """The content of a file, if it is what `blob` says."""
+        for content in cache.copies(self.repo, self.commit, path, blob):
+            if blob.holds(content):
+                return content
+        if self.cache_only:
+            raise _NotCached
+        from montok.hub.client import download
+
+        # The client checks only the size, of a cached file as of a fresh one.
+        for again in (False, True):
+            if blob.holds(content := download(self.repo, self.commit, path, again)):
+                return content
+        raise ValidationError(
+            f"{path} in {self.repo} does not have the hash listed for it, even when fetched again. "
+            "Name another revision, or ask its owner to publish it again with --overwrite."
+        )
+
+
+def with_snapshot(repo: HubRepo, revision: str, use: Callable[[Snapshot], T]) -> T:
+    """`use` the commit that `revision` names. Offline, use the latest one that can answer."""
+    if is_commit(revision):
+        with suppress(_NotCached):
+            return use(Snapshot(repo, revision, cache_only=True))
+    from montok.hub.client import head
+
+    earlier = cache.commits(repo, revision)
+    try:
+        # With a cache to fall back on, nobody wants to wait for the Hub to come back.
+        commit = head(repo, revision, attempts=1 if earlier else 3).commit
+        if commit != revision:
+            cache.note_commit(repo, revision, commit)
+        return use(Snapshot(repo, commit))
+    except OfflineError as offline:
+        for commit in earlier:
+            # A later commit may lack what an earlier one had, or make a request ambiguous.
+            with suppress(_NotCached, NotFoundError, InputError):
+                answer = use(Snapshot(repo, commit, cache_only=True))
+                if commit != earlier[0]:
+                    _log.warning("Offline: using %s at %s, an earlier %s.", repo, commit, revision)
+                return answer
+        raise OfflineError(
+            f"montok is offline, and its cache has no sound copy of that from {repo} at "
+            f"{revision}. {offline}"
+        ) from None
