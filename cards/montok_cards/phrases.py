@@ -1,0 +1,53 @@
+"""Many values in few words."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from montok_cards.escaping import Markdown, escape
+from montok_manifests.names import Name
+
+_MOST_LISTED = 10
+
+T = TypeVar("T")
+
+
+def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def ends(items: Sequence[T]) -> list[T]:
+    return [*items[:1], *items[1:][-1:]]
+
+
+def listing(items: Iterable[object], most: int = _MOST_LISTED, separator: str = ", ") -> Markdown:
+    distinct = list(dict.fromkeys(map(escape, items)))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return Markdown(separator.join(distinct[:most]) + more)
+
+
+def span(values: Iterable[float], format: str) -> str:
+    return " to ".join(f"{value:{format}}" for value in values) or "-"
+
+
+def extent(values: Iterable[float], format: str = ",") -> str:
+    """From the least to the greatest."""
+    return span(ends(sorted(set(values))), format)
+
+
+def sizes(names: Iterable[Name]) -> Markdown:
+    """Vocabulary sizes, for SuperBPE with their transitions: `65536, 81920 at 0.8, 0.9`."""
+    by_vocab = group(sorted(names, key=lambda name: name.vocab), lambda name: name.vocab)
+    phrases = []
+    for alike in group(by_vocab, lambda names: frozenset(name.transition for name in names)):
+        transitions = sorted({name.transition for name in alike[0] if name.transition})
+        at = f" at {listing(transitions)}" if transitions else ""
+        phrases.append(Markdown(listing(names[0].vocab for names in alike) + at))
+    return listing(phrases, separator="; ")
+
+
+def shortened(text: str, most: int = 300) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
