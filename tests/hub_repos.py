@@ -1,6 +1,7 @@
 """What the loopback Hub stores: repos with commits, branches, tags and pull requests."""
 
 import hashlib
+import json
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cached_property
@@ -71,6 +72,20 @@ class Repo:
         self.commits[commit] = tree
         return commit
 
+    def names(self, revision="main"):
+        """Of the tokenizers in the manifests."""
+        return sorted(entry["name"] for entry in _entries(self.tree(revision)))
+
+    def broken_promises(self):
+        """Files that a manifest lists and its commit lacks, or has with another hash."""
+        return [
+            (commit, file["path"])
+            for commit, tree in self.commits.items()
+            for entry in _entries(tree)
+            for file in entry["files"]
+            if file["path"] not in tree or tree[file["path"]].sha256 != file["sha256"]
+        ]
+
     def is_lfs(self, path, size, revision):
         rules = (line.split() for line in self.lines(".gitattributes", revision))
         patterns = [rule[0] for rule in rules if "filter=lfs" in rule]
@@ -89,3 +104,9 @@ class Repo:
                 found[folder] = {"type": "directory", "path": folder, "oid": "0" * 40}
             found[path] = stored.listed(path)
         return found
+
+
+def _entries(tree):
+    for path, stored in tree.items():
+        if path.startswith("manifests/"):
+            yield from json.loads(stored.content)["tokenizers"]

@@ -1,11 +1,25 @@
 """Manifests with all that a full build records, without training anything."""
 
 import hashlib
+import json
+from dataclasses import replace
 from itertools import product
 
 from montok_manifests.languages import languages
-from montok_manifests.manifest import Entry, File, Manifest, Score, Skip, Target, Text, Validation
+from montok_manifests.manifest import (
+    Entry,
+    File,
+    Manifest,
+    Score,
+    Skip,
+    Target,
+    Text,
+    Validation,
+    describe_file,
+    format_manifest,
+)
 from montok_manifests.names import Name, format_path
+from montok_publisher.suite import refresh_card
 from support import MARKS, SPECIAL
 
 BPE_SIZES = (6144, 8192, 16384, 32768, 49152, 65536, 81920, 98304, 114688, 262144)
@@ -76,3 +90,27 @@ def full_language(lang):
         count = max(tokens, 52_345)
         targets.append(Target(tokens, flores(lang, "dev"), count == tokens, name, count))
     return Manifest(lang).adding(entries, skipped, targets)
+
+
+def copies(lang, content, sizes, salt=""):
+    """A manifest and its files: one real BPE under many names, each with bytes of its own."""
+    vocab = len(json.loads(content)["model"]["vocab"])
+    entries, files = [], {}
+    for size in sizes:
+        name = Name("bpe", lang, vocab, f"{size}mb")
+        # JSON ignores white space, so that is where the name goes.
+        padding = "".join(f"{byte:08b}" for byte in f"{name}{salt}".encode())
+        path = format_path(name)
+        files[path] = content + padding.encode().translate(bytes.maketrans(b"01", b" \t"))
+        entries.append(replace(entry(name), files=(describe_file(path, files[path]),)))
+    return Manifest(lang).adding(entries), files
+
+
+def write_suite(folder, *languages):
+    """Each language is a manifest and its files."""
+    for manifest, files in languages:
+        for path, content in (files | {manifest.path: format_manifest(manifest)}).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+    refresh_card(folder)
+    return folder

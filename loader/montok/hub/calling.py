@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from montok_manifests.errors import InputError, MontokError, NotFoundError
 
 _log = logging.getLogger(__name__)
 
-ATTEMPTS = 7
+ATTEMPTS = 8  # Over about a minute.
 # The Hub itself gives up on a request after a minute.
 DEFAULT_TIMEOUT = 90
 
@@ -31,7 +32,7 @@ def call(repo: HubRepo, action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
     attempt = 1
     while True:
         try:
-            with _timeouts(timeout()):
+            with _timeouts(timeout()), _without_signatures():
                 return action()
         except MontokError:
             raise
@@ -76,6 +77,24 @@ def _timeouts(seconds: float) -> Iterator[None]:
         hooks.remove(limit)
 
 
+@contextmanager
+def _without_signatures() -> Iterator[None]:
+    """The client logs the address of a request that it retries, and that of a file is signed."""
+
+    def redact(record: logging.LogRecord) -> bool:
+        record.msg, record.args = re.sub(r"(https?://\S+?)\?\S+", r"\1", record.getMessage()), ()
+        return True
+
+    handlers = list(logging.getLogger("huggingface_hub").handlers)
+    for handler in handlers:
+        handler.addFilter(redact)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(redact)
+
+
 def _root(error: BaseException) -> BaseException:
     """The client wraps a failed request in errors of many kinds."""
     requests = errors.HfHubHTTPError, errors.OfflineModeIsEnabled, httpx.TransportError
@@ -94,7 +113,7 @@ def _may_pass(error: BaseException) -> bool:
 
 def _wait(error: BaseException, attempt: int) -> float:
     # Chance keeps publishers that failed together from coming back together.
-    pause = 2.0**attempt * random.uniform(0.25, 0.5)
+    pause = 2.0**attempt * random.uniform(0.15, 0.3)
     if isinstance(error, errors.HfHubHTTPError):
         headers = error.response.headers
         if (limit := parse_ratelimit_headers(headers)) and not limit.remaining:

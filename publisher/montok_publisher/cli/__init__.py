@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 import montok
-from montok_publisher.cli import building, extending, measuring, models, reading, writing
+from montok_publisher.cli import (
+    building,
+    extending,
+    measuring,
+    models,
+    publishing,
+    reading,
+    writing,
+)
 from montok_publisher.cli.terminal import Notices, warn
 
 
@@ -43,6 +51,7 @@ class _Commands(click.Group):
         extending.extend,
         models.resize,
         models.bpb,
+        publishing.publish,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
