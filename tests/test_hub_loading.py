@@ -174,8 +174,9 @@ def test_the_cache_answers_when_the_hub_does_not(hub, client, repo, tmp_path, fa
     assert client(run_cli, *command, MONTOK_HUB_TIMEOUT="0.3")[0] == 0
 
 
-def test_a_first_load_outlasts_a_hiccup(hub, client, repo):
-    hub.inject("revision", failing(502))
+def test_a_load_that_the_cache_cannot_answer_outlasts_a_hiccup(hub, client, repo):
+    client(montok.load, OTHER, repo=repo)
+    hub.inject("revision", failing(502), times=2)
     assert client(montok.load, NAME, repo=repo).get_vocab_size() == 350
 
 

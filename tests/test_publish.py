@@ -11,7 +11,7 @@ from hub_repos import ATTRIBUTES
 from hub_server import READER, run_cli
 from made_up_suites import flores, write_suite
 from montok_cards.card import END_OF_CARD
-from montok_manifests.manifest import Manifest, Skip, Target, describe_file
+from montok_manifests.manifest import Manifest, Skip, Target, describe_file, format_manifest
 from montok_manifests.names import format_path
 from montok_publisher.upload import read_suite, tag_commit
 from support import snapshot
@@ -111,6 +111,15 @@ def test_a_name_changes_its_bytes_only_when_told(hub, client, name, publish, lan
     assert {path: there[path] for path in there if "bpe_afr" in path} == files
     assert client(read_suite, name).manifests[0] == manifest
     assert client(read_suite, name, "v1").manifests == [old[0]]
+
+
+def test_a_manifest_cannot_get_another_file_deleted(hub, name, publish, language, tmp_path):
+    manifest, files = language("afr_latn", salt="theirs")
+    (entry,), licence = manifest.tokenizers, describe_file("LICENSE", b"Text")
+    manifest = manifest.adding([replace(entry, files=(*entry.files, licence))])
+    repo = hub.create(name, files | {"LICENSE": b"Text", manifest.path: format_manifest(manifest)})
+    publish(write_suite(tmp_path, language("afr_latn")), "--overwrite")
+    assert repo.files()["LICENSE"] == b"Text"
 
 
 @pytest.mark.parametrize("optimal", [False, True])

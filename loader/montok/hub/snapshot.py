@@ -65,24 +65,36 @@ def with_snapshot(repo: HubRepo, revision: str, use: Callable[[Snapshot], T]) ->
     if is_commit(revision):
         with suppress(_NotCached):
             return use(Snapshot(repo, revision, cache_only=True))
-    from montok.hub.client import head
-
-    earlier = cache.commits(repo, revision)
+    # With a cache to fall back on, nobody wants to wait for the Hub to come back.
+    if cache.commits(repo, revision):
+        with suppress(OfflineError):
+            return _online(repo, revision, use, attempts=1)
+        with suppress(_NotCached):
+            return _offline(repo, revision, use)
     try:
-        # With a cache to fall back on, nobody wants to wait for the Hub to come back.
-        commit = head(repo, revision, attempts=1 if earlier else 3).commit
-        if commit != revision:
-            cache.note_commit(repo, revision, commit)
-        return use(Snapshot(repo, commit))
-    except OfflineError as offline:
-        for commit in earlier:
-            # A later commit may lack what an earlier one had, or make a request ambiguous.
-            with suppress(_NotCached, NotFoundError, InputError):
-                answer = use(Snapshot(repo, commit, cache_only=True))
-                if commit != earlier[0]:
-                    _log.warning("Offline: using %s at %s, an earlier %s.", repo, commit, revision)
-                return answer
+        return _online(repo, revision, use, attempts=3)
+    except OfflineError as error:
         raise OfflineError(
             f"montok is offline, and its cache has no sound copy of that from {repo} at "
-            f"{revision}. {offline}"
+            f"{revision}. {error}"
         ) from None
+
+
+def _online(repo: HubRepo, revision: str, use: Callable[[Snapshot], T], attempts: int) -> T:
+    from montok.hub.client import head
+
+    commit = head(repo, revision, attempts).commit
+    if commit != revision:
+        cache.note_commit(repo, revision, commit)
+    return use(Snapshot(repo, commit))
+
+
+def _offline(repo: HubRepo, revision: str, use: Callable[[Snapshot], T]) -> T:
+    for age, commit in enumerate(cache.commits(repo, revision)):
+        # A later commit may lack what an earlier one had, or make a request ambiguous.
+        with suppress(_NotCached, NotFoundError, InputError):
+            answer = use(Snapshot(repo, commit, cache_only=True))
+            if age:
+                _log.warning("Offline: using %s at %s, an earlier %s.", repo, commit, revision)
+            return answer
+    raise _NotCached

@@ -1,5 +1,6 @@
 """Which files and manifests must change for a repo to hold local tokenizers."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +43,8 @@ def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Diff
         files[entry.name] = {file.path: OnDisk(folder, file) for file in differing}
         if old and not same_bytes(old, entry):
             # Another copy of the old tokenizer would leave the name with two meanings.
-            stale = {file.path for file in old.files} - {file.path for file in entry.files}
+            stale = {file.path for file in old.files if _is_named_for(file.path, entry.name)}
+            stale -= {file.path for file in entry.files}
             files[entry.name] |= dict.fromkeys(sorted(stale & there.keys()))
             replaced.append(entry.name)
         elif any(file.path in there for file in differing) or (
@@ -61,6 +63,11 @@ def _paths(entry: Entry, old: Entry | None) -> Iterator[str]:
 
 def _conventional_paths(name: Name) -> list[str]:
     return [format_path(name), format_path(name, optimal=True)]
+
+
+def _is_named_for(path: str, name: Name) -> bool:
+    """A manifest may come from anyone, and must not get another file deleted by listing it."""
+    return bool(re.match(rf"\w+_tokenizers/{name}[./]", path))
 
 
 def _is_taken(there: Mapping[str, Blob], folder: Path, entry: Entry) -> bool:
