@@ -6,6 +6,7 @@ from collections import Counter
 from functools import cache
 
 import pytest
+import sentencepiece
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, decoders, normalizers
@@ -199,6 +200,13 @@ def test_held_out_text_is_not_learned_from(tmp_path):
     )
 
 
+@pytest.mark.parametrize("layout", ["pythia", "llama2"])
+def test_a_corpus_of_nothing_but_added_tokens_is_refused(layout, tmp_path):
+    corpus = write_lines(tmp_path / "c.txt", [base_of(layout).id_to_token(0)])
+    with pytest.raises(montok.InputError, match="gives no token"):
+        montok.extend(base_of(layout), corpus, add=5)
+
+
 def test_a_corpus_that_runs_out_gives_what_it_has_and_a_warning():
     summary = extended("gpt2", add=10**9).summary
     assert 40 < summary["tokens_spliced"] < summary["extension_size"] == 10**9
@@ -270,6 +278,27 @@ def test_a_sentencepiece_bpe_of_our_own_can_be_extended(tmp_path):
         result = montok.extend(entry.name, BENGALI, add=60, method=method, repo=tmp_path)
         assert result.tokenizer.get_vocab_size() == 390
         assert result.summary["fertility_after"] < result.summary["fertility_before"] / 1.5
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}]
+)
+def test_a_sentencepiece_model_file_keeps_the_ids_that_sentencepiece_gives(options, tmp_path):
+    sentencepiece.SentencePieceTrainer.train(
+        input=sample("eng_latn"),
+        model_prefix=tmp_path / "sp",
+        model_type="bpe",
+        vocab_size=400,
+        byte_fallback=True,
+        minloglevel=2,
+        **options,
+    )
+    original = sentencepiece.SentencePieceProcessor(str(tmp_path / "sp.model"))
+    result = montok.extend(tmp_path / "sp.model", BENGALI, add=60, only_script=True)
+    for line in [*lines_of(sample("afr_latn")), "  the ﬁrst   10⁶ жол "]:
+        assert result.tokenizer.encode(line).ids == original.encode(line)
+    assert round_trip(result.tokenizer, "আমার the") == "আমার the"
+    assert result.summary["fertility_after"] < result.summary["fertility_before"] / 3
 
 
 def test_expand_keeps_only_added_tokens_that_decode(tmp_path):

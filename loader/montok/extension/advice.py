@@ -6,9 +6,6 @@ from typing import Any
 from montok.extension.configuring import model_type
 from montok.extension.planning import Plan
 
-# For these, transformers 5 ignores `tokenizer_class` and builds the split from its own code.
-FORCED_MODEL_TYPES = ("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text", "qwen4_exp")
-
 
 def warnings_for(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     """Where the result is less than was asked for, or needs care."""
@@ -18,6 +15,8 @@ def warnings_for(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     if spliced < request.add:
         remedy = "a larger donor" if plan.donor else "more text or a lower --min-frequency"
         yield f"Only {spliced:,} of {request.add:,} tokens were found. For more, give {remedy}."
+    if summary["scores"] and summary["fertility_after"] > summary["fertility_before"]:
+        yield "The text takes more tokens than before. Raise --add, or use --method add."
     if request.method == "replace" and not summary["tokens_removed"]:
         yield f"The base has no token to replace in the script {summary['script']}. All ids stay."
     if request.method == "expand" and plan.base.prepends_in_normalizer:
@@ -25,9 +24,10 @@ def warnings_for(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
             "With this base, tokenizers 0.22 and transformers 4 lose the space before an added "
             "token when they decode. Use tokenizers 0.23 or later, or --method add."
         )
-    if summary["marks_joined"] and (kind := model_type(plan.companions)) in FORCED_MODEL_TYPES:
+    # For this type alone, it overrules `tokenizer_class` with a class that cuts at marks.
+    if summary["marks_joined"] and model_type(plan.companions) == "qwen2":
         yield (
-            f"Beside a {kind} model, AutoTokenizer of transformers 5 ignores the repaired split. "
+            "Beside a qwen2 model, AutoTokenizer of transformers 5 ignores the repaired split. "
             "Open the tokenizer there with PreTrainedTokenizerFast.from_pretrained."
         )
     if summary["words_cleaned"]:

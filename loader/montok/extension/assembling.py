@@ -7,8 +7,8 @@ from typing import Any
 from montok.corpus import Reading
 from montok.evaluation.health import HARD_STRINGS
 from montok.extension.advice import notes_for, warnings_for
-from montok.extension.base import Base, bytes_of
-from montok.extension.checks import check_extension, exact_tokenizer, varies
+from montok.extension.base import Base, bytes_of, exact_tokenizer, varies
+from montok.extension.checks import check_extension
 from montok.extension.cleaning import cleaner
 from montok.extension.configuring import configuration_files
 from montok.extension.editing import without
@@ -50,23 +50,22 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
 
     progress("Checking")
     content = format_tokenizer(grown.document)
-    files = {"tokenizer.json": content, **configuration_files(start, plan.companions)}
+    files = {"tokenizer.json": content, **configuration_files(plan.resplit, plan.companions)}
     texts = _texts_to_try(base, material, grown)
     with reloading(reload, files, texts) as compare_with:
         tokenizer = parse_tokenizer(content, f"The extension of {base.label}")
-        before = exact_tokenizer(base.document) if varies(base.document) else base.opened.tokenizer
         after = exact_tokenizer(grown.document) if varies(grown.document) else tokenizer
         record = Extension(
             method=request.method,
             base=BaseIdentity(base.label, base.size, base.fingerprint),
             size=start.size + len(grown.tokens),
             id_map=id_map,
-            tokens=tuple(new_tokens(base, before, start.size, grown.tokens, grown.names)),
+            tokens=tuple(new_tokens(base, start.size, grown.tokens, grown.names)),
             script=script,
             script_ids=tuple(sorted(of_script.values())),
         )
-        check_extension(base, before, after, record, texts)
-        scores = [score(sample, before, after, record) for sample in samples]
+        check_extension(base, after, record, texts)
+        scores = [score(sample, base.tokenizer, after, record) for sample in samples]
         compare_with(after)
     summary = _summary(plan, record, scores) | {
         "marks_joined": plan.resplit is not base,

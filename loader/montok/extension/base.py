@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -55,6 +55,13 @@ class Base:
     def added(self) -> frozenset[str]:
         return frozenset(token["content"] for token in self.document["added_tokens"])
 
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """As it came, but exact. Parsing takes time, so mostly it is the one that was opened."""
+        complete = len(self.added) == len(self.opened.tokenizer.get_added_tokens_decoder())
+        usable = complete and not varies(self.document)
+        return self.opened.tokenizer if usable else exact_tokenizer(self.document)
+
     @property
     def prepends_in_normalizer(self) -> bool:
         return any(step["type"] == "Prepend" for step in steps_of(self.document["normalizer"]))
@@ -68,19 +75,14 @@ class Base:
         )
 
 
-def read_base(opened: Opened) -> Base:
-    if opened.content is None:
-        raise InputError(
-            f"{opened.label} is a SentencePiece .model, and extending needs the merges of a "
-            "tokenizer.json. Give the one beside it, or write one with "
-            "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)`."
-        )
+def read_base(opened: Opened, listed: Sequence[Step] = ()) -> Base:
+    """`listed` are the added tokens of its configuration."""
     tokenizer = opened.tokenizer
     if not isinstance(tokenizer.model, models.BPE):
         kind = type(tokenizer.model).__name__
         raise InputError(f"{opened.label} is a {kind} tokenizer. {_SUPPORTED}.")
     steps = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
-    document = steps | json.loads(opened.content)
+    document = steps | json.loads(opened.content or "")
     model = document["model"]
     if model.get("continuing_subword_prefix") or model.get("end_of_word_suffix"):
         raise InputError(f"{opened.label} marks the ends or middles of words. {_SUPPORTED}.")
@@ -95,6 +97,7 @@ def read_base(opened: Opened) -> Base:
         for token in document.get("added_tokens", ())
         if token["content"]
     ]
+    added += [token for token in listed if tokenizer.token_to_id(token["content"]) is None]
     vocab = model["vocab"] | {token["content"]: token["id"] for token in added}
     if len(set(vocab.values())) < len(vocab) or not vocab:
         raise InputError(
@@ -117,6 +120,18 @@ def steps_of(step: Step | None) -> list[Step]:
 def is_byte_level(document: Mapping[str, Any]) -> bool:
     steps = steps_of(document.get("normalizer")) + steps_of(document.get("pre_tokenizer"))
     return any(step.get("type") == "ByteLevel" for step in steps)
+
+
+def varies(document: Mapping[str, Any]) -> bool:
+    """Whether the ids depend on more than the text, so that counts and comparisons would too."""
+    settings = document.get("padding"), document.get("truncation"), document["model"].get("dropout")
+    return any(settings)
+
+
+def exact_tokenizer(document: Mapping[str, Any]) -> Tokenizer:
+    """Without padding, truncation or dropout."""
+    exact = {"padding": None, "truncation": None, "model": document["model"] | {"dropout": None}}
+    return Tokenizer.from_str(json.dumps({**document, **exact}))
 
 
 def stages(normalizers: list[Step], pretokenizers: list[Step]) -> Tokenizer:

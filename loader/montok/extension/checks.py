@@ -1,8 +1,6 @@
 """What must hold before an extension is written. A fault here is never left to the user."""
 
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
@@ -12,25 +10,11 @@ from montok.extension.record import Extension
 from montok_manifests.errors import ValidationError
 
 
-def varies(document: Mapping[str, Any]) -> bool:
-    """Whether the ids depend on more than the text, so that counts and comparisons would too."""
-    settings = document.get("padding"), document.get("truncation"), document["model"].get("dropout")
-    return any(settings)
-
-
-def exact_tokenizer(document: Mapping[str, Any]) -> Tokenizer:
-    """Without padding, truncation or dropout."""
-    exact = {"padding": None, "truncation": None, "model": document["model"] | {"dropout": None}}
-    return Tokenizer.from_str(json.dumps({**document, **exact}))
-
-
-def check_extension(
-    base: Base, before: Tokenizer, after: Tokenizer, record: Extension, texts: Sequence[str]
-) -> None:
+def check_extension(base: Base, after: Tokenizer, record: Extension, texts: Sequence[str]) -> None:
     faults = {
         "tokens that lost their ids": _moved(base, after, record),
         "new tokens that the merges never produce": _unreachable(after, record),
-        "texts that no longer round-trip": _lost(before, after, texts),
+        "texts that no longer round-trip": _lost(base.tokenizer, after, texts),
     }
     for what, items in faults.items():
         if items:

@@ -5,9 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from montok.extension.base import Base, steps_of
+from montok.extension.base import Base, Step, steps_of
 from montok.extension.result import TEMPLATE_FILES
 from montok.files import read_if_present
+from montok.opening import Opened
 from montok.pretrained import _roles
 from montok_manifests.errors import InputError
 
@@ -33,15 +34,16 @@ _ASSUMED = {
     "pad_token": ("<pad>", "<|padding|>"),
     "mask_token": ("<mask>",),
 }
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 _PADDED_ON_THE_LEFT = ("Llama", "CodeLlama", "Gemma")
 
 
-def read_companions(base: Base) -> dict[str, bytes]:
+def read_companions(opened: Opened) -> dict[str, bytes]:
     """The configuration and chat templates that the base came with, by file name."""
-    if base.opened.pretrained is None:
-        return _read_folder(base.opened.folder) if base.opened.folder else {}
+    if opened.pretrained is None:
+        return _read_folder(opened.folder) if opened.folder else {}
     with tempfile.TemporaryDirectory() as folder:
-        base.opened.pretrained.save_pretrained(folder)
+        opened.pretrained.save_pretrained(folder)
         return _read_folder(Path(folder))
 
 
@@ -64,6 +66,22 @@ def _is_object(content: bytes) -> bool:
         return False
 
 
+def listed_tokens(opened: Opened, companions: dict[str, bytes]) -> list[Step]:
+    """The added tokens of the configuration. transformers adds those that the file lacks."""
+    config = json.loads(companions.get("tokenizer_config.json", "{}"))
+    try:
+        return [
+            {"id": int(id), "content": str(token["content"])}
+            | {flag: bool(token.get(flag)) for flag in _FLAGS}
+            for id, token in config.get("added_tokens_decoder", {}).items()
+        ]
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise InputError(
+            f"The tokenizer_config.json of {opened.label} has a damaged added_tokens_decoder. "
+            "Mend it, or download it again."
+        ) from None
+
+
 def model_type(companions: dict[str, bytes]) -> object:
     return json.loads(companions.get("config.json", "{}")).get("model_type")
 
@@ -83,7 +101,7 @@ def _config(base: Base, companions: dict[str, bytes]) -> dict[str, Any]:
     if companions:
         stated = _assumed(base, str(stated.get("tokenizer_class"))) | stated
     else:
-        stated = _roles(base.opened.tokenizer)
+        stated = _roles(base.tokenizer)
     config = {
         key: _plain(value)
         for key, value in stated.items()

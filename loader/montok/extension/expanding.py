@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from montok.evaluation.measuring import encoded
-from montok.extension.base import Base, bytes_of
-from montok.extension.checks import exact_tokenizer
+from montok.extension.base import Base, bytes_of, exact_tokenizer
 from montok.extension.continuing import Addition
 
 # A normalised token matches after the special ones have, and in text of any normal form.

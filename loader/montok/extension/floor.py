@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from montok.extension.base import Base
-from montok.extension.checks import exact_tokenizer
+from montok.extension.base import Base, exact_tokenizer
 from montok.extension.growing import grow, joined_if_possible
 from montok.extension.material import Material, Sample
 from montok.extension.planning import Request

@@ -54,6 +54,6 @@ def joined_if_possible(base: Base) -> Base:
 
 
 def _only(script: str, pretokens: Sequences) -> Sequences:
-    parts = ([text.decode() for text in part.texts] for part in parts_of(pretokens))
+    parts = ([text.decode(errors="ignore") for text in part.texts] for part in parts_of(pretokens))
     wanted = [own for texts in parts for own in written_in(script, texts)]
     return pretokens._replace(weights=np.where(wanted, pretokens.weights, 0))

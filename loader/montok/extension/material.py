@@ -86,9 +86,7 @@ def from_donor(donor: Opened) -> Material:
 
 def _shares(donor: Opened) -> list[tuple[bytes, float]]:
     """The text of each token, with a guess at its share of the donor's corpus."""
-    if donor.content is None:
-        raise InputError(f"{donor.label} is a SentencePiece .model. Give its tokenizer.json.")
-    document = json.loads(donor.content)
+    document = json.loads(donor.content or "")
     model, byte_level = document["model"], is_byte_level(document)
     added = {token["content"] for token in document.get("added_tokens", ())}
     if "merges" in model:

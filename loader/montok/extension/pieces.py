@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from tokenizers import Tokenizer
-
 from montok.extension.base import Base, bytes_of
 from montok.extension.record import NewToken
 
@@ -13,10 +11,10 @@ _USUAL_WIDTH = 3
 
 
 def new_tokens(
-    base: Base, before: Tokenizer, first_id: int, tokens: Sequence[str], names: Sequence[str]
+    base: Base, first_id: int, tokens: Sequence[str], names: Sequence[str]
 ) -> Iterator[NewToken]:
     """`tokens` are spelled as in the vocabulary, and `names` as the new tokenizer knows them."""
-    tokenize = before.model.tokenize
+    tokenize = base.tokenizer.model.tokenize
     # A base with neither byte fallback nor an unknown token has no piece for a new character.
     last_resort = (min(base.vocab.values()),)
     for id, (token, name) in enumerate(zip(tokens, names, strict=True), first_id):

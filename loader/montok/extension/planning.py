@@ -8,7 +8,8 @@ from montok.corpus import Corpus, Source, find_sources
 from montok.corpus.spec import Address
 from montok.extension.base import Base, read_base, steps_of
 from montok.extension.cleaning import cleaner
-from montok.extension.configuring import read_companions
+from montok.extension.configuring import listed_tokens, read_companions
+from montok.extension.converting import as_json
 from montok.extension.record import METHODS
 from montok.extension.scripts import script_of_language
 from montok.extension.splits import cuts_at_marks, with_marks_joined
@@ -94,15 +95,17 @@ def plan_extension(spec: TokenizerSpec, request: Request) -> Plan:
     for each in scored_on:
         find_sources(each)
     suite = request.repo, request.revision
-    base = read_base(open_tokenizer(spec, *suite))
-    donor = None if request.donor is None else open_tokenizer(request.donor, *suite)
+    opened = as_json(open_tokenizer(spec, *suite))
+    companions = read_companions(opened)
+    base = read_base(opened, listed_tokens(opened, companions))
+    donor = None if request.donor is None else as_json(open_tokenizer(request.donor, *suite))
     if request.method == "expand":
         _check_expandable(base)
     return Plan(
         request=request,
         base=base,
         resplit=with_marks_joined(base) if request.join_marks else base,
-        companions=read_companions(base),
+        companions=companions,
         script=script,
         corpus=corpus,
         sources=sources,
