@@ -35,6 +35,8 @@ def without(base: Base, tokens: Collection[str]) -> tuple[Base, IdMap]:
 
 def _renumbered(processor: Step | None, id_map: IdMap) -> Step | None:
     """A post-processor holds the ids of the tokens that it inserts, apart from the vocabulary."""
+    if processor is None:
+        return None
     match processor:
         case {"processors": inner}:
             return processor | {"processors": [_renumbered(step, id_map) for step in inner]}

@@ -1,5 +1,6 @@
 """The floor that a split sets: no number of merges gets below one token for each pre-token."""
 
+import unicodedata
 from dataclasses import dataclass
 
 from montok.extension.base import Base, exact_tokenizer
@@ -35,10 +36,10 @@ def high_floor(
 ) -> Floor | None:
     """None if `--join-marks` would gain little."""
     joined = joined_if_possible(base)
-    if joined is base or request.method == "expand":
+    text = " ".join(sample.documents if sample else material.examples)
+    if joined is base or request.method == "expand" or not _has_marks(text):
         return None
-    texts = sample.documents if sample else material.examples
-    words = [b" " + word.encode() for text in texts for word in text.split()]
+    words = [b" " + word.encode() for word in text.split()]
     counted = count_strings([Strings(words, [1] * len(words))])
     own, lower = (int(pretokens_of(counted, b).weights.sum()) for b in (base, joined))
     if own <= _HIGH * lower:
@@ -49,3 +50,8 @@ def high_floor(
         grown = grow(joined, material.chunks, request, script, progress)
         reached = fertility(sample, exact_tokenizer(grown.document))
     return Floor(round(own / len(words), 4), round(lower / len(words), 4), reached)
+
+
+def _has_marks(text: str) -> bool:
+    """Including ZWJ and ZWNJ. Text without any spares us the tables of a second split."""
+    return any(unicodedata.category(c)[0] == "M" or c in "\u200c\u200d" for c in set(text))

@@ -1,5 +1,7 @@
 """The command that gives an existing tokenizer new tokens."""
 
+import atexit
+import gc
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,6 @@ from montok_publisher.cli.terminal import say, showing_progress, warn
 
 if TYPE_CHECKING:
     from montok.extension.planning import Plan
-
-_CORPUS_OPTIONS = ("text_field", "encoding", "quotes", "config", "split")
 
 
 @click.command()
@@ -61,11 +61,11 @@ def extend(
     from montok.extension.extending import carry_out, check_destination
     from montok.extension.planning import Request, plan_extension
 
-    reading = {name: options.pop(name) for name in _CORPUS_OPTIONS}
-    # The config and the split belong to the dataset that is learned from.
-    scored_on = [Corpus(each, **reading | {"config": None, "split": None}) for each in eval]
+    reading = {name: options.pop(name) for name in ("text_field", "encoding", "quotes")}
+    dataset = {name: options.pop(name) for name in ("config", "split")}  # Not those of --eval.
+    scored_on = [Corpus(each, **reading) for each in eval]
     request = Request(
-        corpus=Corpus(corpus, **reading) if corpus else None, eval=scored_on, **options
+        corpus=Corpus(corpus, **reading, **dataset) if corpus else None, eval=scored_on, **options
     )
     if dry_run:
         plan = plan_extension(base, request)
@@ -73,6 +73,7 @@ def extend(
             check_destination(plan, out, overwrite)
         _print_plan(plan)
         return
+    atexit.register(gc.freeze)  # Or Python's exit searches all of numba for cycles, to no end.
     with showing_progress() as progress:
         summary = carry_out(base, request, out or "", overwrite, progress).summary
     _print_summary(summary)
