@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import run_python
 
 LINES_PER_CALL = 1000
-PART = 10 * 10**6
+PART = 30 * 10**6
 
 
 def bare(tokenizer: str, corpus: str) -> int:
@@ -53,7 +53,7 @@ def size_of(corpus: Path) -> str:
 
 
 def main(data: Path, scratch: Path, tokenizers: list[str]) -> None:
-    corpus, part, thrice = data / "vie_latn.txt", scratch / "part.txt", scratch / "thrice.txt"
+    corpus, part, twice = data / "vie_latn.txt", scratch / "part.txt", scratch / "twice.txt"
     with corpus.open("rb") as file:
         part.write_bytes(file.read(PART) + file.readline())
     rows = [(tokenizer, corpus) for tokenizer in tokenizers]
@@ -66,12 +66,12 @@ def main(data: Path, scratch: Path, tokenizers: list[str]) -> None:
     for row in rows:
         compare(*row)
     # Each copy's words are new, so that the table of chunks is given every reason to grow.
-    with thrice.open("wb") as out:
-        for mark in (b" ", b"x ", b"y "):
+    with twice.open("wb") as out:
+        for mark in (b" ", b"x "):
             with corpus.open("rb") as file:
                 out.writelines(line.replace(b" ", mark) for line in file)
-    run = run_python(__file__, "--ours", rows[0][0], thrice)
-    print(f"On {size_of(thrice)}, with three times the distinct words: {run.peak_mb:.0f} MB")
+    run = run_python(__file__, "--ours", rows[0][0], twice)
+    print(f"On {size_of(twice)}, with twice the distinct words: {run.peak_mb:.0f} MB")
 
 
 SIDES = {"--bare": bare, "--ours": ours}

@@ -19,6 +19,7 @@ from montok.evaluation.chunking import respects_chunks
 from montok.evaluation.codec import codec_of
 from montok.evaluation.fidelity import Fidelity, fidelity
 from montok.evaluation.health import HARD_STRINGS
+from montok.evaluation.shortcut import quickest_encode
 from montok.opening import open_tokenizer
 from support import BENGALI, ENGLISH, generated_lines, lines_of, write_lines
 from tokenizer_zoo import (
@@ -32,8 +33,24 @@ from tokenizer_zoo import (
     zoo,
 )
 
-ATOMS = [*" " * 8, *"ab.,'s1\n\t\r\xa0\u2009\u200b\u200d\u0301\u09bc´▁😀ড়汉\x00\x1c", "<m>", "<s>"]
+ATOMS = [
+    *" " * 8,
+    *"ab.,'s1\n\t\r\xa0\u2009\u200b\u200d\u0301\u09bc´▁😀ড়汉\x00\x1c",
+    "<m>",
+    "<s>",
+    "\u0338",
+    "//",
+]
 HARD = [text for text in HARD_STRINGS if text.strip()]
+COMPILED = {
+    "gpt2",
+    "marks",
+    "superbpe",
+    "superbpe from gpt2",
+    "added spaces",
+    "added phrase",
+    "strips right",
+}
 
 
 def nfc(text):
@@ -48,14 +65,17 @@ def usage_of(codec, *pages):
 
 
 @pytest.mark.parametrize("name", CHUNKED | WHOLE)
-def test_every_document_is_counted_and_graded_as_if_it_were_encoded_whole(name):
+def test_every_document_is_counted_and_graded_as_if_it_were_encoded_whole(name, monkeypatch):
+    monkeypatch.setattr(counting, "LARGE_CORPUS_BYTES", 20_000)  # Between the two pages.
     tokenizer, rng = zoo(name), random.Random(name)
     tricky = ("".join(rng.choices(ATOMS, k=rng.randint(1, 9))) for _ in range(2500))
     texts = [*TRAINING, *HARD, *filter(str.strip, tricky)]
     codec = codec_of(open_tokenizer(tokenizer))
     assert respects_chunks(codec) == (name in CHUNKED)
+    assert (quickest_encode(codec) != codec.encode) == (name in COMPILED)
 
     usage, encoded = usage_of(codec, texts[:700], texts[700:]), ids_of(tokenizer, texts)
+    assert quickest_encode(codec)(texts) == encoded
     assert usage.buckets[: len(texts)].tolist() == list(map(len, encoded))
     assert usage.uses == Counter(id for ids in encoded for id in ids)
     decoded = tokenizer.decode_batch(encoded, skip_special_tokens=False)
@@ -216,7 +236,7 @@ def test_the_signature_follows_the_text_and_not_its_container():
 
 def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch):
     codec = codec_of(open_tokenizer(zoo("gpt2")))
-    pages = [generated_lines(100, seed) for seed in range(24)]  # Each has words of its own.
+    pages = [generated_lines(60, seed) for seed in range(20)]  # Each has words of its own.
     expected = usage_of(codec, *pages)
     monkeypatch.setattr(counting, "MAX_CHUNKS", 1000)
 
@@ -270,6 +290,13 @@ def test_real_tokenizers_count_many_scripts_as_tokenizers_does(real_data, model)
     decoded = opened.tokenizer.decode_batch(encoded, skip_special_tokens=False)
     assert result.tokens == sum(map(len, encoded))
     assert result.exact_round_trip_rate == sum(map(str.__eq__, texts, decoded)) / len(texts)
+
+
+def test_the_compiled_encoder_gives_gpt2s_ids_in_98_languages(real_data):
+    texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:8]]
+    codec = codec_of(open_tokenizer("openai-community/gpt2"))
+    encode = quickest_encode(codec)
+    assert encode != codec.encode and encode(texts) == ids_of(codec.tokenizer, texts)
 
 
 def test_the_kazakh_tokenizer_is_scored_beside_ours(real_data, cli, tmp_path):

@@ -8,6 +8,7 @@ import sentencepiece
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
 from tokenizers import pre_tokenizers as splits
 
+from montok.pipeline import Pipeline
 from support import MARKS, SAMPLE, lines_of
 
 TRAINING = [line for path in sorted(SAMPLE.glob("train/*.txt")) for line in lines_of(path)]
@@ -87,6 +88,8 @@ CHUNKED = {
     "fallback": _with_fallback,
 }
 WHOLE = {
+    "superbpe": lambda: _by_pattern(Pipeline().lifted().pattern, normalizers.NFC()),
+    "superbpe from gpt2": lambda: _by_pattern(Pipeline("gpt2").lifted().pattern),
     "no split": lambda: byte_level(regex=False),
     "trailing spaces": lambda: _by_pattern(r"\S+\s*"),
     "added phrase": lambda: byte_level(added=["a b"]),

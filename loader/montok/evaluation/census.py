@@ -8,18 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Int64s = NDArray[np.int64]
+from montok.learning.counting import joined
+from montok.learning.sequences import Bytes, Int64s, Sequences
+from montok.learning.tally import PADDING
 
 BUCKETS = 4096
 """Documents are dealt into this many sums, so the bootstrap's memory stays the same."""
 
-# Two bytes that UTF-8 never uses.
-_CUT, OPENS = b"\xff", b"\xfe"
+OPENS = b"\xff"  # UTF-8 never uses it.
 
 
 class Chunks(NamedTuple):
-    texts: list[bytes]
-    """A document's first chunk begins with `OPENS`. The others lack their leading space."""
+    texts: Sequences
+    """A document's first chunk begins with `OPENS`, and the others with their space."""
     firsts: Int64s
     """Where each document's chunks begin."""
 
@@ -42,17 +43,24 @@ class Page:
 
     @cached_property
     def whole(self) -> Chunks:
-        return Chunks([OPENS + text for text in self.documents], np.arange(len(self.documents)))
+        """Each document as one chunk."""
+        text = joined([OPENS + document for document in self.documents])
+        return _cut(text, text == ord(OPENS))
 
     @cached_property
     def chunks(self) -> Chunks:
-        spaces = np.flatnonzero(self.points == ord(" "))
+        text, spaces = self.whole.texts.items, np.flatnonzero(self.points == ord(" "))
         alone = ~(self._blank[spaces - 1] | self._blank[spaces + 1])
-        text = np.frombuffer(bytearray(_CUT.join(self.whole.texts)), np.uint8)
+        begins = text == ord(OPENS)
         # The nth space among the bytes is the nth among the characters.
-        text[np.flatnonzero(text == ord(" "))[alone]] = ord(_CUT)
-        cuts, openings = (np.flatnonzero(text == ord(byte)) for byte in (_CUT, OPENS))
-        return Chunks(text.tobytes().split(_CUT), np.searchsorted(cuts, openings))
+        begins[np.flatnonzero(text == ord(" "))[alone]] = True
+        return _cut(text, begins)
+
+
+def _cut(text: Bytes, begins: NDArray[np.bool_]) -> Chunks:
+    starts = np.flatnonzero(begins)
+    texts = Sequences(text, np.append(starts, len(text) - PADDING), np.ones(len(starts), np.int64))
+    return Chunks(texts, np.flatnonzero(text[starts] == ord(OPENS)))
 
 
 class Census:

@@ -15,7 +15,7 @@ class Bar:
     label: str
     text: str
     percent: float
-    """Of the longest bar."""
+    """Of the full width."""
     colour: int
 
 
@@ -35,9 +35,11 @@ class Plot:
     frame: tuple[int, int, int, int] = (_LEFT, _RIGHT, _TOP, _BOTTOM)
 
 
-def bars(rows: Sequence[tuple[str, float | None, str]], one_colour: bool = False) -> list[Bar]:
-    """From labels, values and the values as text."""
-    longest = max(value or 0 for _, value, _ in rows) or 1
+def bars(
+    rows: Sequence[tuple[str, float | None, str]], full: float = 0, one_colour: bool = False
+) -> list[Bar]:
+    """From labels, values and the values as text. `full` lets several charts share a scale."""
+    longest = full or max(value or 0 for _, value, _ in rows) or 1
     return [
         Bar(label, text, round(100 * (value or 0) / longest, 2), 0 if one_colour else number)
         for number, (label, value, text) in enumerate(rows)

@@ -79,6 +79,25 @@ class JsonCodec(Codec):
         """The steps of the `normalizer`, `pre_tokenizer` or `decoder`, in order."""
         return list(_flattened(self.document.get(part)))
 
+    @cached_property
+    def merges(self) -> list[tuple[int, int, int]] | None:
+        """As ids, if it is a plain BPE: each merge makes a token of its own from earlier ones."""
+        model = self.document["model"]
+        if self.kind != "BPE" or self.prefix or model.get("ignore_merges"):
+            return None
+        pairs = [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]
+        vocab = model["vocab"]
+        if not all(len(pair) == 2 and "".join(pair) in vocab for pair in pairs):
+            return None
+        merges = [(vocab[left], vocab[right], vocab[left + right]) for left, right in pairs]
+        ranks = {new: rank for rank, (_, _, new) in enumerate(merges)}
+        in_order = all(
+            ranks.get(left, -1) < rank == ranks[new] > ranks.get(right, -1)
+            for rank, (left, right, new) in enumerate(merges)
+        )
+        numbered = set(vocab.values()) == set(range(len(vocab)))
+        return merges if in_order and numbered and self.added_ids.isdisjoint(ranks) else None
+
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         try:
             encodings = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)

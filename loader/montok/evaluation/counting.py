@@ -1,19 +1,25 @@
 """The one pass: all that the metrics and the findings need to know of a tokenizer on a corpus."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
+from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 
-from montok.evaluation.census import BUCKETS, OPENS, Int64s, Page
+from montok.evaluation.census import BUCKETS, OPENS, Page
 from montok.evaluation.chunking import respects_chunks
 from montok.evaluation.codec import Codec
 from montok.evaluation.fidelity import Fidelity, fidelity
+from montok.evaluation.shortcut import Encode, quickest_encode
+from montok.learning.sequences import Int64s
+from montok.learning.tally import Tally
 
 # Beyond either, the chunks are forgotten, so that memory does not grow with the corpus.
-MAX_CHUNKS = 300_000
-MAX_CHUNK_BYTES = 6 * 10**6
+MAX_CHUNKS = 450_000
+MAX_CHUNK_BYTES = 8 * 10**6
+LARGE_CORPUS_BYTES = 10**6
+"""From here on, the compiled encoder repays the time that it takes to load."""
 
 _CHUNKS_PER_CALL = 4096  # An encoding takes many times the memory of its text.
 _EXAMPLES = 3
@@ -49,37 +55,42 @@ class UsageCounter:
         self._codec, self._usage = codec, Usage()
         # Decoders treat the start of a text specially, so later chunks are decoded after this.
         self._anchor = codec.encode(["a"])[0] if respects_chunks(codec) else []
+        self._bytes = 0
         self._forget()
 
     def _forget(self) -> None:
-        self._numbers: dict[bytes, int] = defaultdict(count().__next__)
-        # All by a chunk's number.
-        self._lengths = self._repeats = self._fidelity = np.zeros(0, np.int64)
+        self._tally = Tally()
+        # All in the order in which the chunks first appeared.
+        self._lengths = self._fidelity = np.zeros(0, np.int64)
         self._ids: list[Int64s] = []
-        self._bytes = 0
 
     def add(self, page: Page) -> None:
         texts, firsts = page.chunks if self._anchor else page.whole
-        numbers = np.fromiter(map(self._numbers.__getitem__, texts), np.int64, len(texts))
-        new = list(islice(self._numbers, len(self._lengths), None))
-        for start in range(0, len(new), _CHUNKS_PER_CALL):
-            self._learn(new[start : start + _CHUNKS_PER_CALL])
-        repeats = np.bincount(numbers, minlength=len(self._lengths))
-        repeats[: len(self._repeats)] += self._repeats
-        self._repeats = repeats
+        self._bytes += len(texts.items)
+        numbers = np.empty(len(texts.weights), np.int32)
+        self._tally.add(texts, numbers)
+        distinct, bounds, _ = self._tally.counts()
+        text = distinct.tobytes()
+        for first in range(len(self._lengths), len(bounds) - 1, _CHUNKS_PER_CALL):
+            edges = bounds[first : first + _CHUNKS_PER_CALL + 1].tolist()
+            self._learn([text[start:end] for start, end in pairwise(edges)])
         tokens = np.add.reduceat(self._lengths[numbers], firsts)
         self._add_documents(page, tokens, np.maximum.reduceat(self._fidelity[numbers], firsts))
-        if not self._anchor or len(repeats) > MAX_CHUNKS or self._bytes > MAX_CHUNK_BYTES:
+        if not self._anchor or len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
             self._settle()
 
     def finish(self) -> Usage:
         self._settle()
         return self._usage
 
+    @cached_property
+    def _quick(self) -> Encode:
+        return quickest_encode(self._codec)
+
     def _learn(self, chunks: list[bytes]) -> None:
         opening = [chunk.startswith(OPENS) for chunk in chunks]
-        texts = [(c[1:] if c.startswith(OPENS) else b" " + c).decode() for c in chunks]
-        encoded = self._codec.encode(texts)
+        texts = [chunk.removeprefix(OPENS).decode() for chunk in chunks]
+        encoded = (self._quick if self._bytes > LARGE_CORPUS_BYTES else self._codec.encode)(texts)
         anchored = [
             ids if o else self._anchor + ids for o, ids in zip(opening, encoded, strict=True)
         ]
@@ -89,7 +100,6 @@ class UsageCounter:
         self._fidelity = np.append(self._fidelity, grades)
         self._lengths = np.append(self._lengths, np.fromiter(map(len, encoded), np.int64))
         self._ids.append(np.fromiter(chain.from_iterable(encoded), np.int64))
-        self._bytes += sum(map(len, chunks))
 
     def _add_documents(self, page: Page, tokens: Int64s, grades: Int64s) -> None:
         usage = self._usage
@@ -105,11 +115,11 @@ class UsageCounter:
 
     def _settle(self) -> None:
         """Count each chunk's tokens as often as the chunk occurred."""
-        done, left = 0, np.cumsum(self._lengths)
+        done, ends, repeats = 0, np.cumsum(self._lengths), self._tally.counts().weights
         for ids in self._ids:
             # The chunk that each of these tokens belongs to.
-            owners = np.searchsorted(left, np.arange(done, done + len(ids)), "right")
-            self._add_tokens(ids, self._repeats[owners])
+            owners = np.searchsorted(ends, np.arange(done, done + len(ids)), "right")
+            self._add_tokens(ids, repeats[owners])
             done += len(ids)
         self._forget()
 

@@ -55,6 +55,7 @@ def run(
     revision: str | None,
     progress: Progress,
 ) -> Report:
+    progress("Opening")
     base = find_reference(subjects, reference)
     codecs = _open_all([spec for spec in tokenizers if not _is_suite(spec)], repo, revision)
     members = [] if tokenizers else _members(repo, revision, langs)
@@ -133,6 +134,7 @@ def _one_pass(
     counters = [UsageCounter(codec) for codec, _ in group]
     opening: list[bytes] = []
     room = DETAIL_BYTES
+    progress("Reading")
     for documents in subject.batches():
         page = Page(documents)
         census.add(page)

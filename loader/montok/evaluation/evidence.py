@@ -32,6 +32,7 @@ def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = si
     evidence, written = Evidence(), UsageCounter(codec)
     forms = {} if _normalizes(codec) else {form: UsageCounter(codec) for form in NORMAL_FORMS}
     split_word = lru_cache(_WORDS_REMEMBERED)(partial(_split_word, codec))
+    progress("Reading")
     for documents in batches:
         page, texts = Page(documents), list(map(bytes.decode, documents))
         evidence.census.add(page)

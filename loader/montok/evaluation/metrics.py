@@ -7,10 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from montok.evaluation.census import BUCKETS, Int64s
+from montok.evaluation.census import BUCKETS
 from montok.evaluation.characters import UNSPACED_SCRIPTS, script_of
 from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counting import is_ragged
+from montok.learning.sequences import Int64s
 
 RENYI_ALPHA = 2.5
 RESAMPLES = 1000
@@ -89,7 +90,7 @@ def size_curve(uses: Mapping[int, int], codec: Codec) -> list[tuple[int, int]] |
 
     Merges apply in order, so undoing the last ones equals encoding without them.
     """
-    merges = _nested_merges(codec)
+    merges = codec.merges if isinstance(codec, JsonCodec) else None
     if not merges:
         return None
     smallest = codec.vocab_size - len(merges)
@@ -104,21 +105,3 @@ def size_curve(uses: Mapping[int, int], codec: Codec) -> list[tuple[int, int]] |
         if size in wanted:
             curve.append((size, tokens))
     return curve[::-1]
-
-
-def _nested_merges(codec: Codec) -> list[tuple[int, int, int]] | None:
-    """As ids, if each merge makes a token of its own from those before it."""
-    if not isinstance(codec, JsonCodec) or codec.kind != "BPE" or codec.prefix:
-        return None
-    model = codec.document["model"]
-    pairs = [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]
-    if model.get("ignore_merges") or any(len(pair) != 2 for pair in pairs):
-        return None
-    vocab = model["vocab"]
-    merges = [(vocab[left], vocab[right], vocab[left + right]) for left, right in pairs]
-    ranks = {new: rank for rank, (_, _, new) in enumerate(merges)}
-    in_order = all(
-        ranks.get(left, -1) < rank == ranks[new] > ranks.get(right, -1)
-        for rank, (left, right, new) in enumerate(merges)
-    )
-    return merges if in_order and codec.added_ids.isdisjoint(ranks) else None

@@ -1,11 +1,13 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from montok.evaluation import charts, tables
 from montok.evaluation.characters import visible
@@ -24,12 +26,13 @@ def render_page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=tables.figure, percent=tables.percent)
+    environment.filters.update(figure=tables.figure, percent=tables.percent, prose=_prose)
     results = report.results
     by_corpus = tables.grouped(results, lambda result: result.corpus)
+    highest = max(result.premium.ratio if result.premium else 0 for result in results)
     return environment.get_template("report.html.jinja").render(
         sections=[_section(on_corpus, report) for on_corpus in by_corpus.values()],
-        premiums={title: _premium_bars(of) for title, of in tables.by_premium(results).items()},
+        premiums=[(of[0], _premium_bars(of, highest)) for of in tables.by_premium(results)],
         notes=list(tables.notes(results)),
         size=(charts.WIDTH, charts.HEIGHT),
     )
@@ -65,10 +68,19 @@ def _section(results: Sequence[Result], report: Report) -> dict[str, Any]:
     }
 
 
-def _premium_bars(results: Sequence[Result]) -> list[charts.Bar]:
+def _premium_bars(results: Sequence[Result], highest: float) -> list[charts.Bar]:
     rows = [
         (language_name(r.lang) if r.lang else r.corpus, r.premium.ratio, tables.premium(r))
         for r in results
         if r.premium
     ]
-    return charts.bars(rows, one_colour=True)
+    return charts.bars(rows, highest, one_colour=True)
+
+
+def _prose(text: str) -> Markup:
+    """Commands become code, and a quotation keeps its direction of writing to itself."""
+    parts = re.split(r"""(`montok [^`]*`|(?<= )'(?:[^'\\]|\\.)*'|(?<= )"[^"]*")""", visible(text))
+    for i in range(1, len(parts), 2):
+        tag = "<code>{}</code>" if parts[i].startswith("`") else "<bdi>{}</bdi>"
+        parts[i] = Markup(tag).format(parts[i].strip("`"))
+    return Markup().join(parts)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 import montok
 from montok.evaluation import metrics
-from montok.evaluation.census import Census, Int64s
+from montok.evaluation.census import Census
 from montok.evaluation.codec import Codec
 from montok.evaluation.corpora import Subject
 from montok.evaluation.counting import Usage
 from montok.evaluation.fidelity import Fidelity
 from montok.evaluation.metrics import ratio
 from montok.evaluation.results import Comparison, Result, Signature
+from montok.learning.sequences import Int64s
 
 _log = logging.getLogger(__name__)
 

@@ -110,21 +110,17 @@ def score_tables(results: Sequence[Result]) -> list[Table]:
     return [table(title, [*names, *cost]), table("", [*names, *_HEALTH])]
 
 
-def by_premium(results: Iterable[Result]) -> dict[str, list[Result]]:
-    """Under a title for each family, its results from the cheapest language to the dearest."""
-    priced = sorted(results, key=lambda result: result.premium.ratio if result.premium else 0)
-    families = grouped((result for result in priced if result.premium), lambda r: r.family)
-    return {
-        f"{family}: premiums over {members[0].premium and members[0].premium.against}, "
-        f"Gini {figure(members[0].premium_gini, 3)}": members
-        for family, members in sorted(families.items())
-    }
+def by_premium(results: Iterable[Result]) -> list[list[Result]]:
+    """Each family's results, from the cheapest language to the dearest."""
+    families = grouped((result for result in results if result.premium), lambda r: r.family)
+    return [sorted(family, key=lambda result: result.tokens) for family in families.values()]
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
     yield from score_tables(results)
-    for title, members in by_premium(results).items():
-        rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in members]
+    for family in by_premium(results):
+        title = f"{family[0].family}: premiums, with Gini {figure(family[0].premium_gini, 3)}"
+        rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in family]
         yield Table(title, ["Language", "Tokens", "Premium [95%]"], rows)
 
 
