@@ -19,7 +19,8 @@ settings.load_profile("montok")
 
 @pytest.fixture(autouse=True)
 def no_default_suite(monkeypatch):
-    monkeypatch.delenv("MONTOK_REPO", raising=False)
+    """Or a name without a repo would be looked for on the real Hub."""
+    monkeypatch.setenv("MONTOK_REPO", "./no suite")
 
 
 @pytest.fixture(scope="session")

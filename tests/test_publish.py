@@ -44,7 +44,7 @@ def test_a_suite_arrives_whole_and_only_once(hub, client, name, publish, suite):
     assert [p for p in there if there[p] != local.get(p)] == [".gitattributes", "README.md"]
     assert (len(hub.uploads), repo.private, repo.resolve("v1")) == (4, False, repo.resolve())
     kilobytes = round(sum(map(len, there.values())) / 1000)
-    assert f"the new dataset {name}: 9 files, {kilobytes}kb. Commits: 3." in output
+    assert f"the new dataset {name}: 11 files, {kilobytes}kb. Commits: 3." in output
     assert client(montok.load, NAME, repo=name, revision="v1").get_vocab_size() == 350
 
     hub.requests.clear()

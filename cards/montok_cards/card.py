@@ -13,8 +13,9 @@ from montok_cards import tables
 from montok_cards.escaping import Markdown, code, escape
 from montok_cards.index import INDEX_PATH
 from montok_cards.phrases import group, listing, shortened
+from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH, render_plots
 from montok_manifests.languages import language_name
-from montok_manifests.manifest import Entry, Manifest
+from montok_manifests.manifest import About, Entry, Manifest
 
 CARD_PATH = "README.md"
 END_OF_CARD = "<!-- montok rewrites all above this line, and keeps all below it. -->"
@@ -33,11 +34,18 @@ def render_card(manifests: Sequence[Manifest], repo: str | None = None) -> bytes
     grid = [entry for entry in entries if not tables.is_optimal(entry)]
     # Without a config, the viewer would take every tokenizer file for data.
     config = {"config_name": "default", "data_files": [{"split": "train", "path": INDEX_PATH}]}
+    about = next((manifest.about for manifest in manifests if manifest.about), About())
+    title = shortened(" ".join((about.title or "montok tokenizers").split()), 200)
+    plots = render_plots(manifests)
     for brief, most_rows in _DETAIL:
         card = _render(
             "card.md.jinja",
-            {"pretty_name": "montok tokenizers", **_metadata(entries), "configs": [config]},
+            {"pretty_name": title, **_metadata(entries), "configs": [config]},
             repo=repo,
+            title=title,
+            description=shortened(" ".join((about.description or "").split()), 3000),
+            size_curve=SIZE_CURVE_PATH in plots and SIZE_CURVE_PATH,
+            premiums=PREMIUMS_PATH in plots and PREMIUMS_PATH,
             brief=brief,
             most_rows=most_rows,
             entries=entries,

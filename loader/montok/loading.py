@@ -76,3 +76,10 @@ def parse_tokenizer(content: bytes, origin: str) -> Tokenizer:
         raise ValidationError(
             f"{origin} does not load in tokenizers: {error}. Train it again with --overwrite."
         ) from None
+
+
+def without_word_cache(tokenizer: Tokenizer) -> Tokenizer:
+    """For one of many. A BPE's cache outlives it, which over a suite would come to gigabytes."""
+    if hasattr(tokenizer.model, "_resize_cache"):
+        tokenizer.model._resize_cache(0)
+    return tokenizer

@@ -91,7 +91,7 @@ def _config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:
     if max_length < 1:
         raise InputError(f"{max_length} is not a maximum length. Give a positive number of tokens.")
     return {
-        **_roles(tokenizer),
+        **roles_of(tokenizer),
         "model_max_length": max_length,
         "clean_up_tokenization_spaces": False,
         # transformers 4 would add token_type_ids, which `generate` refuses or misreads.
@@ -99,7 +99,7 @@ def _config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:
     }
 
 
-def _roles(tokenizer: Tokenizer) -> dict[str, str]:
+def roles_of(tokenizer: Tokenizer) -> dict[str, str]:
     """Roles go by spelling. EOS defaults to the first token without one; BOS and padding to EOS."""
     added = sorted(tokenizer.get_added_tokens_decoder().items())
     special = [token.content for _, token in added if token.special]

@@ -14,7 +14,7 @@ from typing import Any
 from tokenizers import Tokenizer, models
 
 from montok.bpe import bpe_model
-from montok.pretrained import _roles
+from montok.pretrained import roles_of
 from montok_manifests.errors import InputError
 
 SPACE = "\u2581"
@@ -60,10 +60,10 @@ def reserve(special_tokens: Sequence[str], byte_fallback: bool) -> Reserved:
             )
     tokenizer = Tokenizer(models.BPE())
     tokenizer.add_special_tokens(list(special_tokens))
-    if "unk_token" not in _roles(tokenizer):
+    if "unk_token" not in roles_of(tokenizer):
         tokenizer.add_special_tokens(["<unk>"])
         special_tokens = [*special_tokens, "<unk>"]
-    return Reserved(tuple(special_tokens), _roles(tokenizer), byte_fallback)
+    return Reserved(tuple(special_tokens), roles_of(tokenizer), byte_fallback)
 
 
 def special_pattern(special_tokens: Iterable[str]) -> str:

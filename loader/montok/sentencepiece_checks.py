@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 from montok.evaluation import health
 from montok.extras import needs_extra
-from montok.pretrained import _roles
+from montok.pretrained import roles_of
 from montok.sentencepiece import SPACE, special_pattern
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _differing(
 
     # sentencepiece never finds a token with a role in text, and after any other special token its
     # Unigram sums are no longer exact. So special tokens and the text between are compared apart.
-    special, roles = _special_tokens(tokenizer), _roles(tokenizer)
+    special, roles = _special_tokens(tokenizer), roles_of(tokenizer)
     with_roles = {roles.get(f"{role}_token") for role in ("unk", "bos", "eos", "pad")}
     yield from filter(differs, (token for token in special if token not in with_roles))
     between = re.compile(special_pattern(special)).split
@@ -69,7 +69,7 @@ def with_accepted_losses(
     special = re.compile(f"({special_pattern(_special_tokens(tokenizer))})")
     known = "".join(piece for piece in tokenizer.get_vocab() if len(piece) == 1)
     unknown = re.compile(f"[^ {re.escape(known)}]+")
-    unknown_token = _roles(tokenizer).get("unk_token", "")
+    unknown_token = roles_of(tokenizer).get("unk_token", "")
 
     def between_special_tokens(text: str) -> str:
         text = normalize(text).replace(SPACE, " ")

@@ -119,6 +119,14 @@ class Target:
 
 
 @dataclass(frozen=True)
+class About:
+    """How the card introduces the whole suite."""
+
+    title: str | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
 class Manifest:
     lang: str
     tokenizers: tuple[Entry, ...] = ()
@@ -126,6 +134,7 @@ class Manifest:
     targets: tuple[Target, ...] = ()
     failure: str | None = None
     """Why the last build of this language stopped short, if it did."""
+    about: About | None = None
 
     def __post_init__(self) -> None:
         seen = set()
@@ -188,6 +197,7 @@ def format_manifest(manifest: Manifest) -> bytes:
         "skipped": [spelled_out(skip) for skip in manifest.skipped],
         "targets": [with_names(target) for target in manifest.targets],
         "failure": manifest.failure,
+        "about": manifest.about and asdict(manifest.about),
     }
     return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from montok.pipeline import MAX_WORDS, Pipeline
 from montok.sentencepiece import reserve
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
+from montok_manifests.manifest import About
 from montok_manifests.names import (
     DEFAULT_SIZE,
     Name,
@@ -64,6 +65,7 @@ class Job:
     """A second text to score on, which chooses nothing."""
     sentencepiece: SentencePieceOptions = field(default_factory=SentencePieceOptions)
     floors: Floors = field(default_factory=Floors)
+    about: About | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "type", parse_type(self.type))
@@ -71,7 +73,9 @@ class Job:
         self._check_options_of_type()
         if not 0 <= self.min_frequency < 2**63:
             raise InputError(f"{self.min_frequency} is not a minimum frequency. Give 1 or more.")
-        for text in filter(None, (self.credit, self.data_license, self.license)):
+        for text in filter(
+            None, (self.credit, self.data_license, self.license, *astuple(self.about or About()))
+        ):
             if re.search("[\ud800-\udfff]", text):
                 raise InputError(f"{text!r} is not valid text. Type it in a UTF-8 terminal.")
         self.parts()

@@ -73,7 +73,7 @@ def _make(
     floors_key = _digest(key, texts, asdict(job.floors))
     skips = {s.name: s for s in known.skipped if s.name in names and s.key in (key, floors_key)}
     entries: list[Entry] = []
-    made = Made(Manifest(job.language))
+    made = Made(Manifest(job.language, about=job.about))
 
     def finish(name: Name, trained: Trained, earlier: Entry | None) -> None:
         material.resources.progress("Validating", len(entries) + len(skips), len(names))

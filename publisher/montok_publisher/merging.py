@@ -11,9 +11,11 @@ def merged(old: Manifest, new: Manifest) -> Manifest:
     known = {entry.name: entry for entry in old.tokenizers}
     entries = [_keeping(known.get(entry.name), entry) for entry in new.tokenizers]
     # A target answers for the ids that it was measured with.
-    changed = {e.name for e in entries if e.name in known and not same_ids(known[e.name], e)}
+    changed = {e.name for e in entries if e.name in known and not same_bytes(known[e.name], e)}
     targets = tuple(target for target in old.targets if target.name not in changed)
-    return replace(old, targets=targets).adding(entries, new.skipped, new.targets)
+    return replace(old, targets=targets, about=new.about or old.about).adding(
+        entries, new.skipped, new.targets
+    )
 
 
 def rebuilt(old: Manifest, new: Manifest) -> Manifest:
@@ -31,23 +33,26 @@ def rebuilt(old: Manifest, new: Manifest) -> Manifest:
     return replace(manifest, tokenizers=tuple(entries)).adding((), new.skipped)
 
 
-def same_ids(old: Entry, new: Entry) -> bool:
-    return old.files[0].sha256 == new.files[0].sha256
+def same_bytes(old: Entry, new: Entry) -> bool:
+    """Whether they are one tokenizer. Either may have files that the other lacks."""
+    hashes = {file.path: file.sha256 for file in old.files}
+    agree = all(hashes.get(file.path, file.sha256) == file.sha256 for file in new.files)
+    return agree and old.files[0].sha256 == new.files[0].sha256
 
 
 def _keeping(old: Entry | None, new: Entry) -> Entry:
-    """When the same tokenizer is trained again, what was known about it stays."""
-    if old is None or not same_ids(old, new):
+    """When the same tokenizer comes again, what was known about it stays."""
+    if old is None or not same_bytes(old, new):
         return new
-    # An optimal size that is also on the grid lies in both folders.
-    files = {file.path: file for file in (*old.files, *new.files)}
-    new = replace(new, files=tuple(files[path] for path in sorted(files, key=_is_optimal)))
+    # A size of the grid stays one when it also turns out to be the answer to a target.
+    first, second = sorted((new, old), key=lambda entry: _is_optimal(entry.files[0].path))
+    new = replace(new, files=tuple(dict.fromkeys((*first.files, *second.files))))
     if old.corpus.sha256 != new.corpus.sha256:
         return new
-    rescored = {score.text.sha256 for score in new.scores}
+    scored = {score.text.sha256 for score in first.scores}
     return replace(
         new,
-        scores=(*new.scores, *(s for s in old.scores if s.text.sha256 not in rescored)),
+        scores=(*first.scores, *(s for s in second.scores if s.text.sha256 not in scored)),
         corpus=replace(
             new.corpus,
             license=new.corpus.license or old.corpus.license,

@@ -19,9 +19,10 @@ from montok.files import (
 from montok.store import FolderStore, open_store
 from montok_cards.card import CARD_PATH, own_notes, render_card
 from montok_cards.index import INDEX_PATH, render_index
+from montok_cards.plots import PLOT_PATHS, render_plots
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
-from montok_publisher.merging import merged, rebuilt, same_ids
+from montok_publisher.merging import merged, rebuilt, same_bytes
 
 _log = logging.getLogger(__name__)
 
@@ -89,8 +90,9 @@ def _save(
     wanted = {**files, new.path: format_manifest(new), **derived}
     changed = {path: c for path, c in wanted.items() if read_if_present(folder / path) != c}
     old_paths, new_paths = ({f.path for e in m.tokenizers for f in e.files} for m in (old, new))
+    plots = {path for path in PLOT_PATHS if derived and (folder / path).exists()}
     if changed:
-        write_together(folder, changed, remove=sorted(old_paths - new_paths))
+        write_together(folder, changed, remove=sorted(old_paths - new_paths | plots - set(derived)))
 
 
 def _refuse_to_replace(
@@ -98,7 +100,7 @@ def _refuse_to_replace(
 ) -> None:
     for file in entry.files:
         on_disk = read_if_present(folder / file.path)
-        if (known and not same_ids(known, entry)) or on_disk not in (None, files[file.path]):
+        if (known and not same_bytes(known, entry)) or on_disk not in (None, files[file.path]):
             raise InputError(
                 f"{folder / file.path} exists with {_difference(known, entry)}, and models may "
                 "depend on its ids. Nothing was written. Choose another --out, or pass --overwrite."
@@ -106,7 +108,7 @@ def _refuse_to_replace(
 
 
 def _difference(old: Entry | None, new: Entry) -> str:
-    if old is None or same_ids(old, new):
+    if old is None or same_bytes(old, new):
         return "contents that no manifest describes"
     if settings := _changed_settings(old, new):
         return f"other settings ({settings})"
@@ -129,7 +131,8 @@ def _warn_of_unlike_sizes(manifest: Manifest, new: Entry) -> None:
 
 
 def _derived_files(folder: Path, manifests: list[Manifest]) -> dict[str, bytes]:
-    return {INDEX_PATH: render_index(manifests), CARD_PATH: render_card(manifests) + _notes(folder)}
+    card = render_card(manifests) + _notes(folder)
+    return {**render_plots(manifests), INDEX_PATH: render_index(manifests), CARD_PATH: card}
 
 
 def _notes(folder: Path) -> bytes:

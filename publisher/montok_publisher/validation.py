@@ -10,7 +10,7 @@ from montok.corpus import Corpus
 from montok.evaluation import health
 from montok.evaluation.measuring import Counts, measure
 from montok.files import read_if_present
-from montok.loading import parse_tokenizer
+from montok.loading import parse_tokenizer, without_word_cache
 from montok.progress import Progress, silent
 from montok.sentencepiece import BYTE_PIECES
 from montok.sentencepiece_checks import disagreement, with_accepted_losses
@@ -56,7 +56,7 @@ def check_tokenizer(
     The SentencePiece types also need their `model`, and their declared `byte_fallback`.
     """
     try:
-        tokenizer = parse_tokenizer(content, "it")
+        tokenizer = without_word_cache(parse_tokenizer(content, "it"))
     except ValidationError as error:
         return Verdict({"loads": str(error)})
     # The declared normaliser, not the file's own: that could excuse any loss.

@@ -9,7 +9,7 @@ from montok.extension.base import Base, Step, steps_of
 from montok.extension.result import TEMPLATE_FILES
 from montok.files import read_if_present
 from montok.opening import Opened
-from montok.pretrained import _roles
+from montok.pretrained import roles_of
 from montok_manifests.errors import InputError
 
 _CONFIG_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
@@ -101,7 +101,7 @@ def _config(base: Base, companions: dict[str, bytes]) -> dict[str, Any]:
     if companions:
         stated = _assumed(base, str(stated.get("tokenizer_class"))) | stated
     else:
-        stated = _roles(base.tokenizer)
+        stated = roles_of(base.tokenizer)
     config = {
         key: _plain(value)
         for key, value in stated.items()

@@ -14,6 +14,7 @@ from montok_publisher.cli import (
     models,
     publishing,
     reading,
+    releasing,
     writing,
 )
 from montok_publisher.cli.terminal import Notices, warn
@@ -52,6 +53,8 @@ class _Commands(click.Group):
         models.resize,
         models.bpb,
         publishing.publish,
+        releasing.shards,
+        releasing.tag,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -10,6 +10,7 @@ from montok.corpus import Corpus, Mixture
 from montok.pipeline import Pipeline
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
+from montok_manifests.manifest import About
 from montok_manifests.names import TYPES, parse_scaling
 from montok_publisher.floors import Floors
 from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job
@@ -55,6 +56,8 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
     if "special_tokens" in values:
         values["special_tokens"] = tuple(t for v in values["special_tokens"] for t in _expanded(v))
     scalings = dict.fromkeys(map(parse_scaling, values.get("scalings") or ["unscaled"]))
+    card = values.get("card", {})
+    about = _fields_of(About, card)
     for scaling in scalings:
         yield Job(
             _corpus(values["corpus"], lang),
@@ -70,7 +73,8 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
             eval=_scoring_text(values.get("eval"), lang),
             also_eval=_scoring_text(values.get("also_eval"), lang),
             **_picked(values, "size", "min_frequency", "target_tokens", "max_vocab"),
-            **values.get("card", {}),
+            about=About(**about) if about else None,
+            **_picked(card, "credit", "data_license", "license"),
         )
 
 

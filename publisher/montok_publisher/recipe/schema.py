@@ -65,6 +65,8 @@ class Floors(_Keys):
 
 
 class Card(_Keys):
+    title: str | None = None
+    description: str | None = None
     credit: str | None = None
     data_license: str | None = None
     license: str | None = None

@@ -11,7 +11,7 @@ import numpy as np
 from montok.evaluation.measuring import encoded
 from montok.learning.sequences import Int32s
 from montok.learning.unmerging import merge_rows, size_curve
-from montok.loading import format_tokenizer, parse_tokenizer
+from montok.loading import format_tokenizer, parse_tokenizer, without_word_cache
 from montok_manifests.names import transition_point
 from montok_publisher.job import Job
 from montok_publisher.material import Material
@@ -105,6 +105,6 @@ def smallest_size(tokens_at: Callable[[int], int], smallest: int, largest: int, 
 
 def _ids(document: dict[str, Any], material: Material) -> Int32s:
     """The evaluation text, as `tokenizers` encodes it."""
-    tokenizer = parse_tokenizer(format_tokenizer(document), "A trial size")
+    tokenizer = without_word_cache(parse_tokenizer(format_tokenizer(document), "A trial size"))
     batches = encoded(tokenizer, material.samples[0].documents)
     return np.fromiter((id for _, batch in batches for ids in batch for id in ids), np.int32)

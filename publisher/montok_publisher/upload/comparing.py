@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from montok.hub.repo import Blob
 from montok.store import FolderStore
 from montok_manifests.manifest import Entry, File, Manifest, format_manifest
 from montok_manifests.names import Name, format_path
+from montok_publisher.merging import merged, same_bytes
 from montok_publisher.upload.branch import OnDisk
-from montok_publisher.upload.merging import merge, same_bytes
 from montok_publisher.upload.remote import Remote
 
 
@@ -52,8 +52,8 @@ def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Diff
         ):
             replaced.append(entry.name)
 
-    merged = (merge(published[local.lang], local) for local in manifests)
-    return Difference(files, {m.lang: m for m in merged if m != published[m.lang]}, replaced)
+    joined = (replace(merged(published[m.lang], m), failure=m.failure) for m in manifests)
+    return Difference(files, {m.lang: m for m in joined if m != published[m.lang]}, replaced)
 
 
 def _paths(entry: Entry, old: Entry | None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The files that go with the tokenizers: `.gitattributes`, the index and the card."""
+"""The files that go with the tokenizers: `.gitattributes`, the index, the card and its plots."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from montok_cards.card import CARD_PATH, END_OF_CARD, own_notes, render_card
 from montok_cards.index import INDEX_PATH, render_index
+from montok_cards.plots import render_plots
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Manifest
 from montok_publisher.upload.remote import Remote
@@ -32,6 +33,7 @@ def description_changes(
     if published is not None:
         kept = notes if notes.strip() and (overwrite or not published.strip()) else published
         files[CARD_PATH] = render_card(manifests, remote.repo.id) + kept
+        files |= render_plots(manifests)
     return remote.differing(files)
 
 

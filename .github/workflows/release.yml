@@ -1,0 +1,130 @@
+# Builds a recipe in shards, publishes each to the Hub, and tags the whole. See docs/publishing.md.
+name: Release
+
+on:
+  release:
+    types: [published]
+  workflow_call:
+    inputs:
+      recipe:
+        description: The recipe's path in the calling repository.
+        type: string
+        required: true
+      repo:
+        description: The dataset on the Hub, as ORG/NAME.
+        type: string
+        required: true
+      montok:
+        description: What pip installs, with the train extra.
+        type: string
+        required: true
+      tag:
+        description: The tag to create on the Hub. The default is the release's.
+        type: string
+      shards:
+        description: The most machines to build on. The default is 25.
+        type: string
+    secrets:
+      HF_TOKEN:
+        description: A token that can write to the dataset. Without it, trusted publishing is used.
+
+permissions: {}
+
+# Values reach the commands through the environment alone, so none can become shell code.
+env:
+  RECIPE: ${{ inputs.recipe || vars.MONTOK_RECIPE }}
+  REPO: ${{ inputs.repo || vars.MONTOK_REPO }}
+  MONTOK: ${{ inputs.montok || '.[train]' }}
+  TAG: ${{ inputs.tag || github.event.release.tag_name }}
+  SHARDS: ${{ inputs.shards || vars.MONTOK_SHARDS || '25' }}
+
+jobs:
+  plan:
+    if: ${{ inputs.repo || vars.MONTOK_REPO }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      contents: read
+    outputs:
+      shards: ${{ steps.plan.outputs.shards }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - name: Install montok
+        run: python -m pip install -- "$MONTOK"
+      - name: Check the recipe, and list its shards
+        id: plan
+        run: |
+          : "${TAG:?Give the input tag, or run this on a release.}"
+          shards=$(montok shards --count="$SHARDS" -- "$RECIPE")
+          echo "shards=$shards" >> "$GITHUB_OUTPUT"
+
+  build:
+    needs: plan
+    runs-on: ubuntu-latest
+    timeout-minutes: 360
+    permissions:
+      contents: read
+      id-token: write
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: ${{ fromJSON(needs.plan.outputs.shards) }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - name: Install montok
+        run: python -m pip install -- "$MONTOK"
+      - name: Build
+        id: build
+        env:
+          SHARD: ${{ matrix.shard }}
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+        run: montok build --shard="$SHARD" --out="$RUNNER_TEMP/suite" -- "$RECIPE"
+      - name: Publish
+        # One language's failure must not cost the others of its shard.
+        if: ${{ !cancelled() && steps.build.outcome != 'skipped' }}
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          HF_OIDC_RESOURCE: ${{ !secrets.HF_TOKEN && format('datasets/{0}', env.REPO) || '' }}
+        run: montok publish --repo="$REPO" "$RUNNER_TEMP/suite"
+
+  tag:
+    needs: build
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    permissions:
+      contents: read
+      id-token: write
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - name: Install montok
+        run: python -m pip install -- "$MONTOK"
+      - name: Check that the suite is complete, tag it, and load from the tag
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          HF_OIDC_RESOURCE: ${{ !secrets.HF_TOKEN && format('datasets/{0}', env.REPO) || '' }}
+        run: |
+          montok tag --repo="$REPO" --tag="$TAG" -- "$RECIPE"
+          python - <<'PYTHON'
+          import os
+
+          import montok
+
+          place = {"repo": os.environ["REPO"], "revision": os.environ["TAG"]}
+          for name in {name.type: name for name in montok.available(**place)}.values():
+              print(f"Loaded {name}: {montok.load(name, **place).get_vocab_size()} entries")
+          PYTHON
