@@ -1,6 +1,8 @@
 """Small tokenizers in the layouts of real models, trained by `tokenizers` on our sample text."""
 
 import json
+import unicodedata
+from functools import cache
 
 from tokenizers import (
     AddedToken,
@@ -14,6 +16,7 @@ from tokenizers import (
     trainers,
 )
 
+import montok
 from support import SAMPLE, lines_of
 
 LLAMA_3 = (
@@ -119,6 +122,37 @@ def nllb():
 
 
 LAYOUTS = {f.__name__: f for f in (gpt2, smollm, pythia, roberta, llama3, llama2, mistral, nllb)}
+BYTE_LEVEL = ["gpt2", "smollm", "pythia", "roberta", "llama3"]
+SPACE_AFTER_ADDED_TOKENS = ["roberta", "nllb"]
+CASES = [
+    (layout, method)
+    for layout in LAYOUTS
+    for method in ("add", "replace", "expand")
+    if method != "expand" or layout not in SPACE_AFTER_ADDED_TOKENS
+]
+KAZAKH, BENGALI = sample("kaz_cyrl"), sample("ben_beng")
+
+
+@cache
+def base_of(layout):
+    return LAYOUTS[layout]()
+
+
+@cache
+def extended(layout, method="add", corpus=KAZAKH, add=40, **options):
+    return montok.extend(base_of(layout), corpus, add=add, method=method, **options)
+
+
+def ids_of(tokenizer, text):
+    return tokenizer.encode(text, add_special_tokens=False).ids
+
+
+def round_trip(tokenizer, text):
+    return tokenizer.decode(ids_of(tokenizer, text), skip_special_tokens=False)
+
+
+def is_cyrillic(text):
+    return any(unicodedata.name(character, "").startswith("CYRILLIC") for character in text)
 
 
 def model_folder(folder, tokenizer, **files):

@@ -9,7 +9,7 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 import montok
-from extension_bases import LAYOUTS, TEMPLATE, model_folder, sample
+from extension_bases import BENGALI, KAZAKH, LAYOUTS, TEMPLATE, model_folder, sample
 from montok.extension import assembling, reloading
 from montok.extension.record import RECORD_FILE, fingerprint, read_extension
 from support import ROOT, lines_of, snapshot, write_lines
@@ -18,7 +18,6 @@ transformers = pytest.importorskip("transformers")
 AutoTokenizer = transformers.AutoTokenizer
 
 STORED = ROOT / "tests" / "stored_extensions" / "format-1"
-BENGALI, KAZAKH = sample("ben_beng"), sample("kaz_cyrl")
 CLASSES = {
     "gpt2": "GPT2Tokenizer",
     "smollm": "GPT2Tokenizer",

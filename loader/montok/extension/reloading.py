@@ -1,6 +1,6 @@
 """Open a written folder as its users will, with AutoTokenizer, and compare the ids.
 
-Importing transformers takes as long as a whole extension, and twice that with torch. So it happens
+Importing transformers takes a good part of a run, and twice as long with torch. So it happens
 meanwhile, in a process of its own that does without torch: this module, run as a program.
 """
 
