@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -62,6 +63,7 @@ class FolderStore:
         return content
 
 
+@lru_cache(256)  # A build reads every manifest again after each language.
 def manifest_of(lang: str, content: bytes, origin: str) -> Manifest:
     manifest = parse_manifest(content, origin)
     if manifest.lang != lang:
