@@ -43,7 +43,7 @@ def compare(tokenizer: object, corpus: Path) -> None:
     print(
         f"| {Path(str(tokenizer)).name.replace('tokenizer.json', 'superbpe')} | {size_of(corpus)} "
         f"| {theirs.seconds:.1f} s | {mine.seconds:.1f} s | {theirs.seconds / mine.seconds:.1f}x "
-        f"| {their_cpu / my_cpu:.1f}x | {mine.peak_mb:.0f} MB |",
+        f"| {their_cpu:.0f} s and {my_cpu:.0f} s | {mine.peak_mb:.0f} MB |",
         flush=True,
     )
 
@@ -62,7 +62,7 @@ def main(data: Path, scratch: Path, tokenizers: list[str]) -> None:
         run_python(*train, "--vocab", 32768)
         run_python(*train, "--vocab", 32768, "--type", "superbpe", "--transition", 0.8)
         rows = [(next(scratch.glob("bpe*/*.json")), corpus), (next(scratch.glob("s*/*/*")), part)]
-    print("| Tokenizer | Text | `encode_batch` | `evaluate` | Speed-up | In CPU time | Memory |")
+    print("| Tokenizer | Text | `encode_batch` | `evaluate` | Speed-up | CPU times | Memory |")
     for row in rows:
         compare(*row)
     # Each copy's words are new, so that the table of chunks is given every reason to grow.

@@ -118,6 +118,12 @@ def test_the_doctor_and_validation_give_the_same_fault(
     assert finding not in findings_of(NAME, ENGLISH, repo=built_suite)
 
 
+def test_bytes_that_have_lost_their_first_are_not_blamed_on_a_neighbour():
+    damaged = edited(byte_level(vocab=257), lambda document: document["model"]["vocab"].pop("à"))
+    findings = findings_of(Tokenizer.from_str(damaged), documents=["a ক"])
+    assert list(findings) == ["missing_bytes", "round_trip"]
+
+
 def test_an_added_token_on_a_taken_id_is_a_clash(tmp_path):
     def add(document):
         document["added_tokens"].append(document["added_tokens"][0] | {"content": "<x>", "id": 50})

@@ -52,7 +52,7 @@ class UsageCounter:
     """Encodes each distinct chunk once. To a tokenizer that needs it, a document is one chunk."""
 
     def __init__(self, codec: Codec) -> None:
-        self._codec, self._usage = codec, Usage()
+        self.codec, self._usage = codec, Usage()
         # Decoders treat the start of a text specially, so later chunks are decoded after this.
         self._anchor = codec.encode(["a"])[0] if respects_chunks(codec) else []
         self._bytes = 0
@@ -80,21 +80,23 @@ class UsageCounter:
             self._settle()
 
     def finish(self) -> Usage:
+        """The counter can then take another corpus, and keeps its compiled encoder."""
         self._settle()
-        return self._usage
+        usage, self._usage = self._usage, Usage()
+        return usage
 
     @cached_property
     def _quick(self) -> Encode:
-        return quickest_encode(self._codec)
+        return quickest_encode(self.codec)
 
     def _learn(self, chunks: list[bytes]) -> None:
         opening = [chunk.startswith(OPENS) for chunk in chunks]
         texts = [chunk.removeprefix(OPENS).decode() for chunk in chunks]
-        encoded = (self._quick if self._bytes > LARGE_CORPUS_BYTES else self._codec.encode)(texts)
+        encoded = (self._quick if self._bytes > LARGE_CORPUS_BYTES else self.codec.encode)(texts)
         anchored = [
             ids if o else self._anchor + ids for o, ids in zip(opening, encoded, strict=True)
         ]
-        lead, *decoded = self._codec.decode([self._anchor, *anchored])
+        lead, *decoded = self.codec.decode([self._anchor, *anchored])
         expected = (text if o else lead + text for o, text in zip(opening, texts, strict=True))
         grades = np.fromiter(map(fidelity, expected, decoded), np.int64)
         self._fidelity = np.append(self._fidelity, grades)
@@ -127,7 +129,7 @@ class UsageCounter:
         distinct, places = np.unique(ids, return_inverse=True)
         uses = np.bincount(places, weights).astype(np.int64)
         self._usage.uses.update(dict(zip(distinct.tolist(), uses.tolist(), strict=True)))
-        spellings = list(map(self._codec.spell, distinct.tolist()))
+        spellings = list(map(self.codec.spell, distinct.tolist()))
         ragged = np.fromiter(map(is_ragged, spellings), np.bool_)[places]
         if ragged.any():
             tokens = [spellings[place] for place in places[ragged].tolist()]
@@ -158,5 +160,6 @@ def _add_split_characters(usage: Usage, tokens: list[bytes], weights: Int64s) ->
     split = np.bincount(places, weights[inside] * is_first_cut)
     for key, its_cuts, times in zip(keys.tolist(), cuts, split, strict=True):
         character = key.to_bytes(4, "little").decode(errors="replace")[0]
-        usage.cuts[character] += int(its_cuts)
-        usage.split[character] += int(times)
+        if not character.isascii():  # Or else these bytes have lost the first of their character.
+            usage.cuts[character] += int(its_cuts)
+            usage.split[character] += int(times)

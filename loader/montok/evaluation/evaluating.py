@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from montok.catalog import available
 from montok.corpus import Ledger
@@ -30,6 +31,11 @@ _SUITE_TOKENIZERS_PER_PASS = 8  # A suite can have a hundred for one language.
 _SAMPLES, _SAMPLE_CHARACTERS = 2, 160
 
 
+class _Entrant(NamedTuple):
+    counter: UsageCounter
+    family: str
+
+
 @dataclass(frozen=True)
 class _Member:
     """One of a suite's tokenizers, which is opened only when its language comes up."""
@@ -39,8 +45,9 @@ class _Member:
     repo: Repo | None
     revision: str | None
 
-    def open(self) -> tuple[Codec, str]:
-        return codec_of(open_tokenizer(self.name, self.repo, self.revision)), self.family
+    def open(self) -> _Entrant:
+        codec = codec_of(open_tokenizer(self.name, self.repo, self.revision))
+        return _Entrant(UsageCounter(codec), self.family)
 
 
 def run(
@@ -58,6 +65,7 @@ def run(
     progress("Opening")
     base = find_reference(subjects, reference)
     codecs = _open_all([spec for spec in tokenizers if not _is_suite(spec)], repo, revision)
+    named = [_Entrant(UsageCounter(codec), codec.label) for codec in codecs]
     members = [] if tokenizers else _members(repo, revision, langs)
     for suite in filter(_is_suite, tokenizers):
         members += _members(str(suite), None, langs)
@@ -67,12 +75,12 @@ def run(
         if len(subjects) > 1:
             progress("Corpora", done, len(subjects))
         on_subject: list[Scored] = []
-        for group in _groups(codecs, [m for m in members if subject.lang in (None, m.name.lang)]):
+        for group in _groups(named, [m for m in members if subject.lang in (None, m.name.lang)]):
             results, opening = _one_pass(group, subject, context, progress)
             on_subject += results
-            for codec, _ in group[: MAX_DETAILS - len(found) if details else 0]:
+            for counter, _ in group[: MAX_DETAILS - len(found) if details else 0]:
                 progress("Diagnosing")
-                found.append(_detail(codec, subject, opening))
+                found.append(_detail(counter.codec, subject, opening))
         scored += compared(on_subject) if on_subject else ()
     if not scored:
         raise InputError(
@@ -116,9 +124,9 @@ def _members(repo: Repo | None, revision: str | None, langs: Sequence[str]) -> l
     return [_Member(name, family(name), repo, revision) for name in names]
 
 
-def _groups(codecs: list[Codec], members: list[_Member]) -> Iterator[list[tuple[Codec, str]]]:
-    """The tokenizers of each pass, with their families."""
-    group = [(codec, codec.label) for codec in codecs]
+def _groups(named: list[_Entrant], members: list[_Member]) -> Iterator[list[_Entrant]]:
+    """The tokenizers of each pass."""
+    group = named
     for start in range(0, len(members), _SUITE_TOKENIZERS_PER_PASS):
         yield group + [m.open() for m in members[start : start + _SUITE_TOKENIZERS_PER_PASS]]
         group = []
@@ -127,11 +135,10 @@ def _groups(codecs: list[Codec], members: list[_Member]) -> Iterator[list[tuple[
 
 
 def _one_pass(
-    group: list[tuple[Codec, str]], subject: Subject, context: int, progress: Progress
+    group: list[_Entrant], subject: Subject, context: int, progress: Progress
 ) -> tuple[list[Scored], list[bytes]]:
     """Also gives the corpus's opening, since a pipe cannot be read again."""
     census, ledger = Census(), Ledger()
-    counters = [UsageCounter(codec) for codec, _ in group]
     opening: list[bytes] = []
     room = DETAIL_BYTES
     progress("Reading")
@@ -139,18 +146,19 @@ def _one_pass(
         page = Page(documents)
         census.add(page)
         ledger.add(subject.label, documents)
-        for counter in counters:
+        for counter, _ in group:
             counter.add(page)
         for document in documents:
             if room <= 0:
                 break
             opening.append(document)
             room -= len(document)
-        progress("Reading", ledger.bytes)
+        if ledger.bytes >= 10**6:
+            progress("Reading", ledger.bytes)
     digest = ledger.text().sha256
     scored = [
-        score(codec, family, counter.finish(), subject, census, digest, context)
-        for (codec, family), counter in zip(group, counters, strict=True)
+        score(counter.codec, family, counter.finish(), subject, census, digest, context)
+        for counter, family in group
     ]
     return scored, opening
 
