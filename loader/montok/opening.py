@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Tokenizer
 
+from montok.catalog import Request, with_store
 from montok.extras import needs_extra
 from montok.files import read_if_present
-from montok.loading import load
+from montok.loading import read_tokenizer
 from montok.store import Repo
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.names import TYPES, Name, parse_name
@@ -45,7 +46,7 @@ class Opened:
 
     label: str
     content: bytes | None = field(default=None, repr=False)
-    """The `tokenizer.json`. From a file, a folder or the Hub, it is that file byte for byte."""
+    """The `tokenizer.json`, byte for byte."""
     model: bytes | None = field(default=None, repr=False)
     """The SentencePiece `.model`."""
     folder: Path | None = None
@@ -127,7 +128,7 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
 
 
 def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> Opened:
-    content = load(name, repo=repo, revision=revision).to_str().encode()
+    content = with_store(repo, revision, lambda store: read_tokenizer(store, Request(name)))
     return Opened(str(name), content, name=name)
 
 

@@ -16,6 +16,7 @@ from montok.evaluation.diagnosing import examine
 from montok.evaluation.results import Detail, Report
 from montok.evaluation.scoring import Scored, compared, score, with_premiums
 from montok.evaluation.showing import segments
+from montok.loading import without_word_cache
 from montok.opening import TokenizerSpec, open_tokenizer
 from montok.progress import Progress
 from montok.store import Repo
@@ -46,8 +47,9 @@ class _Member:
     revision: str | None
 
     def open(self) -> _Entrant:
-        codec = codec_of(open_tokenizer(self.name, self.repo, self.revision))
-        return _Entrant(UsageCounter(codec), self.family)
+        opened = open_tokenizer(self.name, self.repo, self.revision)
+        without_word_cache(opened.tokenizer)
+        return _Entrant(UsageCounter(codec_of(opened)), self.family)
 
 
 def run(
