@@ -11,7 +11,7 @@ import transformers
 from tokenizers import pre_tokenizers
 
 import montok
-from montok.embeddings import shards
+from montok.embeddings import blends, shards
 from montok.embeddings.checkpoint import unlimited
 from support import ENGLISH, lines_of, snapshot, stock_bpe
 from test_resize_support import (
@@ -83,6 +83,7 @@ DAMAGE = {
     "embed_tokens.weight has 301": with_config(vocab_size=400),
     "no embedding of a known name": lambda base: edit_tensors(base, **{EMBEDDING: None}),
     "does not know: model.frequencies": with_tensor("model.frequencies", BASE_SIZE),
+    "know: model.layers.0.route": with_tensor("model.layers.0.route", 301, dtype=torch.int64),
     "but 296 in lm_head.weight": with_tensor("lm_head.weight", 296, 16),
     "config.json is 290, a token that `replace` removed": with_config(sep_token_id=290),
 }
@@ -153,6 +154,17 @@ def test_a_full_disk_leaves_nothing(base, refused, monkeypatch):
 
     monkeypatch.setattr(shards, "_copy", full)
     assert "No space left" in refused(base, status=1)
+
+
+def test_a_lack_of_memory_is_explained(base, refused, monkeypatch):
+    monkeypatch.setattr(blends, "blended", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    assert "Out of memory on cpu" in refused(base, "--device", "cpu", status=1)
+
+
+def test_an_encoder_that_needs_more_than_text_is_refused(base, refused, tmp_path):
+    config = transformers.T5Config(vocab_size=BASE_SIZE, d_model=8, d_ff=8, num_layers=1)
+    encoder = saved(transformers.T5Model(config), tmp_path / "t5")
+    assert "cannot encode text" in refused(base, "--init", "encoder-weighted", "--encoder", encoder)
 
 
 def test_a_tokenizer_that_was_changed_after_extending_is_refused(base, refused, tmp_path):

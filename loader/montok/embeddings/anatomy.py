@@ -85,12 +85,16 @@ def find_anatomy(model: ModelFolder, weights: Weights) -> Anatomy:
     return Anatomy(rows, roles | dict.fromkeys(heads if tied else (), "input"), tied)
 
 
+def role_by_name(name: str) -> Role | None:
+    """What a tensor of this name would be, if it had a row for each token."""
+    roles = (role for role, pattern in _NAMES.items() if re.search(rf"(^|\.)({pattern})$", name))
+    return next(roles, None)
+
+
 def _role(name: str, tensor: Stored) -> Role | None:
-    for role, pattern in _NAMES.items():
-        dimensions = 1 if role == "bias" else 2
-        if re.search(rf"(^|\.)({pattern})$", name) and tensor.size:
-            return role if len(tensor.shape) - tensor.axis == dimensions else None
-    return None
+    role = role_by_name(name)
+    dimensions = 1 if role == "bias" else 2
+    return role if tensor.size and len(tensor.shape) - tensor.axis == dimensions else None
 
 
 def _refuse_strays(model: ModelFolder, others: Mapping[str, Stored], rows: int) -> None:
@@ -101,12 +105,14 @@ def _refuse_strays(model: ModelFolder, others: Mapping[str, Stored], rows: int) 
         for holder, key in entries(model.config)
     )
     for name, tensor in others.items():
-        if rows in tensor.shape and not explained and not _IN_A_LAYER.search(name):
+        # So does chance in a layer's weights, whose sizes are multiples of settings.
+        ordinary = _IN_A_LAYER.search(name) and tensor.dtype in _FLOATS and "emb" not in name
+        if rows in tensor.shape and not explained and not ordinary:
             raise InputError(
                 f"{model.label} has a tensor of the vocabulary's size that montok does not know: "
                 f"{name}. {_IN_MEMORY}"
             )
-        if name.endswith("lm_head.weight") and not _IN_A_LAYER.search(name):
+        if name.endswith("lm_head.weight") and not ordinary:
             raise InputError(
                 f"{model.label} has {rows:,} embedding rows, but {tensor.rows:,} in {name}, "
                 "and montok resizes both alike. Use transformers' resize_token_embeddings."

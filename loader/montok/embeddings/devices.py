@@ -16,8 +16,13 @@ def on_device(name: str) -> Iterator[torch.device]:
     try:
         with torch.no_grad():
             yield device
-    except torch.OutOfMemoryError:
-        raise MontokError(f"{device} ran out of memory. Free some, or pass --device cpu.") from None
+    except RuntimeError as error:  # Only CUDA has a class for this.
+        if not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        raise MontokError(
+            f"Out of memory on {device}. Free some, or choose another --device. "
+            "To score a model in less, pass --dtype bfloat16 or a smaller --window."
+        ) from None
 
 
 def _choose(name: str) -> torch.device:

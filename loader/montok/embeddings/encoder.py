@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from montok.embeddings.blends import Blend
-from montok.embeddings.checkpoint import open_model, plain_tokenizer
+from montok.embeddings.checkpoint import first_line, open_model, plain_tokenizer
 from montok.embeddings.pretrained import load_model
 from montok.extension.record import NewToken
 from montok.progress import Progress
+from montok_manifests.errors import InputError
 
 TEMPERATURE = 0.1
 _BATCH_TEXTS = 256
@@ -60,6 +61,12 @@ def _encode(texts: Sequence[str], encoder: str, device: torch.device, progress: 
         encodings = tokenizer.encode_batch(list(texts[start : start + _BATCH_TEXTS]))
         ids = torch.tensor([encoding.ids for encoding in encodings], device=device)
         mask = torch.tensor([encoding.attention_mask for encoding in encodings], device=device)
-        states = model(input_ids=ids, attention_mask=mask).last_hidden_state
+        try:
+            states = model(input_ids=ids, attention_mask=mask).last_hidden_state
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{encoder} cannot encode text alone: {first_line(error)}. "
+                "Give --encoder a model such as BERT or XLM-R."
+            ) from None
         vectors.append(torch.nn.functional.normalize((states * mask[..., None]).sum(dim=1), dim=1))
     return torch.cat(vectors) if vectors else torch.empty(0)

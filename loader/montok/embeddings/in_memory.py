@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from montok.embeddings.anatomy import quantised
+from montok.embeddings.anatomy import quantised, role_by_name
 from montok.embeddings.configs import with_new_ids, with_new_size
 from montok.embeddings.layout import Layout, plan_rows
 from montok.embeddings.new_tokenizer import ExtensionSpec, fingerprint_in, open_extension
@@ -32,7 +32,7 @@ def resize_embeddings(
     progress: Progress = silent,
     **options: Any,
 ) -> Any:
-    """Give `model` a row for each token of `extension`, in place, and return it.
+    """Give `model` a row for each token of `extension`, in place. It then needs training.
 
     `device` is where the rows are computed; the model stays where it is. `base` is the model's own
     tokenizer, if that is not where the model was loaded from. The rest is as `resize_checkpoint`.
@@ -83,22 +83,23 @@ def _vocabulary_tensors(model: Any, label: str) -> "dict[Tensor, Role]":
     roles: dict[Tensor, Role] = {weight: "input"}
     if head is not None:
         roles.setdefault(head.weight, "output")
-    # Beside the head's own bias: BERT keeps a second name for it, and BART has a buffer.
-    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
-        if name.endswith(("lm_head.bias", "predictions.bias", "final_logits_bias")):
-            roles[tensor] = "bias"
-        elif name.endswith("embed_tokens_per_layer.weight") and len(tensor) == len(weight):
-            roles[tensor] = "input"
     if getattr(head, "bias", None) is not None:
         roles[head.bias] = "bias"
+    # Some models have more: a decoder's own embedding, or BART's buffer of biases.
+    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
+        if (role := role_by_name(name)) and _rows(tensor, role) == len(weight):
+            roles.setdefault(tensor, role)
     for tensor, role in roles.items():
-        rows = tensor.numel() if role == "bias" else len(tensor)
-        if tensor.is_meta or not tensor.is_floating_point() or rows != len(weight):
+        if tensor.is_meta or not tensor.is_floating_point() or _rows(tensor, role) != len(weight):
             raise InputError(
                 f"{label} has embeddings and a head that are offloaded, packed or of different "
                 "sizes. Load it whole, in floating point, or call montok.resize_checkpoint."
             )
     return roles
+
+
+def _rows(tensor: "Tensor", role: Role) -> int:
+    return tensor.numel() if role == "bias" else len(tensor)
 
 
 def _vocabulary(model: Any, base: "TokenizerSpec | None") -> str | None:
@@ -162,7 +163,7 @@ def _update_modules(
     from torch import nn
 
     for module in model.modules():
-        if getattr(module, "vocab_size", None) == layout.old_rows:
+        if vars(module).get("vocab_size") == layout.old_rows:
             module.vocab_size = layout.rows
         if isinstance(module, nn.Linear) and module.weight in resized:
             module.out_features = layout.rows

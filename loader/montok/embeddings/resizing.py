@@ -83,7 +83,7 @@ def resize_checkpoint(
 
     `extension` is what `montok.extend` returned, or the folder that it was saved to. `options` are
     the other fields of `Initialisation`. With `link`, unchanged shards are hard links: they take no
-    room, but writing into one later would change the source too.
+    room, but writing into one later would change the source too. The result needs training.
     """
     initialisation = Initialisation(init, **options)
     new = open_extension(extension)
