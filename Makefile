@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BENCHMARKS ?= bpe superbpe unigram hub evaluation extension resizing
 
 .PHONY: demo test lint wheel-check bench
 
@@ -8,7 +9,7 @@ demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -19,8 +20,8 @@ lint: $(VENV)/.dev
 wheel-check: demo
 	PYTHON=$(PYTHON) bash .ci/check-wheel build/demo
 
-bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/bpe.py
+bench: $(VENV)/.dev $(VENV)/.bench
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # A stamp for each extra, so that the demo does not wait for torch.
 $(VENV)/.%: pyproject.toml | $(BIN)/python

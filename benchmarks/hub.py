@@ -1,8 +1,6 @@
 """Publish a large suite to the tests' loopback Hub, and time a cached load from it.
 
-    python benchmarks/hub.py CORPUS
-
-CORPUS is a text file that fills a vocabulary of 114688, such as 78 MB of Vietnamese.
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
 """
 
 import os
@@ -129,7 +127,7 @@ if __name__ == "__main__":
             write_many(Path(work))
         case ["--time", *arguments]:
             time_loads(*arguments)
-        case [corpus]:
-            main(corpus)
+        case [] if "MONTOK_TEST_DATA" in os.environ:
+            main(Path(os.environ["MONTOK_TEST_DATA"], "vie_latn.txt"))
         case _:
             sys.exit(__doc__)

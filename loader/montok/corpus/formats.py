@@ -19,6 +19,7 @@ from montok_manifests.errors import InputError
 _log = logging.getLogger(__name__)
 
 _CONTAINERS = {".7z", ".arrow", ".docx", ".pdf", ".rar", ".tar", ".tgz", ".xls", ".xlsx", ".zip"}
+_FLORES_SUFFIXES = (".dev", ".devtest")
 
 
 def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
@@ -29,7 +30,7 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
             f"{name} is a {suffix} file, which montok does not read. Unpack it, or save it as "
             "text, JSON Lines, CSV, TSV or Parquet."
         )
-    if suffix and suffix not in _READERS:
+    if suffix and suffix not in (*_READERS, *_FLORES_SUFFIXES):
         _log.warning("Reading %s as plain text, with a document a line.", name)
     if compression:
         stream = decompress(stream, compression)
