@@ -152,7 +152,7 @@ def test_rows_that_lack_the_offset_of_their_head_get_a_warning(caplog):
     before_and_after(model(), output_init="mean-all")
     assert "offset" not in caplog.text
     before_and_after(model())
-    assert "--output-init mean-all" in caplog.text
+    assert "--init mean-all" in caplog.text
 
 
 def test_encoder_weights_are_a_softmax_of_similarities(tmp_path):

@@ -75,7 +75,7 @@ def fresh_rows(initialiser: Initialiser, old: Tensor, role: Role) -> Tensor:
     if role == "output" and _lack_the_shared_offset(rows, of_tokens):
         log.warning(
             "This head's rows share one large offset, which many new rows lack, so their tokens "
-            "start out all but impossible. Pass --output-init mean-all, and compare the two "
+            "start out all but impossible. Pass --init mean-all, and compare the two "
             "models with `montok bpb`."
         )
     rows = rows.to(old.device, old.dtype)
