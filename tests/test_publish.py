@@ -14,7 +14,7 @@ from montok_cards.card import END_OF_CARD
 from montok_manifests.manifest import Manifest, Skip, Target, describe_file, format_manifest
 from montok_manifests.names import format_path
 from montok_publisher.upload import read_suite, tag_commit
-from support import snapshot
+from support import SAMPLE, snapshot, write_recipe
 
 NAME = "bpe_eng_latn_350_1kb_unscaled"
 PATH = f"bpe_unscaled_tokenizers/{NAME}.json"
@@ -157,14 +157,32 @@ def test_failures_are_published_with_a_note_until_mended(client, name, publish, 
     failed = Manifest("amh_ethi", failure="The corpus is gone")
     output = publish(write_suite(tmp_path / "first", (short, files), (failed, {})))
     assert "Note: The last build of amh_ethi failed: The corpus is gone." in output
-    assert f"published only as skipped: {skip.name}" in output
+    assert f"and not sent: {skip.name}" in output
     assert client(read_suite, name).manifests == [short, failed]
     with pytest.raises(montok.NotFoundError, match="failed: The corpus is gone"):
         client(montok.load, "bpe", "amh_ethi", 300, repo=name)
 
-    mended = language("amh_ethi")
-    publish(write_suite(tmp_path / "second", mended))
-    assert client(read_suite, name).manifests == [short, mended[0]]
+    manifest, files = language("amh_ethi")
+    publish(write_suite(tmp_path / "part", (manifest, files)))
+    assert client(read_suite, name).manifests[1].failure == failed.failure
+    whole = replace(manifest, recipe="c")
+    publish(write_suite(tmp_path / "whole", (whole, files)))
+    assert client(read_suite, name).manifests == [short, whole]
+
+
+def test_a_published_target_keeps_its_answer(cli, publish, tmp_path):
+    for lang in ("afr_latn", "eng_latn"):
+        recipe = write_recipe(tmp_path, languages="afr_latn", eval=f"{SAMPLE}/eval/{lang}.txt")
+        cli("build", recipe, "tokenizers.bpe.target_tokens=200", "--out", tmp_path / lang)
+    publish(tmp_path / "afr_latn")
+    assert "answers the target 200" in publish(tmp_path / "eng_latn", status=2)
+    publish(tmp_path / "eng_latn", "--overwrite")
+
+
+def test_the_plan_warns_that_manifests_will_hide_other_tokenizers(hub, name, publish, suite):
+    theirs = "bpe_zul_latn_8192_300mb_unscaled"
+    hub.create(name, {f"bpe_unscaled_tokenizers/{theirs}.json": b"{}"})
+    assert f"will not find {theirs}" in publish(suite, "--dry-run")
 
 
 def test_a_file_that_went_missing_is_put_back(hub, name, publish, suite):
@@ -253,7 +271,7 @@ def test_a_commit_can_be_read_and_tagged_later(
 def test_one_tokenizer_joins_a_model_without_harming_it(hub, name, publish, suite):
     model = {"README.md": b"# My model", "model.safetensors": b"Weights"}
     repo = hub.create(name, model | {"added_tokens.json": b'{"</s>": 350}'}, "model")
-    assert "belongs to another tokenizer" in publish(suite, "--model", NAME, status=2)
+    assert "is not what would be sent" in publish(suite, "--model", NAME, status=2)
     publish(suite, "--model", NAME, "--overwrite", "--max-length", 64, "--tag", "v1")
     there = repo.files("v1")
     assert json.loads(there.pop("tokenizer_config.json"))["model_max_length"] == 64

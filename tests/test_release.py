@@ -108,6 +108,9 @@ def test_a_release_is_tagged_only_once_every_shard_has_published(tmp_path):
         ("tokenizers.bpe.vocab=300,310", "bpe_eng_latn_310_*_unscaled is missing"),
         ("min_frequency=3", "bpe_eng_latn_300_*_unscaled is missing, or has other settings"),
         ("size=2kb", "bpe_eng_latn_300_2kb_unscaled is missing"),
+        ("floors.max_tokens=120", "not built whole from this recipe"),
+        ("eval=other.txt", "not built whole from this recipe"),
+        ("corpus=other.txt", "not built whole from this recipe"),
         ("tokenizers.bpe.target_tokens=11", "no answer for the target 11"),
     ],
 )

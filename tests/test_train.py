@@ -49,6 +49,7 @@ def test_one_command_gives_a_valid_suite_of_every_size(cli, tmp_path):
         "bpe_unscaled_tokenizers",
         "index.jsonl",
         "manifests",
+        "plots",
     ]
     assert cli("validate", out).exit_code == 0
 
@@ -149,7 +150,8 @@ def test_training_again_adds_and_loses_nothing(suite):
     train(Job(Corpus(ENGLISH), "afr_latn", [300]), suite)
 
     changed = {path for path, content in before.items() if snapshot(suite)[path] != content}
-    assert changed == {"README.md", "index.jsonl", "manifests/eng_latn.json"}
+    derived = {"README.md", "index.jsonl", "plots/montok-size-curve.svg"}
+    assert changed == {*derived, "manifests/eng_latn.json"}
     new = open_store(suite).manifest("eng_latn")
     assert [entry.name.vocab for entry in new.tokenizers] == [300, 320, 350]
     assert new.skipped == old.skipped

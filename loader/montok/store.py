@@ -63,7 +63,7 @@ class FolderStore:
         return content
 
 
-@lru_cache(256)  # A build reads every manifest again after each language.
+@lru_cache(256)  # Each load reads a manifest again, and a build reads all after each language.
 def manifest_of(lang: str, content: bytes, origin: str) -> Manifest:
     manifest = parse_manifest(content, origin)
     if manifest.lang != lang:

@@ -134,6 +134,8 @@ class Manifest:
     targets: tuple[Target, ...] = ()
     failure: str | None = None
     """Why the last build of this language stopped short, if it did."""
+    recipe: str | None = None
+    """If that build ended well: a digest of what it was asked for."""
     about: About | None = None
 
     def __post_init__(self) -> None:
@@ -197,6 +199,7 @@ def format_manifest(manifest: Manifest) -> bytes:
         "skipped": [spelled_out(skip) for skip in manifest.skipped],
         "targets": [with_names(target) for target in manifest.targets],
         "failure": manifest.failure,
+        "recipe": manifest.recipe,
         "about": manifest.about and asdict(manifest.about),
     }
     return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()

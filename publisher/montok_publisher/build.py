@@ -1,5 +1,6 @@
 """The two ways to make tokenizers: `train` for one job, and `build` for those of a recipe."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -30,6 +31,8 @@ with needs_extra("train"):
     from montok_publisher.material import Material
 
 __all__ = ["COMPILING", "Outcome", "build", "train"]
+
+_log = logging.getLogger(__name__)
 
 _Waves = list[list[list[Job]]]
 
@@ -78,6 +81,8 @@ def build(
     for outcome in run(ordered, folder, Resources(threads, memory, progress)):
         report(outcome)
         outcomes.append(outcome)
+    if len({manifest.about for manifest in FolderStore(folder).manifests()} - {None}) > 1:
+        _log.warning("The card has the first language's title. Build all languages to change it.")
     return outcomes
 
 
@@ -104,7 +109,7 @@ def _on_workers(
             for number, result in run_all([partial(task, jobs) for jobs in wave]):
                 if isinstance(result, MontokError):
                     lang = wave[number][0].language
-                    conclude(folder, lang, "Its worker failed.")
+                    conclude(folder, Manifest(lang, failure="Its worker failed."))
                     result = Outcome(Manifest(lang), errors=(str(result),))
                 resources.progress("Building languages", next(done), total)
                 yield result

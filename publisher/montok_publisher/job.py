@@ -66,6 +66,8 @@ class Job:
     sentencepiece: SentencePieceOptions = field(default_factory=SentencePieceOptions)
     floors: Floors = field(default_factory=Floors)
     about: About | None = None
+    only_as_reference: bool = False
+    """A part of another shard's job, which says nothing of how its language went."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "type", parse_type(self.type))
@@ -188,9 +190,9 @@ class Job:
                 "Coverage, byte fallback and digit splitting are options of spbpe and spunigram. "
                 f"Leave them out for {self.type}, which covers every byte."
             )
-        if not self.byte_level and self.pipeline.pretokenizer != Pipeline.pretokenizer:
-            raise InputError(f"{self.type} has SentencePiece's own split. Leave the other out.")
         if not self.byte_level:
+            if (self.pipeline.pretokenizer, self.min_frequency) != ("marks", Job.min_frequency):
+                raise InputError(f"{self.type} takes no pre-tokenizer or minimum frequency.")
             reserve(self.pipeline.special_tokens, self.sentencepiece.byte_fallback)
         if not self.target_tokens:
             return

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from montok.corpus import Replay
+from montok.corpus import Corpus, Replay, Source
 from montok.learning.compiled import on_compile
 from montok.store import FolderStore
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import Name
 from montok_publisher.job import Job
+from montok_publisher.keys import recipe_key
 from montok_publisher.making import Made, make_grid, make_optimal
 from montok_publisher.material import Material, shared_by
 from montok_publisher.merging import merged
@@ -45,6 +46,8 @@ def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> O
     """
     store, groups = FolderStore(folder), _by_material(jobs)
     done, errors = Made(Manifest(jobs[0].language)), []
+    corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), job.eval, job.also_eval)]
+    paths = [str(folder / "*"), *(a for corpus in corpora if corpus for a in corpus.addresses)]
 
     @contextmanager
     def recording_faults() -> Iterator[None]:
@@ -54,6 +57,13 @@ def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> O
             errors.append(str(error))
         except MemoryError:
             errors.append("Out of memory. Give a smaller size, or fewer threads.")
+        except Exception as error:  # Even a fault of ours must not cost the other languages.
+            errors.append(f"montok itself failed, with {error!r}. Please report that.")
+
+    def find(corpus: Corpus, keep: bool) -> list[Source]:
+        sources = replay.sources(corpus, keep)
+        paths.extend(source.name for source in sources)
+        return sources
 
     def save(made: Made) -> None:
         rebuild_in_suite(folder, made.manifest, made.files)
@@ -61,7 +71,7 @@ def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> O
         done.trained |= made.trained
 
     def run(group: list[Job]) -> None:
-        material = Material(group, resources, partial(replay.sources, keep=group is not groups[-1]))
+        material = Material(group, resources, partial(find, keep=group is not groups[-1]))
         for job in group:
             with recording_faults():
                 save(make_grid(job, material, store))
@@ -77,9 +87,18 @@ def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> O
         with recording_faults():
             check_something_was_made(jobs[0], done.manifest)
     with recording_faults():
-        failure = _without_folders(" ".join(dict.fromkeys(errors)), jobs, folder)
-        conclude(folder, done.manifest.lang, failure or None)
+        conclude(folder, _ending(jobs, done.manifest, [_without_folders(e, paths) for e in errors]))
     return Outcome(done.manifest, frozenset(done.trained), tuple(dict.fromkeys(errors)))
+
+
+def _ending(jobs: Sequence[Job], made: Manifest, errors: list[str]) -> Manifest:
+    if jobs[0].only_as_reference:
+        return Manifest(made.lang)
+    if below := sum(skip.failed for skip in made.skipped):
+        errors = [*errors, f"Tokenizers that missed a quality floor: {below}."]
+    if errors:
+        return Manifest(made.lang, failure=" ".join(dict.fromkeys(errors)))
+    return Manifest(made.lang, recipe=recipe_key(jobs))
 
 
 def _by_material(jobs: Sequence[Job]) -> list[list[Job]]:
@@ -105,12 +124,10 @@ def check_something_was_made(job: Job, made: Manifest) -> None:
     )
 
 
-def _without_folders(message: str, jobs: Sequence[Job], suite: Path) -> str:
+def _without_folders(message: str, paths: Sequence[str]) -> str:
     """A manifest is published, and must hold no local path."""
-    corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), job.eval, job.also_eval)]
-    local = [a for c in corpora if c for a in c.addresses if not a.startswith("hf://")]
-    spellings = [s for path in map(Path, local) for s in (path, Path(os.path.expanduser(path)))]
-    folders = {folder for path in spellings for folder in path.parents} | {suite}
+    local = (Path(os.path.expanduser(path)) for path in paths if not path.startswith("hf://"))
+    folders = {folder for path in local for folder in path.parents}
     for folder in sorted((f for f in folders if f.name), key=lambda f: -len(str(f))):
         message = message.replace(f"{folder}{os.sep}", "")
     return message.encode(errors="replace").decode()

@@ -1,7 +1,5 @@
 """Make the tokenizers of a job, taking from the suite whatever is still current."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
@@ -11,6 +9,7 @@ from montok_manifests.manifest import Entry, Manifest, Skip, Target, Text
 from montok_manifests.names import Name, parse_target
 from montok_publisher.entries import describe, files_of
 from montok_publisher.job import Job
+from montok_publisher.keys import digest
 from montok_publisher.material import Material
 from montok_publisher.merging import merged
 from montok_publisher.training.grid import Trained, train_names
@@ -41,7 +40,7 @@ def make_optimal(job: Job, material: Material, store: FolderStore, unsaved: Mani
     text = material.samples[0].text
     asked = [parse_target(target) for target in job.target_tokens]
     counts = {a: _count_of(a, store, unsaved, text) if isinstance(a, Name) else a for a in asked}
-    key = _digest(_training_key(job, material), text.sha256, job.max_vocab)
+    key = digest(_training_key(job, material), text.sha256, job.max_vocab)
     known = store.manifest(unsaved.lang).targets
     targets: list[Target] = []
     for family in job.families(material.text.bytes):
@@ -50,9 +49,9 @@ def make_optimal(job: Job, material: Material, store: FolderStore, unsaved: Mani
             sizes = find_sizes(job, material, family.transition, missing)
             for done, target in enumerate(missing):
                 material.resources.progress("Finding sizes", done, len(missing))
-                vocab, tokens = next(sizes)
+                vocab, tokens, reached = next(sizes)
                 name = replace(family, vocab=vocab)
-                found[target] = Target(target, text, tokens <= target, name, tokens, key=key)
+                found[target] = Target(target, text, reached, name, tokens, key=key)
         targets += (
             replace(found[count], text=text, reference=a if isinstance(a, Name) else None)
             for a, count in counts.items()
@@ -70,7 +69,7 @@ def _make(
     known_entries = {entry.name: entry for entry in known.tokenizers}
     key = _training_key(job, material)
     texts = [sample.text.sha256 for sample in material.samples]
-    floors_key = _digest(key, texts, asdict(job.floors))
+    floors_key = digest(key, texts, asdict(job.floors))
     skips = {s.name: s for s in known.skipped if s.name in names and s.key in (key, floors_key)}
     entries: list[Entry] = []
     made = Made(Manifest(job.language, about=job.about))
@@ -133,8 +132,4 @@ def _count_of(reference: Name, store: FolderStore, unsaved: Manifest, text: Text
 
 def _training_key(job: Job, material: Material) -> str:
     holds_out = job.eval is None
-    return _digest(job.settings(), material.text.sha256, holds_out)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return digest(job.settings(), material.text.sha256, holds_out)

@@ -25,7 +25,11 @@ def shard_of(jobs: Sequence[Job], shard: str) -> list[Job]:
     references = {name for job in own for name in job.references if name.lang not in chosen}
     return own + [
         replace(
-            job, vocab=[name.vocab], transition=[*filter(None, [name.transition])], target_tokens=()
+            job,
+            vocab=[name.vocab],
+            transition=[*filter(None, [name.transition])],
+            target_tokens=(),
+            only_as_reference=True,
         )
         for name in sorted(references, key=str)
         for job in jobs

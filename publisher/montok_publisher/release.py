@@ -7,6 +7,8 @@ from montok_manifests.errors import ValidationError
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import Name, parse_target
 from montok_publisher.job import Job
+from montok_publisher.keys import recipe_key
+from montok_publisher.planning import waves
 from montok_publisher.upload import read_suite, tag_commit
 
 _MOST_NAMED = 5
@@ -28,12 +30,15 @@ def tag_if_complete(jobs: Sequence[Job], repo: str, tag: str) -> str:
 def gaps_in(manifests: Sequence[Manifest], jobs: Sequence[Job]) -> Iterator[str]:
     """What the jobs ask for and the manifests lack. A skip is an answer, unless it failed."""
     by_lang = {manifest.lang: manifest for manifest in manifests}
+    keys = {own[0].language: recipe_key(own) for wave in waves(jobs) for own in wave}
     for job in jobs:
         manifest = by_lang.get(job.language)
         if manifest is None or manifest.failure:
             yield f"{job.language} {'failed' if manifest else 'is missing'}"
         else:
             yield from _gaps_of(job, manifest)
+            if manifest.recipe != keys[job.language]:
+                yield f"{job.language} was not built whole from this recipe"
 
 
 def _gaps_of(job: Job, manifest: Manifest) -> Iterator[str]:

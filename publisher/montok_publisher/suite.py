@@ -22,7 +22,7 @@ from montok_cards.index import INDEX_PATH, render_index
 from montok_cards.plots import PLOT_PATHS, render_plots
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
-from montok_publisher.merging import merged, rebuilt, same_bytes
+from montok_publisher.merging import merged, rebuilt, refuse_moved_targets, same_bytes
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ def add_to_suite(
         if not overwrite:
             for entry in new.tokenizers:
                 _refuse_to_replace(folder, entry, known.get(entry.name), files)
+            refuse_moved_targets(old, new, folder)
         manifest = manifests[new.lang] = merged(old, new)
         derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
         _save(folder, old, manifest, files, derived)
@@ -59,15 +60,22 @@ def rebuild_in_suite(folder: Path, new: Manifest, files: Mapping[str, bytes]) ->
     """Add tokenizers in place of any that they outdate. Index and card wait for `conclude`."""
     with _locked(folder):
         old = FolderStore(folder).manifest(new.lang)
+        listed = {file.path for entry in old.tokenizers for file in entry.files}
+        for path in sorted(files.keys() - listed):
+            if read_if_present(folder / path) not in (None, files[path]):
+                raise InputError(
+                    f"{folder / path} is in no manifest, and would be lost. "
+                    "Move it, or choose another --out."
+                )
         _save(folder, old, rebuilt(old, new), files, {})
 
 
-def conclude(folder: Path, lang: str, failure: str | None) -> None:
-    """Record how the build of a language ended, and bring the index and the card up to date."""
+def conclude(folder: Path, ending: Manifest) -> None:
+    """Record a language's `failure` or `recipe`, and bring the index and the card up to date."""
     with _locked(folder):
         manifests = {manifest.lang: manifest for manifest in FolderStore(folder).manifests()}
-        old = manifests.get(lang, Manifest(lang))
-        manifest = manifests[lang] = replace(old, failure=failure)
+        old = manifests.get(ending.lang, Manifest(ending.lang))
+        manifest = manifests[ending.lang] = merged(old, ending)
         derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
         _save(folder, old, manifest, {}, derived)
 

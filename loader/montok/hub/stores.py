@@ -5,7 +5,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from montok.hub.repo import Blob
 from montok.hub.snapshot import Snapshot
@@ -24,9 +24,6 @@ from montok_manifests.names import Name, format_path, parse_path
 
 _DOWNLOADS_AT_ONCE = 8
 
-# Parsing a full language takes a good part of the time that loading a tokenizer does.
-_manifest_of = lru_cache(maxsize=128)(manifest_of)
-
 
 @dataclass(frozen=True)
 class HubStore:
@@ -44,7 +41,7 @@ class HubStore:
         path = manifest_path(lang)
         if path not in self._listed:
             return Manifest(lang)
-        return _manifest_of(lang, self.snapshot.read(path, self._listed[path]), f"{self}/{path}")
+        return manifest_of(lang, self.snapshot.read(path, self._listed[path]), f"{self}/{path}")
 
     def manifests(self) -> list[Manifest]:
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:

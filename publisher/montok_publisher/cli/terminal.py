@@ -52,7 +52,10 @@ def print_omissions(manifest: Manifest) -> None:
         say(f"Skipped {skip.name}: {skip.reason}.")
     for target in manifest.targets:
         if not target.reached:
-            say(f"{target.tokens:,} tokens is out of reach: {target.name} takes {target.count:,}.")
+            why = f"{target.name} takes {target.count:,}"
+            if target.count <= target.tokens:
+                why = f"the corpus fills no size at the transition {target.name.transition}"
+            say(f"{target.tokens:,} tokens is out of reach: {why}.")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A recipe as plain data: read from YAML, with its paths anchored and its overrides applied."""
 
+import glob
 import os
 from collections.abc import Sequence
 from itertools import count
@@ -103,9 +104,12 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(value, list):
             return list(map(text, value))
         if isinstance(value, dict):
+            if value.get("config") or value.get("split"):  # Then ORG/NAME names a dataset.
+                return value
             return {key: text(item) if key == "source" else item for key, item in value.items()}
-        is_path = isinstance(value, str) and value and not value.startswith(("hf://", "~"))
-        return str(folder / value) if is_path else value
+        if not isinstance(value, str) or not value or value.startswith(("hf://", "~")):
+            return value
+        return str(Path(glob.escape(str(folder)) if glob.has_magic(value) else folder, value))
 
     def other(value: Any) -> Any:
         return _anchored(value, folder) if isinstance(value, dict) else value

@@ -1,5 +1,6 @@
 """From a checked recipe to a job for each language, type and scaling."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import fields, replace
@@ -18,6 +19,10 @@ from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES, Sentence
 
 Values = dict[str, Any]
 
+_log = logging.getLogger(__name__)
+
+_BYTE_LEVEL_ONLY = ("pretokenizer", "min_frequency")
+
 
 def jobs_of(recipe: Values) -> list[Job]:
     codes = recipe.get("languages") or []
@@ -26,8 +31,12 @@ def jobs_of(recipe: Values) -> list[Job]:
     if not codes:
         raise InputError("It names no language. Add `languages: [afr_latn]`, or `languages: all`.")
     own = {parse_language(code): v or {} for code, v in (recipe.get("per_language") or {}).items()}
+    listed = set(map(parse_language, codes))
+    # An override may leave a language out, so only a code that is unknown as well looks mistyped.
+    for lang in sorted(own.keys() - listed - languages().keys()):
+        _log.warning("per_language names %s, which is not among the languages.", lang)
     jobs: list[Job] = []
-    for lang in sorted(set(map(parse_language, codes))):
+    for lang in sorted(listed):
         grids = list(_grids(recipe, own.get(lang, {})))
         if not grids:
             raise InputError(f"It makes nothing in {lang}. Add `tokenizers: {{bpe: {{}}}}`.")
@@ -44,9 +53,9 @@ def _grids(recipe: Values, language: Values) -> Iterator[tuple[str, Values]]:
     shared, own = (level.get("tokenizers") or {} for level in (recipe, language))
     for type in TYPES:
         if (shared | own).get(type) is not None:
-            levels = [recipe, shared.get(type) or {}, language, own.get(type) or {}]
-            if type in SENTENCEPIECE_TYPES:  # A split that is set for all types is not for these.
-                levels = [level | {"pretokenizer": None} for level in levels]
+            unused = _BYTE_LEVEL_ONLY if type in SENTENCEPIECE_TYPES else ()
+            for_all, for_language = _without(recipe, unused), _without(language, unused)
+            levels = for_all, shared.get(type) or {}, for_language, own.get(type) or {}
             yield type, _without_nulls(reduce(_overlaid, levels))
 
 
@@ -99,7 +108,7 @@ def _scoring_text(parts: list[Values] | None, lang: str) -> Corpus | None:
 def _part(values: Values, lang: str) -> Corpus:
     def filled(pattern: str) -> str:
         text = pattern.replace("{lang}", lang).replace("{Lang}", lang[:4] + lang[4:].title())
-        if other := re.search(r"\{\w*\}", text):
+        if other := re.search(r"\{\w*(lang|lng|iso|code)\w*\}", text, re.IGNORECASE):
             raise InputError(f"{other[0]} is no placeholder. Write {{lang}}, or {{Lang}}.")
         return text
 
@@ -121,6 +130,10 @@ def _expanded(token: str) -> list[str]:
 def _overlaid(base: Values, over: Values) -> Values:
     both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
     return base | over | {key: _overlaid(base[key], over[key]) for key in both}
+
+
+def _without(values: Values, keys: tuple[str, ...]) -> Values:
+    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _without_nulls(values: Values) -> Values:

@@ -26,6 +26,7 @@ class Found(NamedTuple):
 
     vocab: int
     tokens: int
+    reached: bool = False
 
 
 def find_sizes(
@@ -44,7 +45,7 @@ def _read_from_curve(job: Job, material: Material, targets: Sequence[int]) -> It
     for target in targets:
         too_small = int((curve > target).sum())  # The curve never rises.
         vocab = min(max(too_small, job.first_entries), largest)
-        yield Found(vocab, int(curve[vocab]))
+        yield Found(vocab, int(curve[vocab]), bool(curve[vocab] <= target))
 
 
 def _search_superbpe(
@@ -65,10 +66,10 @@ def _search_superbpe(
         largest = probe(largest).vocab
 
     def search(target: int) -> Found:
-        if probe(largest).tokens > target:
+        if probe(largest).tokens > target or probe(largest).vocab < largest:
             return probe(largest)
         vocab = smallest_size(lambda size: probe(size).tokens, smallest, largest, target)
-        return Found(vocab, probe(vocab).tokens)
+        return Found(vocab, probe(vocab).tokens, reached=True)
 
     yield from side_by_side(search, targets, superbpe_workers(material, job.first_entries))
 

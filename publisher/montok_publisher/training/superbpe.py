@@ -38,7 +38,7 @@ class StageTwo:
 
     def memory(self, point: int) -> int:
         """About how many bytes `train` takes from that transition point."""
-        return _BYTES_PER_TOKEN * int(self._tokens[point])
+        return _BYTES_PER_TOKEN * max(1, int(self._tokens[point]))
 
     def train(self, point: int, vocab_size: int, progress: Progress = silent) -> dict[str, Any]:
         """A `tokenizer.json` of `vocab_size` entries, or of as many as the text can fill."""

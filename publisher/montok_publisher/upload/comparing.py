@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from montok.hub.repo import Blob
@@ -52,7 +52,7 @@ def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Diff
         ):
             replaced.append(entry.name)
 
-    joined = (replace(merged(published[m.lang], m), failure=m.failure) for m in manifests)
+    joined = (merged(published[local.lang], local) for local in manifests)
     return Difference(files, {m.lang: m for m in joined if m != published[m.lang]}, replaced)
 
 

@@ -87,7 +87,7 @@ class _Model:
         changes: Changes = {**remote.differing(self.files), **deletions}
         if not self.overwrite and (taken := [path for path in changes if path in there]):
             raise InputError(
-                f"The {taken[0]} of {remote.repo} belongs to another tokenizer, and a model may "
+                f"The {taken[0]} of {remote.repo} is not what would be sent, and a model may "
                 "depend on it. Choose another --repo, or pass --overwrite."
             )
         notes = published_notes(remote)

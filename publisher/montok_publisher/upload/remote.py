@@ -7,8 +7,9 @@ from functools import cached_property
 from montok.hub import client
 from montok.hub.repo import MAIN, Blob, HubRepo, parse_revision
 from montok.hub.snapshot import Snapshot
-from montok.hub.stores import HubStore
+from montok.hub.stores import BareStore, HubStore
 from montok_manifests.manifest import Manifest
+from montok_manifests.names import Name
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ class Remote:
 
     def manifests(self) -> list[Manifest]:
         return self._store.manifests() if self.commit else []
+
+    def bare_names(self) -> list[Name]:
+        """The tokenizers that are found by path alone, for as long as there is no manifest."""
+        if not self.commit or self._store.languages():
+            return []
+        return [e.name for m in BareStore(self._store.snapshot).manifests() for e in m.tokenizers]
 
     @cached_property
     def _store(self) -> HubStore:

@@ -17,6 +17,7 @@ from montok_cards.card import CARD_PATH, own_notes
 from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
 from montok_manifests.names import Name
+from montok_publisher.merging import refuse_moved_targets
 from montok_publisher.upload import describing
 from montok_publisher.upload.branch import Changes, Step
 from montok_publisher.upload.comparing import Difference, compare
@@ -106,6 +107,7 @@ class _Suite:
             steps.append(Step("Write the index and the card", self._describe_all))
         notes = [
             *_shortfalls(self.manifests),
+            *_hidden_by_manifests(remote, self.manifests),
             *describing.card_warnings(remote, self.notes, self.overwrite),
         ]
         changes = {**attributes, **difference.changes, **description}
@@ -118,6 +120,8 @@ class _Suite:
                 f"{remote.repo} has {_some(difference.replaced)} with other bytes, and models may "
                 "depend on its ids. Choose another --repo, or pass --overwrite."
             )
+        for local in () if self.overwrite else manifests:
+            refuse_moved_targets(remote.manifest(local.lang), local, remote.repo)
         return difference
 
     def _changes(self, batch: Sequence[Manifest], remote: Remote) -> Changes:
@@ -145,8 +149,8 @@ def _batches(manifests: Sequence[Manifest], difference: Difference) -> Iterator[
         room -= 1
         for entry, cost in zip(manifest.tokenizers, costs, strict=True):
             if cost > room and part:
-                # Targets wait for the last part, when the tokenizers that they name are there.
-                yield [*batch, replace(manifest, tokenizers=tuple(part), targets=())]
+                # Targets and the recipe wait for the last part, when all tokenizers are there.
+                yield [*batch, replace(manifest, tokenizers=tuple(part), targets=(), recipe=None)]
                 batch, part, room = [], [], FILES_IN_A_COMMIT - 1
             part.append(entry)
             room -= cost
@@ -163,7 +167,13 @@ def _shortfalls(manifests: Sequence[Manifest]) -> Iterator[str]:
                 "What it has is published, and the card tells of the failure."
             )
     if failed := [skip.name for m in manifests for skip in m.skipped if skip.failed]:
-        yield f"Short of a quality floor, and published only as skipped: {_some(failed)}."
+        yield f"Short of a quality floor, and not sent: {_some(failed)}. Earlier ones would stay."
+
+
+def _hidden_by_manifests(remote: Remote, manifests: Sequence[Manifest]) -> Iterator[str]:
+    ours = {entry.name for manifest in manifests for entry in manifest.tokenizers}
+    if hidden := [name for name in remote.bare_names() if name not in ours]:
+        yield f"Once {remote.repo} has manifests, montok.load will not find {_some(hidden)}."
 
 
 def _some(names: Sequence[Name | str]) -> str:
