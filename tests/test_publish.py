@@ -277,7 +277,7 @@ def test_one_tokenizer_joins_a_model_without_harming_it(hub, name, publish, suit
     assert json.loads(there.pop("tokenizer_config.json"))["model_max_length"] == 64
     assert there == model | {"tokenizer.json": (suite / PATH).read_bytes()}
     assert "up to date" in publish(suite, "--model", NAME, "--max-length", 64, "--tag", "v1")
-    assert "another tokenizer" in publish(suite, "--model", NAME.replace("350", "300"), status=2)
+    assert "--overwrite" in publish(suite, "--model", NAME.replace("350", "300"), status=2)
 
 
 def test_one_tokenizer_is_validated_too(hub, publish, language, tmp_path):
