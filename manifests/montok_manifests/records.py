@@ -16,6 +16,8 @@ def from_json(kind: type[T], value: object) -> T:
 
 
 def _convert(kind: Any, value: Any, where: str) -> Any:
+    if type(value) is kind:
+        return value
     if kind is Name:
         return parse_name(_expect(str, value, where))
     if isinstance(kind, type) and is_dataclass(kind):
@@ -23,8 +25,8 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
     if isinstance(kind, UnionType):  # Always `X | None`.
         return None if value is None else _convert(get_args(kind)[0], value, where)
     if get_origin(kind) is tuple:
-        items = enumerate(_expect(list, value, where))
-        return tuple(_convert(get_args(kind)[0], item, f"{where}[{i}]") for i, item in items)
+        items, of_item = enumerate(_expect(list, value, where)), get_args(kind)[0]
+        return tuple(_convert(of_item, item, f"{where}[{i}]") for i, item in items)
     return _expect(get_origin(kind) or kind, value, where)
 
 

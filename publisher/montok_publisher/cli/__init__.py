@@ -33,7 +33,7 @@ class _Commands(click.Group):
             bad_input = montok.InputError | montok.NotFoundError | montok.MissingExtraError
             ctx.exit(2 if isinstance(error, bad_input) else 1)
         except MemoryError:
-            warn("Error: Out of memory. Read less of the corpus with --size.")
+            warn("Error: Out of memory. Close other programs, or read less text with --size.")
             ctx.exit(1)
 
 
