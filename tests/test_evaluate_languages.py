@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import montok
+from montok.corpus import Corpus
 from support import SAMPLE, lines_of, write_lines
 from tokenizer_zoo import ids_of, zoo
 
@@ -83,3 +84,43 @@ def test_text_of_another_length_gets_no_premium(tmp_path, caplog):
 def test_a_language_that_is_not_there_is_bad_input(cli, built_suite, options, message):
     result = cli("eval", built_suite, "--corpus", PARALLEL, *options)
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_corpora_of_one_name_are_scored_apart(tmp_path):
+    path = write_lines(tmp_path / "p.jsonl", [json.dumps({"en": "one", "af": "een twee"})])
+    corpora = [Corpus(path, text_field=field) for field in ("en", "af", "en")]
+    assert [(r.corpus, r.words) for r in montok.evaluate(zoo("gpt2"), corpora)] == [
+        (f"{path} (text_field=en)", 1),
+        (f"{path} (text_field=af)", 2),
+    ]
+    a, b, c = (write_lines(tmp_path / f"{n}.txt", ["word " * n]) for n in (1, 2, 3))
+    results = montok.evaluate(zoo("gpt2"), [Corpus([a, b]), Corpus([a, c])])
+    assert sorted({r.corpus: r.words for r in results}.values()) == [3, 4]
+
+
+def test_a_language_selects_among_separate_files():
+    files = [PARALLEL / "afr_latn.txt", PARALLEL / "eng_latn.txt"]
+    assert [r.lang for r in montok.evaluate(zoo("gpt2"), files, langs="eng_latn")] == ["eng_latn"]
+    with pytest.raises(montok.InputError, match="no file named fra_latn"):
+        montok.evaluate(zoo("gpt2"), files, langs="fra_latn")
+    with pytest.raises(montok.InputError, match="not named by language"):
+        montok.evaluate(zoo("gpt2"), documents=["A river"], langs="eng_latn")
+
+
+def test_several_corpora_can_follow_an_equals_sign(cli, tmp_path):
+    zoo("gpt2").save(path := str(tmp_path / "t.json"))
+    files = f"--corpus={PARALLEL / 'afr_latn.txt'}", PARALLEL / "eng_latn.txt"
+    rows = json.loads(cli("eval", path, *files, "--json").stdout)
+    assert [row["lang"] for row in rows] == ["afr_latn", "eng_latn"]
+
+
+def test_an_unwritable_page_is_refused_before_the_run(cli, built_suite, tmp_path):
+    page = write_lines(tmp_path / "file", ["Not a folder."]) / "page.html"
+    result = cli("eval", built_suite, "--corpus", PARALLEL, "--html", page)
+    assert (result.exit_code, result.stdout, "another --html" in result.stderr) == (2, "", True)
+
+
+def test_documents_in_memory_are_read_up_to_max_bytes():
+    assert montok.diagnose(zoo("gpt2"), documents=["one two"] * 9, max_bytes=20).words == 4
+    with pytest.raises(montok.InputError, match="Raise max_bytes"):
+        montok.diagnose(zoo("gpt2"), documents=["one two"], max_bytes=3)

@@ -39,7 +39,7 @@ def build_report(
     documents: Iterable[str] | None = None,
     context: int = DEFAULT_CONTEXT,
     reference: str | None = None,
-    langs: Sequence[str] = (),
+    langs: str | Sequence[str] = (),
     details: bool = False,
     repo: Repo | None = None,
     revision: str | None = None,
@@ -49,7 +49,7 @@ def build_report(
 
     A suite's folder among the tokenizers stands for all that it holds, each on its own language;
     no tokenizers at all stands for the suite at `repo`. `reference` names the corpus or language
-    that premiums are set against, and `langs` selects from a suite and from a folder of languages.
+    that premiums are set against, and `langs` selects from a suite and among the corpora.
     `details` adds the findings and samples that a page shows.
     """
     with needs_extra("train"):
@@ -60,7 +60,7 @@ def build_report(
         raise InputError(
             f"{context} is not a context window. Give a number of tokens such as 4096."
         )
-    wanted = [parse_language(lang) for lang in langs]
+    wanted = [parse_language(lang) for lang in ([langs] if isinstance(langs, str) else langs)]
     subjects = subjects_of(corpora or (), wanted) if documents is None else [in_memory(documents)]
     return run(
         tokenizers,
@@ -85,7 +85,7 @@ def diagnose(
     revision: str | None = None,
     progress: Progress = silent,
 ) -> Diagnosis:
-    """Find what a tokenizer does badly on a corpus, up to `max_bytes` of it, or on `documents`.
+    """Find what a tokenizer does badly on a corpus or on `documents`, up to `max_bytes` of them.
 
     >>> for finding in diagnose("bengali.model", "bengali.txt").findings:
     ...     print(finding.message, finding.cause, finding.fix)

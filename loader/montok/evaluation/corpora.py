@@ -4,9 +4,10 @@ import glob
 import logging
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 from montok.corpus import Corpus, Reading, find_sources
@@ -38,12 +39,23 @@ class Subject:
     """It is one of a FLORES-style folder's languages."""
 
     def batches(self, budget: int | None = None) -> Iterator[list[bytes]]:
-        """Its documents in UTF-8, without the blank ones. `budget` limits a corpus's bytes."""
+        """Its documents in UTF-8, without the blank ones. `budget` limits their bytes."""
         if isinstance(self.text, Corpus):
             yield from (batch.documents for batch in Reading(self.text, budget))
             return
-        for start in range(0, len(self.text), _DOCUMENTS_PER_BATCH):
-            yield list(map(as_utf8, self.text[start : start + _DOCUMENTS_PER_BATCH]))
+        texts = self.text if budget is None else _within(self.text, budget)
+        for start in range(0, len(texts), _DOCUMENTS_PER_BATCH):
+            yield list(map(as_utf8, texts[start : start + _DOCUMENTS_PER_BATCH]))
+
+
+def _within(texts: Sequence[str], budget: int) -> Sequence[str]:
+    """The first documents that fit, each with a newline, as in a corpus."""
+    ends = accumulate(len(as_utf8(text)) + 1 for text in texts)
+    if not (count := sum(1 for _ in takewhile(lambda end: end <= budget, ends))):
+        raise InputError(
+            f"The first document is longer than the {budget:,} bytes to read. Raise max_bytes."
+        )
+    return texts[:count]
 
 
 def in_memory(documents: Iterable[str]) -> Subject:
@@ -63,16 +75,48 @@ def whole(spec: CorpusSpec) -> Subject:
 
 def subjects_of(specs: Iterable[CorpusSpec], langs: Sequence[str] = ()) -> list[Subject]:
     """One for each corpus, but one for each language of a folder, or for each of `langs` in it."""
-    subjects = []
-    for spec in specs:
-        corpus = spec if isinstance(spec, Corpus) else Corpus(spec)
-        subjects += _languages(corpus, langs) or [whole(corpus)]
-    if not subjects:
+    given = (spec if isinstance(spec, Corpus) else Corpus(spec) for spec in specs)
+    corpora = list(dict.fromkeys(replace(corpus, sources=corpus.addresses) for corpus in given))
+    if not corpora:
         raise InputError("There is no corpus. Give a file, a folder or a Hub dataset.")
-    return list({subject.label: subject for subject in subjects}.values())
+    subjects = []
+    for corpus, label in zip(corpora, _labels(corpora), strict=True):
+        subjects += _languages(corpus, label, langs) or [replace(whole(corpus), label=label)]
+    return subjects
 
 
-def _languages(corpus: Corpus, langs: Sequence[str]) -> list[Subject]:
+def _labels(corpora: Sequence[Corpus]) -> Iterator[str]:
+    """Results are told apart by these, so corpora of one name get the settings that differ."""
+    settings = [field.name for field in fields(Corpus) if field.name != "sources"]
+    seen: Counter[str] = Counter()
+    for corpus in corpora:
+        namesakes = [other for other in corpora if str(other) == str(corpus)]
+        differences = ", ".join(
+            f"{name}={getattr(corpus, name)}"
+            for name in settings
+            if len({getattr(other, name) for other in namesakes}) > 1
+        )
+        label = f"{corpus} ({differences})" if differences else str(corpus)
+        seen[label] += 1
+        yield label if seen[label] == 1 else f"{label} ({seen[label]})"
+
+
+def in_languages(subjects: Sequence[Subject], langs: Sequence[str], suite: bool) -> list[Subject]:
+    """Those of `langs`. Text of no known language stays if `langs` selects from a `suite`."""
+    if not langs:
+        return list(subjects)
+    if not suite and (unnamed := [subject for subject in subjects if subject.lang is None]):
+        raise InputError(
+            f"{unnamed[0].label} is not named by language, as eng_latn.txt is, so --lang cannot "
+            "select it. Leave --lang out."
+        )
+    known = {subject.lang for subject in subjects}
+    if None not in known and (missing := [lang for lang in langs if lang not in known]):
+        raise InputError(f"The corpora have no file named {missing[0]}. Check --lang.")
+    return [subject for subject in subjects if subject.lang in (None, *langs)]
+
+
+def _languages(corpus: Corpus, label: str, langs: Sequence[str]) -> list[Subject]:
     """A language's files may be in several subfolders, such as `dev` and `devtest`."""
     folder, *others = map(os.path.expanduser, corpus.addresses)
     if others or not os.path.isdir(folder):
@@ -89,7 +133,7 @@ def _languages(corpus: Corpus, langs: Sequence[str]) -> list[Subject]:
     if missing := [lang for lang in langs if lang not in files]:
         raise InputError(f"{folder} has no file named {missing[0]}. Check --lang and --reference.")
     return [
-        Subject(f"{corpus}:{lang}", replace(corpus, sources=paths), lang, from_folder=True)
+        Subject(f"{label}:{lang}", replace(corpus, sources=paths), lang, from_folder=True)
         for lang, paths in sorted(files.items())
         if not langs or lang in langs
     ]

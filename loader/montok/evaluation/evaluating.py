@@ -10,7 +10,7 @@ from montok.catalog import available
 from montok.corpus import Ledger
 from montok.evaluation.census import Census, Page
 from montok.evaluation.codec import Codec, codec_of
-from montok.evaluation.corpora import Subject, find_reference
+from montok.evaluation.corpora import Subject, find_reference, in_languages
 from montok.evaluation.counting import UsageCounter
 from montok.evaluation.diagnosing import examine
 from montok.evaluation.results import Detail, Report
@@ -65,6 +65,7 @@ def run(
     progress: Progress,
 ) -> Report:
     progress("Opening")
+    subjects = in_languages(subjects, langs, not tokenizers or any(map(_is_suite, tokenizers)))
     base = find_reference(subjects, reference)
     codecs = _open_all([spec for spec in tokenizers if not _is_suite(spec)], repo, revision)
     named = [_Entrant(UsageCounter(codec), codec.label) for codec in codecs]

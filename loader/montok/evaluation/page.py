@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,8 @@ from markupsafe import Markup
 from montok.evaluation import charts, tables
 from montok.evaluation.characters import visible
 from montok.evaluation.results import Report, Result
-from montok.files import write_together
-from montok_manifests.errors import InputError
+from montok.files import created_on_trial, write_together
+from montok_manifests.errors import InputError, MontokError
 from montok_manifests.languages import language_name
 
 
@@ -40,7 +41,11 @@ def render_page(report: Report) -> str:
 
 def write_page(report: Report, path: str | Path) -> Path:
     file = page_path(path)
-    write_together(file.parent, {file.name: render_page(report).encode()})
+    files = {file.name: render_page(report).encode()}
+    try:
+        write_together(file.parent, files)
+    except MontokError as error:
+        raise MontokError(str(error).replace("another --out", "another --html")) from None
     return file
 
 
@@ -49,6 +54,11 @@ def page_path(path: str | Path) -> Path:
     file = Path(os.path.expanduser(path))
     if file.suffix.lower() not in (".html", ".htm") or os.path.isdir(file):
         raise InputError(f"{str(path)!r} cannot be the page. Give a file name that ends in .html.")
+    try:  # Now, and not after a long run.
+        with created_on_trial(file.parent), tempfile.TemporaryDirectory(dir=file.parent) as trial:
+            Path(trial, file.name).touch()
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}. Choose another --html.") from None
     return file
 
 

@@ -34,7 +34,7 @@ def _repeating(option: str, arguments: list[str]) -> Iterator[str]:
     last_option = previous = ""
     for argument in arguments:
         if argument.startswith("-"):
-            last_option = argument
+            last_option = argument.partition("=")[0]
         elif last_option == option != previous:
             yield option
         yield (previous := argument)
