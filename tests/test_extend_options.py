@@ -20,6 +20,7 @@ from extension_bases import (
 )
 from montok.corpus import Corpus
 from montok.extension import assembling, reloading
+from montok.extension.scripts import script_of_language
 from montok_publisher.build import train
 from montok_publisher.job import Job
 from support import lines_of, model_of, write_lines
@@ -217,3 +218,36 @@ def test_a_faulty_result_is_not_written(spoil, fault, monkeypatch, tmp_path):
     with pytest.raises(montok.ValidationError, match=fault):
         montok.extend(base_of("llama3"), KAZAKH, add=40, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("layout", ["gpt2", "llama2"])
+def test_expand_leaves_english_words_whole(layout, tmp_path):
+    corpus = write_lines(tmp_path / "c.txt", ["cuộc thi và “thi” cuộc thi"] * 5)
+    result = montok.extend(base_of(layout), corpus, add=50, method="expand")
+    english = "I am thinking of “things”"
+    assert ids_of(result.tokenizer, english) == ids_of(base_of(layout), english)
+    assert " cuộc" in [token.text for token in result.record.tokens]
+
+
+@pytest.mark.parametrize(("lang", "warns"), [("japanese", True), ("russian", False), (None, False)])
+def test_a_language_in_another_script_than_the_text_gets_a_warning(lang, warns):
+    warnings = extended("gpt2", "replace", lang=lang).summary["warnings"]
+    assert any("most of the text is in cyrl" in warning for warning in warnings) == warns
+
+
+def test_a_word_of_a_name_selects_a_script_only_if_it_implies_one():
+    words = ["Swahili", "Uzbek", "Norwegian", "kurdish"]
+    assert list(map(script_of_language, words)) == ["latn", "latn", "latn", "arab"]
+    with pytest.raises(montok.InputError, match="arb_arab, zsm_latn"):
+        script_of_language("standard")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model-00001-of-00002.bin"])
+def test_a_folder_with_weights_keeps_its_tokenizer(name, tmp_path):
+    for file in (name, "tokenizer.json"):
+        (tmp_path / file).write_text("theirs")
+    with pytest.raises(montok.InputError, match="holds a model's weights"):
+        montok.extend(base_of("gpt2"), KAZAKH, add=5, out=tmp_path, overwrite=True)
+    with pytest.raises(montok.InputError, match="holds a model's weights"):
+        extended("gpt2").save(tmp_path, overwrite=True)
+    assert (tmp_path / "tokenizer.json").read_text() == "theirs"

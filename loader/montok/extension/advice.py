@@ -5,11 +5,24 @@ from typing import Any
 
 from montok.extension.configuring import model_type
 from montok.extension.planning import Plan
+from montok.extension.scripts import share_letters
+
+EXPAND_SKIPS_ASCII = (
+    "expand makes no token of ASCII letters alone, as it would cut up English words. "
+    "For those, use --method add."
+)
 
 
 def warnings_for(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     """Where the result is less than was asked for, or needs care."""
     request, spliced = plan.request, summary["tokens_spliced"]
+    found = summary["script_of_text"]
+    if plan.script and found and not share_letters(plan.script, found):
+        removal = f", and replace removed {summary['tokens_removed']:,} tokens of {plan.script}"
+        yield (
+            f"--lang {request.lang} selects the script {plan.script}, but most of the text is in "
+            f"{found}{removal * bool(summary['tokens_removed'])}. Check --lang."
+        )
     if floor := summary["split_floor"]:
         yield _floor(floor, summary["fertility_after"])
     if spliced < request.add:
@@ -55,6 +68,8 @@ def _floor(floor: Mapping[str, Any], fertility: float | None) -> str:
 def notes_for(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
     if not summary["scores"]:
         yield "There was no text to measure fertility on. Give some with --eval."
+    if plan.request.method == "expand" and summary["script_of_text"] == "latn":
+        yield EXPAND_SKIPS_ASCII
     if plan.request.join_marks and not summary["marks_joined"]:
         yield "The base's split keeps combining marks in their words already, and is unchanged."
     if summary["reloaded_with"] != "AutoTokenizer":

@@ -6,11 +6,11 @@ from typing import Any
 
 from montok.corpus import Reading
 from montok.evaluation.health import HARD_STRINGS
-from montok.extension.advice import notes_for, warnings_for
+from montok.extension.advice import EXPAND_SKIPS_ASCII, notes_for, warnings_for
 from montok.extension.base import Base, bytes_of, exact_tokenizer, varies
 from montok.extension.checks import check_extension
 from montok.extension.cleaning import cleaner
-from montok.extension.configuring import configuration_files
+from montok.extension.configuring import configuration_files, is_configured
 from montok.extension.editing import without
 from montok.extension.floor import high_floor
 from montok.extension.growing import Grown, grow
@@ -35,7 +35,8 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
     material, words_cleaned = _material(plan, progress)
     samples = samples or ([material.sample] if material.sample else [])
 
-    script = _script(plan, material)
+    found = script_of_text(material.examples)
+    script = _script(plan, found)
     of_script = tokens_of_script(base, script) if script else {}
     # Single characters stay: without byte fallback, text would be lost with them.
     removed = [token for token in of_script if len(token) > 1 and request.method == "replace"]
@@ -45,6 +46,8 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
         raise InputError(
             f"{plan.corpus or request.donor} gives no token that {base.label} lacks. Give more "
             "text or a larger donor, and check --lang and --min-frequency."
+            + f" {EXPAND_SKIPS_ASCII}"
+            * (request.method == "expand")
         )
     floor = high_floor(start, material, request, script, samples[0] if samples else None, progress)
 
@@ -63,11 +66,13 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
             tokens=tuple(new_tokens(base, start.size, grown.tokens, grown.names)),
             script=script,
             script_ids=tuple(sorted(of_script.values())),
+            roles_guessed=not is_configured(plan.companions),
         )
         check_extension(base, after, record, texts)
         scores = [score(sample, base.tokenizer, after, record) for sample in samples]
         compare_with(after)
     summary = _summary(plan, record, scores) | {
+        "script_of_text": found,
         "marks_joined": plan.resplit is not base,
         "split_floor": asdict(floor) if floor else None,
         "words_cleaned": words_cleaned,
@@ -92,8 +97,8 @@ def _material(plan: Plan, progress: Progress) -> tuple[Material, float | None]:
     return cleaned(material, cleaner(plan.clean, plan.script))
 
 
-def _script(plan: Plan, material: Material) -> str | None:
-    script = plan.script or script_of_text(material.examples)
+def _script(plan: Plan, of_text: str | None) -> str | None:
+    script = plan.script or of_text
     if script is None and (plan.request.only_script or plan.request.method == "replace"):
         raise InputError("The text does not show which script is meant. Name it with --lang.")
     return script

@@ -82,6 +82,10 @@ def listed_tokens(opened: Opened, companions: dict[str, bytes]) -> list[Step]:
         ) from None
 
 
+def is_configured(companions: dict[str, bytes]) -> bool:
+    return not companions.keys().isdisjoint(("tokenizer_config.json", "special_tokens_map.json"))
+
+
 def model_type(companions: dict[str, bytes]) -> object:
     return json.loads(companions.get("config.json", "{}")).get("model_type")
 

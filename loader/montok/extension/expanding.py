@@ -46,15 +46,19 @@ def usable(base: Base, additions: list[Addition]) -> list[Addition]:
 
 def _is_candidate(base: Base, token: str) -> bool:
     text = _text_of(base, token)
-    starts_word = text.startswith(" ")
     return (
         "\ufffd" not in text
         and content_of(base, token) not in base.vocab
         # Ending in `<`, it would take the start of a special token.
-        and unicodedata.category(text[-1])[0] in "LM"
-        # An added token matches anywhere: `ng` would cut up every English word that has it.
-        and (starts_word or not (text.isascii() or base.prepends_in_normalizer))
+        and _is_letter(text[-1])
+        # An added token matches anywhere: ` thi` and `ng` would both cut up ` thinking`.
+        and any(_is_letter(character) and not character.isascii() for character in text)
+        and (text.startswith(" ") or not base.prepends_in_normalizer)
     )
+
+
+def _is_letter(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM"
 
 
 def _text_of(base: Base, token: str) -> str:

@@ -74,8 +74,7 @@ def check_destination(plan: Plan, out: str | Path, overwrite: bool) -> None:
         raise InputError(f"{out} holds the base, which resizing needs. Choose another --out.")
     if os.path.isfile(folder):  # noqa: PTH113 (pathlib raises on an overlong name)
         raise InputError(f"{out} is a file. Give a folder with --out.")
-    if not overwrite:
-        check_free(folder)
+    check_free(folder, overwrite)
 
 
 @contextmanager

@@ -53,6 +53,8 @@ class Extension:
     """The ISO 15924 code of the target script, in lower case."""
     script_ids: tuple[int, ...]
     """The old ids of the base's tokens in that script. There may be none."""
+    roles_guessed: bool = False
+    """The base came without a configuration, so that of the model to be resized counts for more."""
 
     def to_bytes(self) -> bytes:
         document = {"format": FORMAT, **vars(self)}

@@ -2,7 +2,7 @@
 
 import glob
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,10 @@ _FILES = (
     "special_tokens_map.json",
     *TEMPLATE_FILES,
 )
+_WEIGHTS = (
+    *("*.safetensors", "*model*.bin", "*.pt", "*.pth", "*.ckpt"),
+    *("*.gguf", "*.onnx", "*.h5", "*.msgpack"),
+)
 
 
 @dataclass(frozen=True)
@@ -46,19 +50,23 @@ class Extended:
             RECORD_FILE: self.record.to_bytes(),
         }
         folder = output_folder(out)
-        if not overwrite:
-            check_free(folder)
+        check_free(folder, overwrite)
         stale = [name for name in _files_in(folder) if name not in files]
         write_together(folder, files, remove=stale)
         return folder
 
 
-def check_free(folder: Path) -> None:
-    if taken := _files_in(folder):
+def check_free(folder: Path, overwrite: bool) -> None:
+    if weights := _files_in(folder, _WEIGHTS):
+        raise InputError(
+            f"{folder} holds a model's weights ({weights[0]}), which would not fit the new "
+            "tokenizer. Choose another --out, and then run `montok resize`."
+        )
+    if not overwrite and (taken := _files_in(folder)):
         raise InputError(
             f"{folder / taken[0]} exists already. Choose another --out, or pass --overwrite."
         )
 
 
-def _files_in(folder: Path) -> list[str]:
-    return [name for pattern in _FILES for name in sorted(glob.glob(pattern, root_dir=folder))]
+def _files_in(folder: Path, patterns: Sequence[str] = _FILES) -> list[str]:
+    return [name for pattern in patterns for name in sorted(glob.glob(pattern, root_dir=folder))]

@@ -1,7 +1,8 @@
 """Scripts: the one that a language or a text is written in, and the tokens that belong to it."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from tokenizers import Regex, normalizers
@@ -23,6 +24,8 @@ _MORE_LANGUAGES = {
     "chinese": "zho_hans",
     "malay": "zsm_latn",
     "persian": "pes_arab",
+    "swahili": "swh_latn",
+    "uzbek": "uzn_latn",
 }
 # ISO 15924 names some mixtures and variants, where Unicode has only their parts.
 _PARTS = {
@@ -50,17 +53,28 @@ _RARER_SCRIPTS = (
 
 
 def script_of_language(language: str) -> str:
-    """From `hin_deva`, `hin` or `Hindi`."""
+    """From `hin_deva`, `hin`, `Hindi`, or a word of a longer name, such as `Norwegian`."""
     known = {language.name.lower(): code for code, language in languages().items()}
     known |= _MORE_LANGUAGES
     known |= {code[:3]: code for code in known.values()}
-    script = parse_language(known.get(language.strip().lower(), language))[4:]
+    name = language.strip().lower()
+    script = parse_language(known.get(name) or _by_word(name, known) or language)[4:]
     with suppress(Exception):  # tokenizers raises nothing more specific.
         Regex(_letters(script))
         return script
     raise InputError(
         f"Unicode has no script {script!r}. End --lang with an ISO 15924 code, as in hin_deva."
     )
+
+
+def _by_word(word: str, known: Mapping[str, str]) -> str | None:
+    """A language with that word in its name, if all such are written in one script."""
+    codes = sorted({code for name, code in known.items() if word in re.findall(r"\w+", name)})
+    if len({code[4:] for code in codes}) > 1:
+        raise InputError(
+            f"{word!r} names languages in several scripts. Give one of {', '.join(codes)}."
+        )
+    return codes[0] if codes else None
 
 
 def script_of_text(texts: Iterable[str]) -> str | None:
@@ -74,6 +88,11 @@ def script_of_text(texts: Iterable[str]) -> str | None:
     }
     best = max(totals, key=totals.__getitem__)
     return best if totals[best] else None
+
+
+def share_letters(script: str, other: str) -> bool:
+    """As Japanese and Chinese do, which a count of characters may take for each other."""
+    return not {*_PARTS.get(script, (script,))}.isdisjoint(_PARTS.get(other, (other,)))
 
 
 def tokens_of_script(base: Base, script: str) -> dict[str, int]:
