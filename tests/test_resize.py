@@ -260,3 +260,21 @@ def test_what_extend_makes_can_be_resized_and_extended_again(method, tmp_path):
         source = tmp_path / step
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         assert loaded(source).config.eos_token_id == tokenizer.eos_token_id
+
+
+@pytest.mark.parametrize("method", ["add", "expand"])
+def test_the_extension_of_a_bare_tokenizer_keeps_the_models_roles_and_template(method, tmp_path):
+    base = saved(tiny_model(), tmp_path / "base")
+    edit_json(base / "tokenizer_config.json", bos_token=None, unk_token=END, model_max_length=64)
+    (base / "chat_template.jinja").write_text("{{ eos_token }}!")
+    corpus = ENGLISH.with_name("kaz_cyrl.txt")
+    folder = montok.extend(base_tokenizer(), corpus, add=5, method=method).save(tmp_path / "tok")
+    out = montok.resize_checkpoint(base, folder, tmp_path / "out").folder
+    new = transformers.AutoTokenizer.from_pretrained(out)
+    assert new.special_tokens_map == {"eos_token": END, "unk_token": END}
+    assert (new.chat_template, new.model_max_length) == ("{{ eos_token }}!", 64)
+    assert len(new) == BASE_SIZE + 5
+
+    edit_json(base / "tokenizer_config.json", added_tokens_decoder={"301": {"content": "<x>"}})
+    with pytest.raises(montok.InputError, match="adds the token '<x>'"):
+        montok.resize_checkpoint(base, folder, tmp_path / "other")

@@ -12,9 +12,18 @@ from montok.embeddings.configs import with_new_ids, with_new_size
 from montok.embeddings.layout import Layout
 from montok.embeddings.new_tokenizer import TOKENIZER_FILES, NewTokenizer
 from montok.embeddings.shards import Shard
+from montok.extension.base import read_base
+from montok.extension.configuring import (
+    configuration_files,
+    is_configured,
+    listed_tokens,
+    read_companions,
+)
 from montok.extension.record import RECORD_FILE
 from montok.extension.result import SUMMARY_FILE
 from montok.files import read_if_present
+from montok.opening import Opened
+from montok_manifests.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +54,23 @@ def side_files(model: ModelFolder, new: NewTokenizer, layout: Layout) -> dict[st
     if (generation := read_json(model.path / GENERATION_CONFIG)) is not None:
         name = f"{model.label}/{GENERATION_CONFIG}"
         files[GENERATION_CONFIG] = _json(with_new_ids(generation, new.record, name))
-    return {**files, **new.files, RECORD_FILE: new.record.to_bytes()}
+    return {**files, **_tokenizer_files(model, new), RECORD_FILE: new.record.to_bytes()}
+
+
+def _tokenizer_files(model: ModelFolder, new: NewTokenizer) -> Mapping[str, bytes]:
+    """The extension of a bare tokenizer gets the model's own special tokens and templates."""
+    if not new.record.roles_guessed:
+        return new.files
+    opened = Opened(model.label, new.files["tokenizer.json"], folder=model.path)
+    companions = read_companions(opened)
+    for token in listed_tokens(opened, companions):
+        if new.tokenizer.token_to_id(token["content"]) is None:
+            raise InputError(
+                f"{model.label} adds the token {token['content']!r}, which the extension lacks. "
+                "Run `montok extend` on the model, and not on its tokenizer.json alone."
+            )
+    own = configuration_files(read_base(opened), companions)
+    return {**new.files, **own} if is_configured(companions) else {**own, **new.files}
 
 
 def new_index(
