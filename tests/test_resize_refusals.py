@@ -218,3 +218,10 @@ def test_a_model_type_that_would_lose_the_new_split_gets_a_remedy(base, tmp_path
     assert "PreTrainedTokenizerFast.from_pretrained" in caplog.text
     remedy = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path / "out")
     assert len(remedy.backend_tokenizer.pre_tokenizer.pre_tokenize_str("a b c")) == 1
+
+
+@pytest.mark.parametrize(
+    ("device", "message"), [("bogus", "is not a device"), ("cuda:99", "finds no cuda:99")]
+)
+def test_a_dry_run_checks_the_device(base, refused, device, message):
+    assert message in refused(base, "--device", device, "--dry-run")

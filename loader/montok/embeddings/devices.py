@@ -12,7 +12,7 @@ from montok_manifests.errors import InputError, MontokError
 @contextmanager
 def on_device(name: str) -> Iterator[torch.device]:
     """Compute without gradients on `auto`, `cpu`, `cuda`, `cuda:N` or `mps`."""
-    device = _choose(str(name))
+    device = choose_device(str(name))
     try:
         with torch.no_grad():
             yield device
@@ -25,7 +25,7 @@ def on_device(name: str) -> Iterator[torch.device]:
         ) from None
 
 
-def _choose(name: str) -> torch.device:
+def choose_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
         raise InputError(f"{name!r} is not a device. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "cpu":

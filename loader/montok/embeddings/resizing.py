@@ -104,7 +104,9 @@ def resize_checkpoint(
     resized = work.resized(folder).shards
     files = side_files(model, new, layout) | new_index(weights.index, weights.shards, resized)
     warn_of_lost_split(model, new)
-    if not dry_run:
+    if dry_run:
+        _check_device(device)
+    else:
         with staged(folder) as staging:
             _write_shards(work, staging, device, link, progress)
             for name, content in files.items():
@@ -123,6 +125,15 @@ def resize_checkpoint(
         left_behind=tuple(left_behind(model, [*files, *(shard.path.name for shard in resized)])),
         size=sum(shard.size for shard in resized),
     )
+
+
+def _check_device(name: str) -> None:
+    if name in ("auto", "cpu"):  # These are always there, and torch is slow to import.
+        return
+    with needs_extra("models"):
+        from montok.embeddings.devices import choose_device
+
+    choose_device(str(name))
 
 
 def _write_shards(work: _Work, folder: Path, device: str, link: bool, progress: Progress) -> None:
