@@ -140,10 +140,15 @@ def test_calibration_gives_the_median_length_and_keeps_the_direction(calibrate, 
         check(old, new, calibrated if number in scaled else DEFINITIONS["mean"])
 
 
-def test_rows_that_lack_the_offset_of_their_head_get_a_warning(caplog):
+def test_rows_that_lack_the_offset_of_their_head_come_from_pieces_that_have_it(caplog):
+    frequent = [ord(letter) - ord("!") for letter in "aeiou"]
+
+    def of_other_pieces(old, token):
+        ids = [piece for piece in token.pieces if piece not in frequent] or range(BASE_SIZE)
+        return old[list(ids)].double().mean(0)
+
     def model():
         made = tiny_model()
-        frequent = [ord(letter) - ord("!") for letter in "aeiou"]
         with torch.no_grad():
             made.lm_head.weight.add_(3)[frequent] -= 3
         return made
@@ -151,8 +156,12 @@ def test_rows_that_lack_the_offset_of_their_head_get_a_warning(caplog):
     before_and_after(tiny_model())
     before_and_after(model(), output_init="mean-all")
     assert "offset" not in caplog.text
-    before_and_after(model())
-    assert "--init mean-all" in caplog.text
+    embedding, head = before_and_after(model())
+    check(*embedding, DEFINITIONS["mean"])
+    check(*head, of_other_pieces)
+    assert "pieces that have the offset" in caplog.text
+    check(*before_and_after(model(), output_init="mean")[1], DEFINITIONS["mean"])
+    assert "Leave --output-init out" in caplog.text
 
 
 def test_encoder_weights_are_a_softmax_of_similarities(tmp_path):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -69,15 +69,11 @@ def fresh_rows(initialiser: Initialiser, old: Tensor, role: Role) -> Tensor:
     matrix = old.reshape(layout.old_rows, -1)
     of_tokens = matrix[: extension.base.size]  # Padding rows never trained.
     rows = _new_tokens(initialiser, matrix, role)
+    if role == "output":
+        rows = _with_the_shared_offset(initialiser, rows, of_tokens)
     if initialiser.options.calibrates(role):
         lengths = torch.cat([batch.norm(dim=1) for batch in _batches(of_tokens, device)])
         rows = torch.nn.functional.normalize(rows, dim=1) * lengths.median()
-    if role == "output" and _lack_the_shared_offset(rows, of_tokens):
-        log.warning(
-            "This head's rows share one large offset, which many new rows lack, so their tokens "
-            "start out all but impossible. Pass --init mean-all, and compare the two "
-            "models with `montok bpb`."
-        )
     rows = rows.to(old.device, old.dtype)
     fresh = layout.fresh
     if len(fresh) == len(rows):
@@ -120,14 +116,43 @@ def _near_the_mean(matrix: Tensor, count: int, seed: int, device: torch.device) 
     return torch.addmm(mean, noise.to(device), root.T.to(device))
 
 
-def _lack_the_shared_offset(rows: Tensor, head: Tensor) -> bool:
+def _with_the_shared_offset(initialiser: Initialiser, rows: Tensor, head: Tensor) -> Tensor:
     """In pythia-70m an offset is nine tenths of a row's length, and adds up to 1,000 to its logit.
-    The rows of single bytes lack it, and so does any blend that has one among its pieces."""
-    sample = head[:: max(1, len(head) // _SAMPLE_ROWS)].to(rows.device, torch.float32)
+    Some rows of single bytes lack it, and so does any blend that has one among its pieces."""
+    device = initialiser.device
+    sample = head[:: max(1, len(head) // _SAMPLE_ROWS)].to(device, torch.float32)
     direction = torch.nn.functional.normalize(sample.mean(dim=0), dim=0)
     offset = (sample @ direction).median()
     lacking = (rows @ direction < 0.9 * offset).sum()
-    return bool(offset > 0.9 * sample.norm(dim=1).median() and lacking > 0.1 * len(rows))
+    if offset <= 0.9 * sample.norm(dim=1).median() or lacking <= 0.1 * len(rows):
+        return rows
+    cause = "This head's rows share one large offset, which many new rows"
+    if initialiser.options.output_init:
+        log.warning(
+            f"{cause} lack, so their tokens start out all but impossible. "
+            "Leave --output-init out, and compare the two models with `montok bpb`."
+        )
+        return rows
+    log.warning(
+        f"{cause} would lack. So each new row of the head is the mean of those of its pieces "
+        "that have the offset. Pass --output-init to choose otherwise."
+    )
+    offsets = torch.cat([batch @ direction for batch in _batches(head, device)])
+    return _of_pieces_among(initialiser, head, (offsets >= 0.9 * offset).tolist())
+
+
+def _of_pieces_among(initialiser: Initialiser, head: Tensor, usable: Sequence[bool]) -> Tensor:
+    """The mean of each token's usable pieces, or of all rows if it has none."""
+    device = initialiser.device
+    kept = {
+        place: blends.uniform(replace(token, pieces=pieces))
+        for place, token in enumerate(initialiser.extension.tokens)
+        if (pieces := tuple(piece for piece in token.pieces if usable[piece]))
+    }
+    rows = _mean(head, device).repeat(len(initialiser.extension.tokens), 1)
+    if kept:
+        rows[list(kept)] = blends.blended(head, list(kept.values()), device)
+    return rows
 
 
 def _mean(matrix: Tensor, device: torch.device) -> Tensor:

@@ -37,7 +37,7 @@ Role = Literal["input", "output", "bias"]
 class Initialisation:
     init: str = "mean"
     output_init: str | None = None
-    """For an untied head, and any output bias. The default is `init`."""
+    """For an untied head, and any output bias. The default is `init`, if that suits the head."""
     calibrate: str | None = None
     """Which new rows get the median length of the old ones: `input`, `output` or `both`."""
     seed: int = 0
