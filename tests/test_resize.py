@@ -252,8 +252,9 @@ def test_planning_imports_neither_torch_nor_transformers(tmp_path):
 @pytest.mark.parametrize("method", ["add", "replace", "expand"])
 def test_what_extend_makes_can_be_resized_and_extended_again(method, tmp_path):
     source = saved(tiny_model(), tmp_path / "0")
+    corpus = ENGLISH.with_name("kaz_cyrl.txt") if method == "expand" else ENGLISH
     for step in ("1", "2"):
-        extended = montok.extend(source, ENGLISH, add=5, method=method, lang="eng_latn")
+        extended = montok.extend(source, corpus, add=5, method=method)
         montok.resize_checkpoint(source, extended, tmp_path / step)
         old, new = (tensors_in(folder)[EMBEDDING] for folder in (source, tmp_path / step))
         check_rows(old, new, extended.record)
