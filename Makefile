@@ -25,7 +25,7 @@ bench: $(VENV)/.dev $(VENV)/.bench
 
 # A stamp for each extra, so that the demo does not wait for torch.
 $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --editable ".[$*]"
 	touch $@
 
 $(BIN)/python:

@@ -21,7 +21,7 @@ VOCAB, NEW_TOKENS, SHARDS = 128_256, 30_000, 4
 MATRICES = ("model.embed_tokens.weight", "lm_head.weight")
 
 # With its default initialiser the peer can take many minutes, so it gives up after this long.
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 240
 
 PEER = f"""
 import os, sys, threading

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 
 import pytest
 import torch
@@ -12,8 +13,7 @@ from tokenizers import Tokenizer, normalizers
 
 import montok
 from montok.embeddings.windows import slide
-from support import BENGALI, ENGLISH, lines_of, write_lines
-from test_resize_support import (
+from resize_support import (
     BASE_SIZE,
     END,
     base_tokenizer,
@@ -25,6 +25,7 @@ from test_resize_support import (
     saved,
     tiny_model,
 )
+from support import BENGALI, ENGLISH, lines_of, write_lines
 
 DOCUMENTS = [*lines_of(ENGLISH)[:4], lines_of(BENGALI)[0], "a"]
 BYTES = len("".join(DOCUMENTS).encode())
@@ -132,7 +133,9 @@ DAMAGE = {
     "only pickled weights": lambda b: (b / "model.safetensors").rename(b / "pytorch_model.bin"),
     "has no tokenizer.json": lambda base: (base / "tokenizer.json").unlink(),
     "lacks lm_head.weight": lambda base: edit_tensors(base, **{"lm_head.weight": None}),
-    "Run `montok resize`": lambda base: extension().save(base, overwrite=True),
+    "Run `montok resize`": lambda base: shutil.copy(
+        extension().save(base.parent / "extended") / "tokenizer.json", base
+    ),
 }
 
 

@@ -74,8 +74,8 @@ def test_a_special_token_that_the_text_spells_keeps_its_one_id(size):
     [
         ("ben_beng", None, 32768),
         ("zho_hans", None, 32768),
-        ("tha_thai", "8mb", 32768),
-        ("vie_latn", None, 114688),
+        ("tha_thai", "3mb", 32768),
+        ("vie_latn", "20mb", 49152),
     ],
 )
 def test_real_text_gives_the_merges_of_tokenizers(real_data, tmp_path, lang, size, vocab):

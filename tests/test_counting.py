@@ -67,9 +67,11 @@ def test_contractions_and_digits_split_as_in_gpt2(text):
 @pytest.mark.parametrize("pretokenizer", ["marks", "gpt2"])
 def test_every_code_point_has_the_class_that_tokenizers_gives_it(pretokenizer):
     # A letter joins the first neighbour, a digit the second, a symbol the third, a space none.
+    # What `marks` finds in no class is in none for `gpt2`, so the empty planes are tried once.
+    points = [c for c in CODE_POINTS if pretokenizer == "marks" or ord(c) >> 16 in (0, 1, 2, 3, 14)]
     documents = [
-        "".join(f"a{c}1{c}!" for c in CODE_POINTS[start : start + 500])
-        for start in range(0, len(CODE_POINTS), 500)
+        "".join(f"a{c}1{c}!" for c in points[start : start + 500])
+        for start in range(0, len(points), 500)
     ]
     pipeline = {"pretokenizer": pretokenizer, "normalize": "none"}
     assert ours(documents, **pipeline) == theirs(documents, **pipeline)

@@ -5,8 +5,7 @@ import torch
 
 import montok
 from montok.embeddings.options import INITIALISERS
-from support import ENGLISH, lines_of, write_lines
-from test_resize_support import (
+from resize_support import (
     BASE_SIZE,
     extension,
     same_bits,
@@ -15,6 +14,7 @@ from test_resize_support import (
     tiny_encoder,
     tiny_model,
 )
+from support import ENGLISH, lines_of, write_lines
 
 pytestmark = pytest.mark.gpu
 

@@ -16,8 +16,7 @@ from montok.embeddings import blends, focus, initialisers
 from montok.embeddings.encoder import piece_texts
 from montok.extension.record import NewToken
 from montok.progress import silent
-from support import ENGLISH, lines_of, write_lines
-from test_resize_support import (
+from resize_support import (
     BASE_SIZE,
     NEW_TOKENS,
     SCRIPT_IDS,
@@ -30,6 +29,7 @@ from test_resize_support import (
     tiny_encoder,
     tiny_model,
 )
+from support import ENGLISH, lines_of, write_lines
 
 NEW = slice(BASE_SIZE, BASE_SIZE + NEW_TOKENS)
 

@@ -199,7 +199,11 @@ def test_a_dry_run_prints_a_recipe_and_its_plan_and_writes_nothing(cli, tmp_path
 
 def test_the_expected_disk_use_is_within_a_half_of_the_real_one(cli, real_data, tmp_path):
     grids = {type: {"vocab": 4096} for type in ("bpe", "unigram", "superbpe", "spbpe", "spunigram")}
-    keys = {"languages": "afr_latn, ben_beng", "corpus": f"{real_data}/{{lang}}.txt", "size": "500kb"}
+    keys = {
+        "languages": "afr_latn, ben_beng",
+        "corpus": f"{real_data}/{{lang}}.txt",
+        "size": "500kb",
+    }
     recipe = write_recipe(tmp_path, tokenizers=grids, **keys)
     assert cli("build", recipe, "--out", tmp_path / "suite").exit_code == 0
     entries = [e for m in open_store(tmp_path / "suite").manifests() for e in m.tokenizers]

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from safetensors import safe_open
 
 import montok
-from support import ENGLISH, lines_of, snapshot
-from test_resize_support import (
+from resize_support import (
     ARCHITECTURES,
     BASE_SIZE,
     END,
@@ -32,6 +31,7 @@ from test_resize_support import (
     tensors_in,
     tiny_model,
 )
+from support import ENGLISH, lines_of, snapshot
 
 SIZE = BASE_SIZE + NEW_TOKENS
 REMOVED = (256, 257, 260, 290)

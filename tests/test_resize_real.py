@@ -8,8 +8,8 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import montok
+from resize_support import one_thread, same_bits  # noqa: F401
 from support import lines_of, write_lines
-from test_resize_support import one_thread, same_bits  # noqa: F401
 
 SMOL, PYTHIA, GPT2 = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",

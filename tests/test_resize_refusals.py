@@ -13,8 +13,7 @@ from tokenizers import pre_tokenizers
 import montok
 from montok.embeddings import blends, shards
 from montok.embeddings.checkpoint import unlimited
-from support import ENGLISH, lines_of, snapshot, stock_bpe
-from test_resize_support import (
+from resize_support import (
     BASE_SIZE,
     base_tokenizer,
     edit_json,
@@ -28,6 +27,7 @@ from test_resize_support import (
     tiny_model,
     tokenizer_files,
 )
+from support import ENGLISH, lines_of, snapshot, stock_bpe
 
 INDEX = "model.safetensors.index.json"
 EMBEDDING = "model.embed_tokens.weight"

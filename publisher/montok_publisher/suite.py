@@ -98,7 +98,7 @@ def _save(
     wanted = {**files, new.path: format_manifest(new), **derived}
     changed = {path: c for path, c in wanted.items() if read_if_present(folder / path) != c}
     old_paths, new_paths = ({f.path for e in m.tokenizers for f in e.files} for m in (old, new))
-    plots = {path for path in PLOT_PATHS if derived and (folder / path).exists()}
+    plots = set(PLOT_PATHS if derived else ())
     if changed:
         write_together(folder, changed, remove=sorted(old_paths - new_paths | plots - set(derived)))
 
