@@ -74,7 +74,7 @@ def test_a_special_token_that_the_text_spells_keeps_its_one_id(size):
     [
         ("ben_beng", None, 32768),
         ("zho_hans", None, 32768),
-        ("tha_thai", "3mb", 32768),
+        ("tha_thai", "3mb", 24576),
         ("vie_latn", "20mb", 49152),
     ],
 )
