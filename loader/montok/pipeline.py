@@ -1,6 +1,7 @@
 """What happens to text before a model sees it: the normaliser, the split and special tokens."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -94,21 +95,28 @@ class Pipeline:
             "invert": False,
         }
         split_then_bytes = {"type": "Sequence", "pretokenizers": [split, byte_level]}
-        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
         return {
-            "version": "1.0",
-            "truncation": None,
-            "padding": None,
-            "added_tokens": [
-                {"id": id, "content": token, **flags, "special": True}
-                for id, token in enumerate(self.special_tokens)
-            ],
-            "normalizer": {"type": "NFC"} if self.normalize == "nfc" else None,
+            **first_keys(self.special_tokens, self.normalize),
             "pre_tokenizer": byte_level if byte_level["use_regex"] else split_then_bytes,
             "post_processor": byte_level,
             "decoder": byte_level,
             "model": model,
         }
+
+
+def first_keys(special_tokens: Iterable[str], normalize: str) -> dict[str, Any]:
+    """How every `tokenizer.json` that montok trains begins, up to its pre-tokenizer."""
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {
+        "version": "1.0",
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [
+            {"id": id, "content": token, **flags, "special": True}
+            for id, token in enumerate(special_tokens)
+        ],
+        "normalizer": {"type": "NFC"} if normalize == "nfc" else None,
+    }
 
 
 def _check_pattern(pattern: str) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 from tokenizers import Tokenizer, models
 
 from montok.bpe import bpe_model
+from montok.pipeline import first_keys
 from montok.pretrained import roles_of
 from montok_manifests.errors import InputError
 
@@ -98,7 +99,6 @@ def merges_of(pieces: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict[str, Any]:
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     steps: list[dict[str, Any]] = [
         {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "never", "split": True}
     ]
@@ -112,14 +112,7 @@ def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict
     spaces = {"type": "Replace", "pattern": {"String": SPACE}, "content": " "}
     decoders = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
     return {
-        "version": "1.0",
-        "truncation": None,
-        "padding": None,
-        "added_tokens": [
-            {"id": id, "content": token, **flags, "special": True}
-            for id, token in enumerate(reserved.special_tokens)
-        ],
-        "normalizer": {"type": "NFC"} if normalize == "nfc" else None,
+        **first_keys(reserved.special_tokens, normalize),
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
         "post_processor": None,
         "decoder": {"type": "Sequence", "decoders": decoders},
