@@ -2,18 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from montok_cards import tables
 from montok_cards.escaping import Markdown, code, escape
-from montok_cards.index import INDEX_PATH
+from montok_cards.index import INDEX_PATH, render_index
 from montok_cards.phrases import group, listing, shortened
 from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH, render_plots
+from montok_cards.templating import environment
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import About, Entry, Manifest
 
@@ -26,8 +25,22 @@ _MOST_BYTES = 95_000
 _DETAIL = ((False, 10_000), (True, 10_000), (True, 100), (True, 50), (True, 10), (True, 1))
 
 
-def render_card(manifests: Sequence[Manifest], repo: str | None = None) -> bytes:
-    """A dataset card. `repo` is the suite's name on the Hub; without it, it is in a folder."""
+def derived_files(
+    manifests: Sequence[Manifest], notes: bytes = b"", repo: str | None = None
+) -> dict[str, bytes]:
+    """By path: the plots, the index, and the card with a person's `notes` below it."""
+    plots = render_plots(manifests)
+    card = render_card(manifests, repo, plots) + notes
+    return {**plots, INDEX_PATH: render_index(manifests), CARD_PATH: card}
+
+
+def render_card(
+    manifests: Sequence[Manifest], repo: str | None = None, plots: Collection[str] = ()
+) -> bytes:
+    """A dataset card that shows the `plots` at those paths.
+
+    `repo` is the suite's name on the Hub; without it, it is in a folder.
+    """
     entries = [entry for manifest in manifests for entry in manifest.tokenizers]
     skipped = [skip for manifest in manifests for skip in manifest.skipped]
     targets = [target for manifest in manifests for target in manifest.targets]
@@ -36,7 +49,6 @@ def render_card(manifests: Sequence[Manifest], repo: str | None = None) -> bytes
     config = {"config_name": "default", "data_files": [{"split": "train", "path": INDEX_PATH}]}
     about = next((manifest.about for manifest in manifests if manifest.about), About())
     title = shortened(" ".join((about.title or "montok tokenizers").split()), 200)
-    plots = render_plots(manifests)
     for brief, most_rows in _DETAIL:
         card = _render(
             "card.md.jinja",
@@ -89,27 +101,17 @@ def _metadata(entries: list[Entry]) -> dict[str, Any]:
 
 def _render(template: str, metadata: dict[str, Any], **values: object) -> bytes:
     front_matter = Markdown(yaml.safe_dump(metadata, sort_keys=False))
-    card = _environment().get_template(template).render(front_matter=front_matter, **values)
+    card = _MARKDOWN.get_template(template).render(front_matter=front_matter, **values)
     return f"{card}\n{END_OF_CARD}\n".encode()
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("montok_cards"),
-        undefined=StrictUndefined,
-        finalize=escape,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.globals["setting_labels"] = tables.SETTING_LABELS
-    environment.filters.update(
-        code=code, language=language_name, listing=listing, shortened=shortened, literal=_literal
-    )
-    return environment
 
 
 def _literal(value: object) -> Markdown:
     """A string in a Python snippet, where a backslash before `_` would not be Markdown's."""
     return Markdown(json.dumps(str(value)))
+
+
+_MARKDOWN = environment(escape)
+_MARKDOWN.globals["setting_labels"] = tables.SETTING_LABELS
+_MARKDOWN.filters.update(
+    code=code, language=language_name, listing=listing, shortened=shortened, literal=_literal
+)

@@ -1,13 +1,12 @@
 """The card's two pictures, as plain SVG: any install draws them, with the same bytes."""
 
+import html
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from montok_cards.phrases import group
+from montok_cards.templating import environment
 from montok_manifests.manifest import Entry, Manifest
 
 SIZE_CURVE_PATH = "plots/montok-size-curve.svg"
@@ -19,6 +18,7 @@ _REFERENCE = "eng_latn"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 560, 50, 330
 _ROWS_IN_A_COLUMN = 33
+_SVG = environment(lambda value: html.escape(str(value)))
 
 
 class _Curve(NamedTuple):
@@ -138,16 +138,4 @@ def _steps(highest: float) -> list[float]:
 
 
 def _render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(**values)
-
-
-@cache
-def _environment() -> Environment:
-    return Environment(
-        loader=PackageLoader("montok_cards"),
-        undefined=StrictUndefined,
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    return _SVG.get_template(template).render(**values)

@@ -17,9 +17,9 @@ from montok.files import (
     write_together,
 )
 from montok.store import FolderStore, open_store
-from montok_cards.card import CARD_PATH, own_notes, render_card
-from montok_cards.index import INDEX_PATH, render_index
-from montok_cards.plots import PLOT_PATHS, render_plots
+from montok_cards.card import CARD_PATH, derived_files, own_notes
+from montok_cards.index import INDEX_PATH
+from montok_cards.plots import PLOT_PATHS
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
 from montok_publisher.merging import merged, rebuilt, refuse_moved_targets, same_bytes
@@ -42,16 +42,14 @@ def add_to_suite(
 ) -> None:
     """Add validated tokenizers, and their `files` by path."""
     with _locked(folder):
-        manifests = {manifest.lang: manifest for manifest in FolderStore(folder).manifests()}
-        old = manifests.get(new.lang, Manifest(new.lang))
+        old = FolderStore(folder).manifest(new.lang)
         known = {entry.name: entry for entry in old.tokenizers}
         if not overwrite:
             for entry in new.tokenizers:
                 _refuse_to_replace(folder, entry, known.get(entry.name), files)
             refuse_moved_targets(old, new, folder)
-        manifest = manifests[new.lang] = merged(old, new)
-        derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
-        _save(folder, old, manifest, files, derived)
+        manifest = merged(old, new)
+        _save(folder, old, manifest, files, _derived_with(folder, manifest))
     for entry in new.tokenizers:
         _warn_of_unlike_sizes(manifest, entry)
 
@@ -73,18 +71,16 @@ def rebuild_in_suite(folder: Path, new: Manifest, files: Mapping[str, bytes]) ->
 def conclude(folder: Path, ending: Manifest) -> None:
     """Record a language's `failure` or `recipe`, and bring the index and the card up to date."""
     with _locked(folder):
-        manifests = {manifest.lang: manifest for manifest in FolderStore(folder).manifests()}
-        old = manifests.get(ending.lang, Manifest(ending.lang))
-        manifest = manifests[ending.lang] = merged(old, ending)
-        derived = _derived_files(folder, [manifests[lang] for lang in sorted(manifests)])
-        _save(folder, old, manifest, {}, derived)
+        old = FolderStore(folder).manifest(ending.lang)
+        manifest = merged(old, ending)
+        _save(folder, old, manifest, {}, _derived_with(folder, manifest))
 
 
 def refresh_card(folder: str | Path) -> None:
     """Write the index and the card again from the manifests."""
     store = open_store(folder)
     with _locked(store.folder):
-        write_together(store.folder, _derived_files(store.folder, store.manifests()))
+        write_together(store.folder, derived_files(store.manifests(), _notes(store.folder)))
 
 
 def _save(
@@ -138,9 +134,10 @@ def _warn_of_unlike_sizes(manifest: Manifest, new: Entry) -> None:
             return
 
 
-def _derived_files(folder: Path, manifests: list[Manifest]) -> dict[str, bytes]:
-    card = render_card(manifests) + _notes(folder)
-    return {**render_plots(manifests), INDEX_PATH: render_index(manifests), CARD_PATH: card}
+def _derived_with(folder: Path, new: Manifest) -> dict[str, bytes]:
+    """The plots, the index and the card, once `new` is its language's manifest."""
+    by_lang = {manifest.lang: manifest for manifest in (*FolderStore(folder).manifests(), new)}
+    return derived_files([by_lang[lang] for lang in sorted(by_lang)], _notes(folder))
 
 
 def _notes(folder: Path) -> bytes:

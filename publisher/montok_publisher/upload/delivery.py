@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
-from huggingface_hub import constants, get_token
+from huggingface_hub import constants
 
 from montok.hub.calling import call
 from montok.hub.client import Head, api, head
-from montok.hub.errors import AccessError
 from montok.hub.repo import MAIN, HubRepo
 from montok.progress import Progress
 from montok_manifests.errors import InputError, NotFoundError
@@ -83,14 +82,6 @@ class Cargo(Protocol):
 
     def work(self, remote: Remote) -> Work: ...
     def is_in(self, remote: Remote) -> bool: ...
-
-
-def require_token(repo: HubRepo, to: Destination) -> None:
-    """Before a long validation. The token is not kept: that of trusted publishing expires."""
-    if not to.dry_run and not call(repo, lambda: bool(get_token())):
-        raise AccessError(
-            f"Publishing to {repo} takes a token. Run `hf auth login`, or set HF_TOKEN."
-        )
 
 
 def deliver(

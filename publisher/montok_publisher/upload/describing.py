@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from montok_cards.card import CARD_PATH, END_OF_CARD, own_notes, render_card
+from montok_cards.card import CARD_PATH, END_OF_CARD, derived_files, own_notes
 from montok_cards.index import INDEX_PATH, render_index
-from montok_cards.plots import render_plots
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Manifest
 from montok_publisher.upload.remote import Remote
@@ -28,13 +27,11 @@ def description_changes(
     remote: Remote, manifests: Sequence[Manifest], notes: bytes, overwrite: bool
 ) -> dict[str, bytes]:
     """The index and the card of `manifests`. The notes on the Hub outrank local ones."""
-    files = {INDEX_PATH: render_index(manifests)}
     published = published_notes(remote)
-    if published is not None:
-        kept = notes if notes.strip() and (overwrite or not published.strip()) else published
-        files[CARD_PATH] = render_card(manifests, remote.repo.id) + kept
-        files |= render_plots(manifests)
-    return remote.differing(files)
+    if published is None:
+        return remote.differing({INDEX_PATH: render_index(manifests)})
+    kept = notes if notes.strip() and (overwrite or not published.strip()) else published
+    return remote.differing(derived_files(manifests, kept, remote.repo.id))
 
 
 def published_notes(remote: Remote) -> bytes | None:

@@ -11,23 +11,15 @@ from montok.hub.repo import HubRepo
 from montok.pretrained import DEFAULT_MAX_LENGTH, OVERRIDING_FILES, pretrained_files
 from montok.progress import Progress, silent
 from montok.store import FolderStore
-from montok_cards.card import CARD_PATH, render_card, render_model_card
-from montok_cards.index import INDEX_PATH, render_index
+from montok_cards.card import CARD_PATH, derived_files, render_model_card
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
 from montok_manifests.names import Name, parse_name
 from montok_publisher.upload.branch import Changes, Step
-from montok_publisher.upload.delivery import (
-    Destination,
-    Outcome,
-    Plan,
-    Work,
-    deliver,
-    require_token,
-)
+from montok_publisher.upload.checking import open_folder, require_token, require_valid
+from montok_publisher.upload.delivery import Destination, Outcome, Plan, Work, deliver
 from montok_publisher.upload.describing import card_warnings, published_notes
 from montok_publisher.upload.remote import Remote
-from montok_publisher.upload.suite import open_folder, require_valid
 
 
 def publish_model(
@@ -52,11 +44,8 @@ def publish_model(
 def _validate_alone(store: FolderStore, entry: Entry, progress: Progress) -> None:
     """As a suite of one: validating all the others could take hours."""
     manifest = Manifest(entry.name.lang, (entry,))
-    files = {file.path: store.read(file) for file in entry.files} | {
-        manifest.path: format_manifest(manifest),
-        INDEX_PATH: render_index([manifest]),
-        CARD_PATH: render_card([manifest]),
-    }
+    files = {file.path: store.read(file) for file in entry.files}
+    files |= {manifest.path: format_manifest(manifest), **derived_files([manifest])}
     with tempfile.TemporaryDirectory() as folder:
         write_together(Path(folder), files)
         require_valid(Path(folder), progress)

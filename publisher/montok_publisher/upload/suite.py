@@ -12,7 +12,6 @@ from pathlib import Path
 from montok.files import read_if_present
 from montok.hub.repo import HubRepo
 from montok.progress import Progress, silent
-from montok.store import FolderStore, open_store
 from montok_cards.card import CARD_PATH, own_notes
 from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
@@ -20,17 +19,10 @@ from montok_manifests.names import Name
 from montok_publisher.merging import refuse_moved_targets
 from montok_publisher.upload import describing
 from montok_publisher.upload.branch import Changes, Step
+from montok_publisher.upload.checking import open_folder, require_token, require_valid
 from montok_publisher.upload.comparing import Difference, compare
-from montok_publisher.upload.delivery import (
-    Destination,
-    Outcome,
-    Plan,
-    Work,
-    deliver,
-    require_token,
-)
+from montok_publisher.upload.delivery import Destination, Outcome, Plan, Work, deliver
 from montok_publisher.upload.remote import Remote
-from montok_publisher.validation import validate_suite
 
 FILES_IN_A_COMMIT = 100
 _MOST_NAMED = 3
@@ -57,19 +49,6 @@ def publish(
     notes = own_notes(read_if_present(store.folder / CARD_PATH) or b"") or b""
     suite = _Suite(store.folder, manifests, notes, to.overwrite)
     return deliver(suite, repo, to, progress, announce)
-
-
-def open_folder(folder: str | Path) -> FolderStore:
-    # An unset shell variable gives "", which would mean $MONTOK_REPO.
-    if not folder:
-        raise InputError("The suite to publish has no name. Give its folder.")
-    return open_store(folder)
-
-
-def require_valid(folder: Path, progress: Progress) -> None:
-    if faults := validate_suite(folder, progress=progress).faults:
-        more = f" `montok validate` shows all {len(faults)} faults." if faults[1:] else ""
-        raise ValidationError(f"Nothing was sent: {faults[0]}{more}")
 
 
 @dataclass(frozen=True)
