@@ -54,6 +54,8 @@ SAME_TEXT = {
     "title-with-commas.csv": b"Texts, collected, cleaned\n" + table(TEXTS),
     "spaced.csv": table(TEXTS[:4]).replace(b"7,", b"7, ").replace(b"id,", b"id, ")
     + "".join(f'7, "{text}"\n' for text in TEXTS[4:]).encode(),
+    "sep.csv": b"sep=;\r\n" + table(TEXTS, ";"),
+    "joined.csv": table(TEXTS[:2]) + table(TEXTS[2:]),
     "tabs.csv": table(TEXTS, "\t"),
     "one-column.csv": table(TEXTS, header=["text"]),
     "one-column-semicolons.csv": table(TEXTS, ";", header=["text"]),
@@ -90,7 +92,8 @@ def test_another_encoding_is_read_when_named(tmp_path, encoding, name):
 )
 @given(
     texts=st.lists(
-        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\r")), min_size=1
+        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r\ufeff")),
+        min_size=1,
     )
 )
 def test_any_text_survives_a_structured_format(tmp_path_factory, name, write, texts):
@@ -183,8 +186,21 @@ LONG = "\n".join(generated_lines(3000)).encode()
 FAULTS = {
     "bytes.txt": (b"fine\n\ncaf\xe9\n", r"line 3 is not valid utf-8.*--encoding"),
     "late.txt": (LONG + b"\n\xff", r"line 3001 is not valid utf-8"),
-    "utf16.txt": ("text\n".encode("utf-16"), r"line 1 is not valid utf-8.*--encoding"),
-    "utf16.csv": ("text\nx\n".encode("utf-16"), r"line 1 is not valid utf-8.*--encoding"),
+    **{
+        f"{encoding}.{suffix}": ("text\nҚазақ тілі\n".encode(encoding), r"NUL bytes.*--encoding")
+        for encoding in ("utf-16", "utf-16-le", "utf-16-be", "utf-32-le")
+        for suffix in ("txt", "csv", "jsonl")
+    },
+    "zeros.txt": (bytes(1000), r"NUL bytes"),
+    **{
+        f"{kind}.{suffix}": fault
+        for kind, fault in {
+            "pointer": (b"version https://git-lfs.github.com/spec/v1\nsize 9\n", "git lfs pull"),
+            "page": (b"\n<!DOCTYPE html>\n<title>404</title>\n", "is a web page"),
+        }.items()
+        for suffix in ("txt", "csv", "jsonl.gz", "parquet")
+    },
+    "sheet.xlsx": (b"PK", r"is a \.xlsx file.*save it as"),
     "bytes.jsonl": (b'{"text": "a"}\n{"text": "\xe9"}\n', r"line 2 is not valid utf-8"),
     "surrogate.jsonl": (b'{"text": "\\ud800"}\n', r"line 1 is not valid utf-8"),
     "broken.jsonl": (b'{"text": "a"}\n\n{"text": "b\n', r"line 3 is not valid JSON"),
@@ -264,3 +280,21 @@ def test_utf16_without_a_bom_asks_for_the_byte_order(tmp_path):
 def test_an_unknown_suffix_is_read_as_text_with_a_note(tmp_path, caplog):
     assert read(tmp_path / "a.xml", b"<a/>") == ["<a/>"]
     assert "a.xml as plain text" in caplog.text
+
+
+def test_json_lines_under_another_name_are_read_as_text_with_a_note(tmp_path, caplog):
+    assert read(tmp_path / "a.txt", b'{"text": "a"}') == ['{"text": "a"}']
+    assert "a.txt looks like JSON Lines" in caplog.text
+
+
+def test_a_stray_nul_and_a_page_that_is_meant_are_text(tmp_path):
+    assert read(tmp_path / "a.txt", b"one\0\ntwo\n") == ["one\0", "two"]
+    assert read(tmp_path / "a.html", b"<html>") == ["<html>"]
+
+
+def test_rows_that_end_after_their_text_are_read_with_one_note(tmp_path, caplog):
+    assert read(tmp_path / "a.csv", b"id,text,year,\n1,a,2020\n,\n") == ["a"]
+    assert not caplog.text
+    assert read(tmp_path / "a.csv", b"id,text,year\n1,a,2020\n2,b\n3,c") == ["a", "b", "c"]
+    (note,) = caplog.messages
+    assert "a.csv, line 3 has 2 of the header's 3 cells" in note

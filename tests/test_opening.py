@@ -38,6 +38,26 @@ def test_a_sentencepiece_model_opens_as_a_file_a_folder_or_an_object(tmp_path):
         assert opened.processor.encode("Our village") == processor.encode("Our village")
 
 
+def test_an_editor_may_add_a_bom(tmp_path):
+    (tmp_path / "a.json").write_text(zoo("gpt2").to_str(), encoding="utf-8-sig")
+    assert open_tokenizer(tmp_path / "a.json").content == zoo("gpt2").to_str().encode()
+
+
+def test_a_model_that_is_cut_short_never_opens_with_fewer_pieces(tmp_path):
+    model = sentencepiece_model().serialized_model_proto()
+    for length in range(5000, 5040):  # Some of these end between two pieces.
+        (tmp_path / "a.model").write_bytes(model[:length])
+        with pytest.raises(montok.InputError, match=r"a\.model.*Download it again"):
+            open_tokenizer(tmp_path / "a.model")
+
+
+def test_weights_are_refused_by_their_size(tmp_path):
+    with (tmp_path / "model.safetensors").open("wb") as file:
+        file.truncate(10**9 + 1)
+    with pytest.raises(montok.InputError, match="over 1 GB"):
+        open_tokenizer(tmp_path / "model.safetensors")
+
+
 def test_a_tokenizer_in_memory_is_copied():
     wrapper = SimpleNamespace(backend_tokenizer=zoo("gpt2"), name_or_path="org/model")
     plain, wrapped = open_tokenizer(zoo("gpt2")), open_tokenizer(wrapper)
@@ -54,6 +74,9 @@ def test_a_tokenizer_in_memory_is_copied():
         ("a.json", b"\xff\xfe{", "does not load in tokenizers"),
         ("a.model", b"not a model", "does not load in sentencepiece"),
         ("a.model", b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
+        ("a.json", b"<!doctype html><title>Sign in</title>", "is a web page"),
+        ("a.json", "{}".encode("utf-16"), "is binary, or in UTF-16"),
+        ("a.json", b'{"version": "1.0", "mod', "does not load in tokenizers: EOF.* Download it"),
     ],
 )
 def test_a_file_that_is_no_tokenizer_is_named(tmp_path, name, content, message):

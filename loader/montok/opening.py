@@ -1,5 +1,6 @@
 """From whatever names a tokenizer to its file: the one way to open a TOKENIZER argument."""
 
+import codecs
 import os
 import re
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from montok.catalog import Request, with_store
 from montok.extras import needs_extra
 from montok.files import read_if_present
 from montok.loading import read_tokenizer
+from montok.stand_ins import refuse_stand_in
 from montok.store import Repo
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.names import TYPES, Name, parse_name
@@ -25,17 +27,21 @@ TokenizerSpec: TypeAlias = (
     "str | os.PathLike[str] | Name | Tokenizer | PreTrainedTokenizerBase | Opened"
 )
 
-# In the order of preference.
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
-_CONFIG_FILES = (
+MAX_FILE_BYTES = 10**9
+"""A model's weights, given by mistake, would be read whole."""
+
+TEMPLATE_FILES = ("chat_template.json", "chat_template.jinja", "additional_chat_templates/*.jinja")
+COMPANION_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
-    "chat_template.json",
-    "chat_template.jinja",
-    "additional_chat_templates/*.jinja",
-    "config.json",
+    *TEMPLATE_FILES,
 )
+"""What transformers reads beside a tokenizer's own file, as names and patterns."""
+
+# In the order of preference.
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_CONFIG_FILES = (*COMPANION_FILES, "config.json")
 _HUB_ID = re.compile(r"(?P<id>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 _KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
 
@@ -46,7 +52,7 @@ class Opened:
 
     label: str
     content: bytes | None = field(default=None, repr=False)
-    """The `tokenizer.json`, byte for byte."""
+    """The `tokenizer.json`, byte for byte apart from a BOM."""
     model: bytes | None = field(default=None, repr=False)
     """The SentencePiece `.model`."""
     folder: Path | None = None
@@ -67,8 +73,9 @@ class Opened:
             if not is_library_error(error):
                 raise
             reason = str(error).removeprefix("Cannot instantiate Tokenizer from buffer: ")[:200]
+            advice = "Download it again" if reason.startswith("EOF") else f"Give {_KINDS}"
             raise InputError(
-                f"{self.label} does not load in tokenizers: {reason}. Give {_KINDS}."
+                f"{self.label} does not load in tokenizers: {reason}. {advice}."
             ) from None
 
     @cached_property
@@ -76,15 +83,19 @@ class Opened:
         if self.model is None:
             raise InputError(f"{self.label} is a tokenizer.json. Give a SentencePiece .model.")
         with needs_extra("train"):
-            from sentencepiece import SentencePieceProcessor
+            from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor
 
         processor = SentencePieceProcessor()
         try:
             processor.LoadFromSerializedProto(self.model)
+            normalizer = SentencePieceNormalizer(model_proto=self.model)
         except (RuntimeError, ValueError, OSError):
             raise InputError(
                 f"{self.label} does not load in sentencepiece. Download it again, or give {_KINDS}."
             ) from None
+        # A file that ends after any piece loads, with fewer pieces. The normaliser follows them.
+        if not normalizer.serialized_normalizer_spec():
+            raise InputError(f"{self.label} is cut short. Download it again.")
         return processor
 
 
@@ -150,17 +161,20 @@ def _from_memory(spec: object) -> Opened:
 
 
 def _from_file(path: Path, label: str) -> Opened:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over 1 GB, the limit for a tokenizer's file. Give {_KINDS}.")
     content = read_if_present(path)
     if not content:
         raise InputError(f"{path} is empty. Download it again, or give {_KINDS}.")
-    if content.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer. `git lfs pull` fetches the tokenizer.")
+    refuse_stand_in(str(path), content)
     # Beside any other file name, a configuration would be some other tokenizer's.
     configured = path.name in _TOKENIZER_FILES and (path.parent / _CONFIG_FILES[0]).is_file()
     folder = path.parent if configured else None
     if path.suffix.lower() == ".model":
         return Opened(label, model=content, folder=folder)
-    return Opened(label, content, folder=folder)
+    if b"\0" in content[:4]:
+        raise InputError(f"{path} is binary, or in UTF-16. Save it as UTF-8, or give {_KINDS}.")
+    return Opened(label, content.removeprefix(codecs.BOM_UTF8), folder=folder)
 
 
 def _from_folder(folder: Path, label: str) -> Opened:

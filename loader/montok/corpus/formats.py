@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
@@ -14,11 +15,15 @@ from montok.corpus.lines import Rows, decoded_lines, read_lines
 from montok.corpus.spec import Corpus
 from montok.corpus.tables import read_table
 from montok.extras import needs_extra
+from montok.stand_ins import refuse_stand_in
 from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-_CONTAINERS = {".7z", ".arrow", ".docx", ".pdf", ".rar", ".tar", ".tgz", ".xls", ".xlsx", ".zip"}
+_CONTAINERS = {
+    *(".7z", ".rar", ".tar", ".tgz", ".zip", ".arrow", ".feather"),
+    *(".doc", ".docx", ".epub", ".odt", ".pdf", ".rtf", ".numbers", ".ods", ".xls", ".xlsx"),
+}
 _FLORES_SUFFIXES = (".dev", ".devtest")
 
 
@@ -35,6 +40,14 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
     if compression:
         stream = decompress(stream, compression)
     return _READERS.get(suffix, read_lines)(stream, name, corpus)
+
+
+def check_start(name: str, start: bytes) -> None:
+    """Any text passes for plain text, so a file that is something else would go unnoticed."""
+    refuse_stand_in(name, start)
+    is_plain = _READERS.get(_suffixes(name)[0], read_lines) is read_lines
+    if is_plain and re.match(rb'\{ ?"\w+" ?:', start):
+        _log.warning("%s looks like JSON Lines, which needs the suffix .jsonl to be parsed.", name)
 
 
 def is_corpus_file(name: str) -> bool:

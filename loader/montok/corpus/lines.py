@@ -31,9 +31,20 @@ def read_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
             if len(lines[-1]) >= MAX_DOCUMENT_BYTES:
                 raise too_long(f"{name}, line {number + len(lines) - 1}")
             if number == 1:
+                _refuse_binary(block, name, corpus)
                 lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
             yield from enumerate(lines, number)
             number += len(lines)
+
+
+def _refuse_binary(start: str, name: str, corpus: Corpus) -> None:
+    """UTF-16 in Latin, Cyrillic or Thai script is valid UTF-8 too. Text may have a stray NUL."""
+    if start.count("\0") > max(2, len(start) // 200):
+        raise InputError(
+            f"{name} is full of NUL bytes, so it is not {corpus.encoding} text. If it has another "
+            "encoding, name it with --encoding (such as utf-16 or utf-16-le). If it is compressed "
+            "or a spreadsheet, save its text. Otherwise remove them."
+        )
 
 
 def too_long(place: str) -> InputError:

@@ -7,14 +7,14 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, NoReturn
 
 from montok.corpus.fields import text_of
-from montok.corpus.formats import SUFFIXES, is_corpus_file, read_rows, row_word
+from montok.corpus.formats import SUFFIXES, check_start, is_corpus_file, read_rows, row_word
 from montok.corpus.lines import Rows, undecodable
 from montok.corpus.spec import Corpus
 from montok.extras import needs_extra
@@ -91,8 +91,11 @@ def _local_files(path: Path) -> list[str]:
     return files or _no_files(str(path))
 
 
-def _open_local(name: str) -> IO[bytes]:
-    return Path(name).open("rb", buffering=1 << 20)
+@contextmanager
+def _open_local(name: str) -> Iterator[IO[bytes]]:
+    with Path(name).open("rb", buffering=1 << 20) as stream:
+        check_start(name, stream.peek())
+        yield stream
 
 
 def _hub_files(address: str) -> list[str]:
@@ -124,7 +127,9 @@ def _no_files(address: str) -> NoReturn:
     )
 
 
-def _file_rows(opener: Callable[[], IO[bytes]], name: str, corpus: Corpus) -> Rows:
+def _file_rows(
+    opener: Callable[[], AbstractContextManager[IO[bytes]]], name: str, corpus: Corpus
+) -> Rows:
     try:
         with opener() as stream:
             yield from read_rows(stream, name, corpus)

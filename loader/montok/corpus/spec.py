@@ -30,6 +30,8 @@ class Corpus:
     def __post_init__(self) -> None:
         if not self.addresses or not all(self.addresses):
             raise InputError("The corpus has no name. Give a file, a folder or a Hub dataset.")
+        if not self.text_field.strip():
+            raise InputError("The text field has no name. Give one, or leave --text-field out.")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):

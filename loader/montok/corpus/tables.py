@@ -1,6 +1,7 @@
 """CSV and TSV, as spreadsheets save them: with any separator, and perhaps a title."""
 
 import csv
+import logging
 from itertools import chain, islice
 from typing import IO
 
@@ -9,9 +10,16 @@ from montok.corpus.lines import Rows, decoded_lines
 from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
 from montok_manifests.errors import InputError
 
+_log = logging.getLogger(__name__)
+
 _HEADER_LINES = 30  # How far down a title may push the header.
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\udcfe"  # No decoded line holds this.
+# Spreadsheets do leave out empty cells at the end of a row, so this is no error.
+_SHORT_ROW = (
+    "%s, line %d has %d of the header's %d cells. Such rows are read as they are: check that the "
+    "file is not cut short, and that text with a line break is in quotes."
+)
 
 
 def read_table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
@@ -34,8 +42,14 @@ def read_table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpu
         header, place = next(rows), f"{name}, line {number}, taken as the header,"
         column = header.index(find_field(header, corpus.text_field, place))
         number = above + rows.line_num + 1
+        named, warned = max(i for i, title in enumerate(header, 1) if title.strip()), False
         for cells in rows:
-            if len(cells) > column and not any(cells[len(header) :]):
+            if cells == header and named > 1:
+                pass  # Tables were joined end to end.
+            elif len(cells) > column and not any(cells[len(header) :]):
+                if len(cells) < named and cells[column].strip() and not warned:
+                    _log.warning(_SHORT_ROW, name, number, len(cells), named)
+                    warned = True
                 yield number, cells[column].encode()
             elif any(map(str.strip, cells)):
                 raise InputError(
