@@ -1,10 +1,13 @@
 import codecs
 import hashlib
 import json
+import math
+import operator
+import random
+from functools import reduce
+from itertools import product
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from montok import InputError
 from montok_cards.card import render_card
@@ -72,25 +75,69 @@ def test_a_broken_manifest_is_named(broken):
         parse_manifest(broken, "m.json")
 
 
-@given(st.data())
-def test_a_manifest_with_any_value_changed_is_usable_or_refused_by_name(content, data):
-    document = parent = json.loads(content)
-    while True:
-        key = data.draw(
-            st.sampled_from(list(parent if isinstance(parent, dict) else range(len(parent))))
-        )
-        if (
-            not isinstance(parent[key], dict | list)
-            or not parent[key]
-            or data.draw(st.integers(0, 4)) == 0
-        ):
-            break
-        parent = parent[key]
-    parent[key] = data.draw(st.sampled_from([None, True, -1, 0.5, "", "x", [], [1], {}, {"a": 1}]))
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"skipped"', b'"tokenizers": [], "skipped"', "tokenizers is given twice"),
+        (b'"tokenizers"', b'"Tokenizers"', "tokenizers is missing"),
+    ],
+)
+def test_an_edit_that_would_lose_the_tokenizers_is_refused(content, old, new, message):
+    with pytest.raises(InputError, match=message):
+        parse_manifest(content.replace(old, new), "m.json")
+
+
+VALUES = [None, True, -1, 0, 0.5, math.nan, math.inf, 10**400, "", "x", "\ud800", [], [1], {}]
+NAME_FIELDS = {"type", "lang", "vocab", "size", "scaling", "transition"}
+
+
+def places(value, path=()):
+    keys = value if isinstance(value, dict) else range(len(value))
+    for key in keys:
+        yield (*path, key)
+        if isinstance(value[key], dict | list):
+            yield from places(value[key], (*path, key))
+
+
+def at(document, path):
+    return reduce(operator.getitem, path, document)
+
+
+def parsed_or_refused_by_name(content):
     try:
-        manifest = parse_manifest(json.dumps(document).encode(), "m.json")
+        return parse_manifest(content, "m.json")
     except InputError as error:
         assert str(error).startswith("m.json")
-    else:
-        assert render_index([manifest]).count(b"\n") == len(manifest.tokenizers)
-        assert render_card([manifest]).startswith(b"---\n")
+        return None
+
+
+def test_any_changed_value_is_refused_by_name_or_is_usable_and_written_back(content):
+    changes = list(product(places(json.loads(content)), VALUES))
+    usable = 0
+    for path, value in random.Random(0).sample(changes, 600):
+        document = json.loads(content)
+        at(document, path[:-1])[path[-1]] = value
+        if manifest := parsed_or_refused_by_name(json.dumps(document).encode()):
+            usable += 1
+            assert render_index([manifest]).count(b"\n") == len(manifest.tokenizers)
+            assert render_card([manifest]).startswith(b"---\n")
+            # A name's fields are written from the name, and `about` with all of its keys.
+            if path[-1] not in (*NAME_FIELDS, "about"):
+                assert json.loads(format_manifest(manifest)) == document, path
+    assert usable > 50
+
+
+def test_any_changed_bytes_are_refused_by_name_or_read_as_json_has_them(content):
+    rng, usable = random.Random(0), 0
+    for _ in range(1000):
+        start, added = rng.randrange(len(content)), rng.choices(b'0 9-.e,:"\\{}[]\0\xff', k=2)
+        changed = content[:start] + bytes(added[: rng.randint(0, 2)])
+        changed += content[start + rng.choice([0, 1, 2, 40, len(content)]) :]
+        if manifest := parsed_or_refused_by_name(changed):
+            usable += 1
+            assert parse_manifest(format_manifest(manifest), "m.json") == manifest
+            assert [(str(e.name), e.files[0].sha256) for e in manifest.tokenizers] == [
+                (e["name"].strip(), e["files"][0]["sha256"])
+                for e in json.loads(changed)["tokenizers"]
+            ]
+    assert usable > 50

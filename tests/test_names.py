@@ -1,8 +1,9 @@
 import sys
 from ast import Import, ImportFrom, parse, walk
+from decimal import Decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from montok import InputError
@@ -60,10 +61,35 @@ def test_every_name_and_path_round_trips(name, optimal):
     assert parse_path(format_path(name, optimal=optimal)) == (name, optimal)
 
 
+FRAGMENTS = st.sampled_from([*"_0189.,-/ \nkKmgb٣²", "", "_0_", "un", "super", "00", "9" * 20])
+
+
+@settings(max_examples=500)
+@given(names(), st.data())
+def test_a_mistyped_name_is_refused_or_means_what_it_says(name, data):
+    text = str(name)
+    start = data.draw(st.integers(0, len(text)))
+    text = text[:start] + data.draw(FRAGMENTS) + text[start + data.draw(st.integers(0, 2)) :]
+    try:
+        parsed = parse_name(text)
+    except InputError:
+        return
+    assert meaning(str(parsed)) == meaning(text)
+    assert parse_name(str(parsed)) == parsed
+
+
+def meaning(text):
+    type, language, script, vocab, size, scaling, *transition = text.strip().lower().split("_")
+    size = int(size[:-2]) * 1000 ** "kmg".index(size[-2])
+    return type, language, script, int(vocab), size, scaling, Decimal(".".join(transition) or 0)
+
+
 @pytest.mark.parametrize(
     "text",
     [
         "",
+        "bpe_afr_latn_8192_999999999999gb_unscaled",
+        "superbpe_afr_latn_8192_300mb_unscaled_0_80000000000000000001",
         "bpe_afr_latn_8192",
         "bpe_afr_latn_0_300mb_unscaled",
         "bpe_afr_latn_8192_0mb_unscaled",

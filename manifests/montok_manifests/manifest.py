@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
@@ -208,20 +209,39 @@ def format_manifest(manifest: Manifest) -> bytes:
 def parse_manifest(content: bytes, origin: str) -> Manifest:
     """Read a manifest. `origin` names it in errors."""
     try:
-        document = json.loads(content)
+        document = json.loads(content, object_pairs_hook=_without_repeats, parse_int=_count)
         version = from_json(_Header, document).format
         if version == FORMAT:
+            if "tokenizers" not in document:  # Or the next writer would take it for empty.
+                raise InputError("tokenizers is missing")
+            # What could not be written back: NaN, Infinity and lone surrogates.
+            json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
             return from_json(Manifest, document)
         if version < FORMAT:
             raise InputError(f"there is no format {version}")
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{origin} is not a valid manifest: {error}. Restore it from a copy of the suite, "
-            "or delete it and train that language again."
+            f"{origin} is not a valid manifest: {str(error).rstrip('.')}. Restore it from a copy "
+            "of the suite, or delete it and train that language again."
         ) from None
     raise InputError(
         f"{origin} has format {version}, and this montok reads format {FORMAT}. Upgrade montok."
     )
+
+
+def _count(digits: str) -> int:
+    if not 0 <= (count := int(digits)) < 2**63:
+        raise InputError(f"{digits[:30]} is not a count")
+    return count
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would silently keep the last, as after a merge of two branches."""
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"{key} is given twice")
+    return values
 
 
 @dataclass(frozen=True)

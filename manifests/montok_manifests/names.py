@@ -63,7 +63,10 @@ def parse_name(text: str) -> Name:
             f"{text!r} is not a tokenizer name. Names look like "
             "bpe_afr_latn_114688_300mb_unscaled; `montok list` shows those of a suite."
         )
-    transition = float(f"0.{match['transition']}") if match["transition"] else None
+    digits = match["transition"]
+    transition = float(f"0.{digits}") if digits else None
+    if digits and Decimal(repr(transition)) != Decimal(f"0.{digits}"):
+        raise InputError(f"The transition of {text} has too many digits. Give fewer, as in _0_8.")
     return Name(
         match["type"],
         match["lang"],
@@ -129,7 +132,7 @@ def _one_of(choices: tuple[str, ...], text: str, what: str) -> str:
 
 
 def _parse_vocab(vocab: object) -> int:
-    if isinstance(vocab, bool) or not isinstance(vocab, Integral) or int(vocab) < 1:
+    if isinstance(vocab, bool) or not isinstance(vocab, Integral) or not 0 < int(vocab) < 10**12:
         raise InputError(f"{vocab!r} is not a vocabulary size. Give an integer such as 32768.")
     return int(vocab)
 
