@@ -152,6 +152,11 @@ def test_a_recipe_as_editors_save_it_gives_the_same_jobs(tmp_path, saved):
         ("size=300", "not a corpus size"),
         ("floors.max_fertility=-1", "not a floor"),
         ("special_tokens=<x{0..999999}>", "must count upwards"),
+        ("special_tokens=<s>,</s>", "one token or several. Give a list"),
+        ("pretokenizer=“gpt2”", "curly quotes"),
+        ("card.license=CC BY 4.0", "not the Hub's id of a licence"),
+        ("tokenizers.bpe.vocab=[yes]", "should be a valid integer"),
+        ("tokenizers.superbpe.transitions=[0_8]", "such as 0.8"),
         ("format=2", "Upgrade montok"),
         ("size", "Write key=value"),
         ("eval=[a", "The override of eval, line 1 is not valid YAML"),
@@ -169,6 +174,12 @@ BAD_FILES = {
     "tabs": (PLAIN.replace("  bpe", "\tbpe").encode(), "line 5 is not valid YAML"),
     "twice": (f"{PLAIN}min-frequency: 1\n".encode(), "line 7 .* min-frequency is given twice"),
     "unquoted": (PLAIN.replace('"text/{lang}.txt"', "{lang}.txt").encode(), "put quotes"),
+    "curly": (PLAIN.replace('"text/{lang}.txt"', "“a.txt”").encode(), "line 2 .* straight"),
+    "pasted": (PLAIN.replace("  ", "\xa0\xa0").encode(), "line 5 .* no-break space"),
+    "windows": (PLAIN.replace("text/", "C:\\data").encode(), "line 2 .* single quotes"),
+    "two": (f"{PLAIN}---\n{PLAIN}".encode(), "expected a single document"),
+    "tagged": (b"languages: !!timestamp x", "not valid YAML"),
+    "page": (b"<!DOCTYPE html>\n<html>", "is a web page"),
     "latin-1": (f"{PLAIN}# André\n".encode("latin-1"), "UTF-8"),
     "code": (b"languages: !!python/object/apply:os.getcwd []", "not valid YAML"),
     "circular": (b"languages: &a [*a]", "not valid YAML"),
@@ -183,6 +194,19 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, kind):
     (tmp_path / "bad.yaml").write_bytes(content)
     with pytest.raises(InputError, match=f"bad.yaml.*{message}"):
         load_recipe(tmp_path / "bad.yaml")
+
+
+def test_a_value_stays_as_typed_whatever_yaml_would_take_it_for(tmp_path):
+    more = "special_tokens: [no, 007, 1.10, 1:30]\ncard: {title: 2024-01-01, license: MIT}\n"
+    (job, _) = load_recipe(write_recipe(tmp_path, PLAIN.replace("300", "0300") + more)).jobs
+    assert job.pipeline.special_tokens == ("no", "007", "1.10", "1:30")
+    assert (job.vocab, job.about.title, job.license) == ([300, 350], "2024-01-01", "mit")
+
+
+def test_a_mapping_can_be_merged_into_another(tmp_path):
+    merging = PLAIN.replace("bpe:", "bpe: &grid") + "  spbpe: {<<: *grid, byte_fallback: no}\n"
+    job = load_recipe(write_recipe(tmp_path, merging)).jobs[1]
+    assert (job.type, job.vocab, job.sentencepiece.byte_fallback) == ("spbpe", [300, 350], False)
 
 
 def test_a_dry_run_prints_a_recipe_and_its_plan_and_writes_nothing(cli, tmp_path):

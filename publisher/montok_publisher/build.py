@@ -13,9 +13,10 @@ from montok.progress import Progress, silent
 from montok.store import FolderStore
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
+from montok_manifests.names import DEFAULT_SIZE
 from montok_publisher.executors import Executor
 from montok_publisher.job import Job
-from montok_publisher.planning import waves
+from montok_publisher.planning import check_references, waves
 from montok_publisher.resources import Resources
 from montok_publisher.suite import add_to_suite, check_destination, conclude
 
@@ -76,14 +77,36 @@ def build(
     """
     folder, ordered = output_folder(out), waves(jobs)
     check_destination(folder)
+    check_references(jobs, folder)
     run = partial(_on_workers, executor) if executor else _here
     outcomes = []
     for outcome in run(ordered, folder, Resources(threads, memory, progress)):
         report(outcome)
         outcomes.append(outcome)
-    if len({manifest.about for manifest in FolderStore(folder).manifests()} - {None}) > 1:
-        _log.warning("The card has the first language's title. Build all languages to change it.")
+    _warn_of_leftovers(jobs, outcomes, FolderStore(folder).manifests())
     return outcomes
+
+
+def _warn_of_leftovers(jobs: Sequence[Job], outcomes: list[Outcome], suite: list[Manifest]) -> None:
+    if len({manifest.about for manifest in suite} - {None}) > 1:
+        _log.warning("The card has the first language's title. Build all languages to change it.")
+    # Without a size, a name carries that of the corpus, so a corpus that grew gives new names.
+    unsized = {(job.language, job.type) for job in jobs if not job.size}
+    current = {entry.name for outcome in outcomes for entry in outcome.manifest.tokenizers}
+    new = {replace(n, size=DEFAULT_SIZE) for o in outcomes for n in o.trained}
+    earlier = [
+        name
+        for name in (entry.name for manifest in suite for entry in manifest.tokenizers)
+        if (name.lang, name.type) in unsized and name not in current
+        if replace(name, size=DEFAULT_SIZE) in new
+    ]
+    if earlier:
+        _log.warning(
+            "The suite keeps %d tokenizers from another size of corpus, such as %s, so loading "
+            "needs a size. Build into a new folder to have the new ones alone.",
+            len(earlier),
+            earlier[0],
+        )
 
 
 def _here(ordered: _Waves, folder: Path, resources: Resources) -> Iterator[Outcome]:

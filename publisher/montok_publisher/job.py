@@ -23,7 +23,11 @@ from montok_manifests.names import (
 )
 from montok_manifests.sizes import describe_size, parse_size
 from montok_publisher.floors import Floors
-from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES, SentencePieceOptions
+from montok_publisher.sentencepiece_options import (
+    SENTENCEPIECE_TYPES,
+    THINNING,
+    SentencePieceOptions,
+)
 
 DEFAULT_VOCAB = (8192, 16384, 32768, 65536)
 DEFAULT_TRANSITION = 0.9
@@ -80,6 +84,8 @@ class Job:
         ):
             if re.search("[\ud800-\udfff]", text):
                 raise InputError(f"{text!r} is not valid text. Type it in a UTF-8 terminal.")
+        if self.license:
+            object.__setattr__(self, "license", _parse_license(self.license))
         self.parts()
 
     @property
@@ -164,7 +170,7 @@ class Job:
             split = {"pretokenizer": pipeline.pretokenizer, "pattern": pipeline.pattern}
             settings = split | settings | {"min_frequency": self.min_frequency}
         else:
-            settings |= asdict(self.sentencepiece)
+            settings |= asdict(self.sentencepiece) | asdict(THINNING[self.type])
         if self.type == "superbpe":
             settings |= {"superword_pattern": pipeline.lifted().pattern, "max_words": MAX_WORDS}
         if isinstance(self.corpus, Mixture):
@@ -227,3 +233,14 @@ class Job:
             f"The byte premium of {self.lang} is not known. Give it with --byte-premium: the "
             "bytes that the language needs for one byte of English."
         )
+
+
+def _parse_license(text: str) -> str:
+    """The Hub refuses a card with any other spelling, which would show only on publishing."""
+    id = text.strip().lower()
+    if not re.fullmatch(r"[a-z0-9]+([.-][a-z0-9]+)*", id):
+        raise InputError(
+            f"{text!r} is not the Hub's id of a licence. Give one such as apache-2.0, mit, "
+            "cc-by-4.0 or other."
+        )
+    return id

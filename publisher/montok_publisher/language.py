@@ -117,10 +117,15 @@ def _by_material(jobs: Sequence[Job]) -> list[list[Job]]:
 def check_something_was_made(job: Job, made: Manifest) -> None:
     if made.tokenizers or made.targets or any(skip.failed for skip in made.skipped):
         return
-    first = made.skipped[0]
+    sizes: dict[tuple[str, str], set[int]] = {}
+    for skip in made.skipped:
+        sizes.setdefault((skip.name.type, skip.reason), set()).add(skip.name.vocab)
+    reasons = " ".join(
+        f"For {type} at {', '.join(map(str, sorted(own)))}, {reason}."
+        for (type, reason), own in sizes.items()
+    )
     raise MontokError(
-        f"Nothing was made from {job.corpus}: {first.reason}, and the smallest size asked for is "
-        f"{first.name.vocab:,}. Give other vocabulary sizes, or more text."
+        f"Nothing was made from {job.corpus}. {reasons} Give other vocabulary sizes, or more text."
     )
 
 

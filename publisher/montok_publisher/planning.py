@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from montok_manifests.errors import InputError
+from montok.files import output_folder
+from montok.store import FolderStore
+from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import languages
 from montok_publisher.job import Job
 
@@ -56,6 +59,19 @@ def waves(jobs: Sequence[Job]) -> list[list[list[Job]]]:
             )
         ordered.append([waiting.pop(lang) for lang in ready])
     return ordered
+
+
+def check_references(jobs: Sequence[Job], out: str | Path | None) -> None:
+    """Refuse a reference tokenizer that no job makes and the suite in `out` lacks."""
+    for name in sorted({name for job in jobs for name in job.references}, key=str):
+        if any(job.makes(name) for job in jobs):
+            continue
+        entries = FolderStore(output_folder(out)).manifest(name.lang).tokenizers if out else ()
+        if name not in (entry.name for entry in entries):
+            raise NotFoundError(
+                f"The reference {name} is not in {out or 'a suite that --out names'}, and the "
+                "recipe does not make it. Check the name, or add its language and size."
+            )
 
 
 def optimal_sizes(job: Job) -> int:

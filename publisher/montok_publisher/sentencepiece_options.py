@@ -23,3 +23,20 @@ class SentencePieceOptions:
                 f"{self.coverage} is not a character coverage. "
                 f"Give a share from {MIN_COVERAGE} to 1, such as 0.9995."
             )
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """Beyond either figure, a trainer gets one in n occurrences of each word."""
+
+    max_distinct_characters: int
+    max_occurrence_bytes: int | None
+
+
+THINNING = {
+    # BPE takes about 60 bytes of memory a character.
+    "spbpe": Thinning(80 * 10**6, None),
+    # Unigram passes over every character some 30 times, and its suffix array of every occurrence
+    # takes 13 bytes a byte.
+    "spunigram": Thinning(24 * 10**6, 360 * 10**6),
+}

@@ -1,4 +1,4 @@
-"""Recipes: one YAML file that says what a whole suite holds. docs/recipes.md lists the keys."""
+"""Recipes: one YAML file that says what a whole suite holds. docs/training.md lists the keys."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -3,18 +3,15 @@
 import glob
 import os
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from montok.files import read_if_present
+from montok.stand_ins import refuse_stand_in
 from montok_manifests.errors import InputError
+from montok_publisher.recipe.parsing import parse_yaml, spelled
 
 MAX_BYTES = 10**6
-MAX_VALUES = 10**6
-"""Aliases count each time that they are used: a few lines of them can stand for billions."""
 
 _TEXT_KEYS = ("corpus", "eval", "also_eval")
 
@@ -27,7 +24,8 @@ def read_document(path: Path) -> dict[str, Any]:
     content = read_if_present(path)
     if content is None:
         raise InputError(f"The recipe {path} does not exist. Check the path.")
-    document = _parsed(content, str(path))
+    refuse_stand_in(str(path), content)
+    document = parse_yaml(content, str(path))
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a recipe. Write lines such as `languages: [afr_latn]`.")
     if isinstance(types := document.get("tokenizers"), dict):
@@ -43,9 +41,9 @@ def with_overrides(document: dict[str, Any], overrides: Sequence[str]) -> dict[s
         if not (key.strip() and equals):
             raise InputError(f"{override!r} is not an override. Write key=value, as in size=10mb.")
         # Anything else stays as typed, so `{lang}.txt` and `CC0: see #2` need no quotes.
-        structured = text.startswith(("[", "{", '"', "'")) and not text.lower().startswith("{lang}")
-        value = _parsed(text, f"The override of {key}") if structured else text
-        keys = [_spelled(part) for part in key.split(".")]
+        structured = text.startswith(tuple("[{\"'“‘")) and not text.lower().startswith("{lang}")
+        value = parse_yaml(text, f"The override of {key}") if structured else text
+        keys = [spelled(part) for part in key.split(".")]
         document = _replaced(document, keys, None if text in ("", "null") else value)
     return document
 
@@ -56,47 +54,6 @@ def _replaced(document: object, keys: list[str], value: object) -> dict[str, Any
     if first in _TEXT_KEYS and rest and not isinstance(values.get(first), dict | None):
         values = values | {first: {"source": values[first]}}  # The short form, written out.
     return values | {first: _replaced(values.get(first), rest, value) if rest else value}
-
-
-class _Loader(yaml.SafeLoader):
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if _spelled(key.value) in seen:  # YAML would silently keep the last.
-                raise yaml.MarkedYAMLError(
-                    None, None, f"{key.value} is given twice", key.start_mark
-                )
-            seen.add(_spelled(key.value))
-        return node
-
-
-def _parsed(content: bytes | str, origin: str) -> Any:
-    budget = count(MAX_VALUES, -1)
-
-    def plain(value: Any) -> Any:
-        if not next(budget):
-            raise InputError(f"{origin} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
-        if isinstance(value, dict):
-            return {_spelled(key): plain(item) for key, item in value.items()}
-        return list(map(plain, value)) if isinstance(value, list) else value
-
-    try:
-        return plain(yaml.load(content, _Loader))
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(
-            f"{origin}{line} is not valid YAML: {error.problem}. Indent with spaces, and put "
-            "quotes around a value that holds {, : or #."
-        ) from None
-    except InputError:
-        raise
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{origin} is not valid YAML: {reason}. Save it as UTF-8 text.") from None
-
-
-def _spelled(key: object) -> str:
-    return str(key).strip().lower().replace("-", "_")
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:

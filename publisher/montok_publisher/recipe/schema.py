@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from montok_manifests.errors import InputError
 
@@ -22,6 +22,13 @@ def _separated(value: object) -> object:
     return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else _listed(value)
 
 
+def _tokens(value: object) -> object:
+    """A token may hold a comma or a space, so these cannot separate tokens."""
+    if isinstance(value, str) and re.search(r"[\s,;]", value):
+        raise ValueError(f'{value!r} may be one token or several. Give a list: ["<s>", "</s>"]')
+    return _listed(value)
+
+
 def _texts(value: object) -> object:
     parts = value if isinstance(value, list) else [value]
     return [part if isinstance(part, dict) else {"source": part} for part in parts]
@@ -31,7 +38,7 @@ OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Separated = Annotated[list[T], BeforeValidator(_separated)]
 
 
-class _Keys(BaseModel, coerce_numbers_to_str=True):
+class _Keys(BaseModel):
     """Every key is optional. `null` takes back what an outer level said."""
 
     @model_validator(mode="before")
@@ -83,7 +90,7 @@ class Settings(_Keys):
     also_eval: Texts | None = None
     pretokenizer: str | None = None
     normalize: str | None = None
-    special_tokens: OneOrMore[str] | None = None
+    special_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
     min_frequency: int | None = None
     floors: Floors | None = None
     card: Card | None = None
@@ -94,7 +101,7 @@ class Grid(Settings):
     byte_fallback: bool | None = None
     split_digits: bool | None = None
     max_vocab: int | None = None
-    target_tokens: Separated[int | str] | None = None
+    target_tokens: Separated[Annotated[int | str, Field(union_mode="left_to_right")]] | None = None
     transitions: Separated[float] | None = None
     vocab: Separated[int] | None = None
 
@@ -129,7 +136,7 @@ _PLACES: dict[type[BaseModel], str] = {
 
 def checked(document: dict[str, Any]) -> dict[str, Any]:
     """The same keys, each with its value in the long form."""
-    if str(document.get("format") or FORMAT) != str(FORMAT):
+    if str(document.get("format") or FORMAT) not in (f"{FORMAT}", f"{FORMAT}.0"):
         raise InputError(f"This montok reads recipes of format {FORMAT} only. Upgrade montok.")
     try:
         values = Recipe.model_validate(document).model_dump(exclude_unset=True)

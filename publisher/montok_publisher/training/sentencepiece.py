@@ -19,21 +19,18 @@ from montok.sentencepiece import (
     tokenizer_json,
 )
 from montok_manifests.errors import InputError, MontokError
-from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES, SentencePieceOptions
+from montok_publisher.sentencepiece_options import (
+    SENTENCEPIECE_TYPES,
+    THINNING,
+    SentencePieceOptions,
+)
 from montok_publisher.training.sentencepiece_nfc import nfc_normalizer
 from montok_publisher.training.sentencepiece_words import (
     MAX_WORD_LENGTH,
     count_words,
+    fits,
     thinned,
-    total_bytes,
 )
-
-_MAX_UNIGRAM_TOTAL = 360 * 10**6  # Its suffix array of every occurrence takes 13 bytes a byte.
-LIMITS = {"spbpe": (80 * 10**6, None), "spunigram": (24 * 10**6, _MAX_UNIGRAM_TOTAL)}
-"""The most characters of distinct words, and bytes of all their occurrences, to train on.
-
-BPE takes about 60 bytes of memory a character. Unigram passes over every character some 30 times.
-"""
 
 _FATAL_ONLY = 3
 _TAB_STAND_IN = "\x1f"  # A tab ends a word in the trainer's input. No word holds this marker.
@@ -60,7 +57,7 @@ def train_sentencepiece(
     words = count_words(
         documents, reserved.special_tokens, pipeline.normalize, options.split_digits, progress
     )
-    words = thinned(words, *LIMITS[type])
+    words = thinned(words, THINNING[type])
     words[SPACE.encode()] += 1  # Even a corpus without spaces must give them a piece.
     normalizer = nfc_normalizer() if pipeline.normalize == "nfc" else b""
 
@@ -114,9 +111,9 @@ def _bpe(merges: list[tuple[str, str]], alphabet: list[str]) -> Learned:
 
 def _unigram(words: Counter[bytes], pieces: int, coverage: float) -> Learned:
     found = _run_trainer(_rows_that_branch(words), "unigram", pieces, coverage)
-    if len(found) < pieces and 2 * total_bytes(words) <= _MAX_UNIGRAM_TOTAL:
+    if len(found) < pieces and fits(twice := words + words, THINNING["spunigram"]):
         # Only repeated strings are candidates. Counting all twice admits the rest, as BPE does.
-        again = _run_trainer(_rows_that_branch(words + words), "unigram", pieces, coverage)
+        again = _run_trainer(_rows_that_branch(twice), "unigram", pieces, coverage)
         found = max(found, again, key=len)
     return Learned({piece: rounded(score) for piece, score in found.items()})
 

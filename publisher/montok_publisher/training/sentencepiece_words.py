@@ -1,5 +1,6 @@
 """Documents to distinct words with counts: all that sentencepiece needs, in a form it survives."""
 
+import logging
 import re
 import unicodedata
 import zlib
@@ -10,6 +11,9 @@ from tokenizers import normalizers
 
 from montok.progress import Progress, silent
 from montok.sentencepiece import SPACE, special_pattern
+from montok_publisher.sentencepiece_options import Thinning
+
+_log = logging.getLogger(__name__)
 
 MAX_WORD_LENGTH = 1024
 """A longer word is learned from in parts. At 65,536 characters BPE would abort the process."""
@@ -52,28 +56,28 @@ def count_words(
     return words
 
 
-def thinned(words: Counter[bytes], max_distinct: int, max_total: int | None) -> Counter[bytes]:
-    """One occurrence in n of every word, for the smallest n that fits both limits.
+def thinned(words: Counter[bytes], limits: Thinning) -> Counter[bytes]:
+    """One occurrence in n of every word, for the smallest n that fits.
 
-    `max_distinct` is for the characters of the distinct words, and `max_total` for `total_bytes`.
     A word's checksum decides whether its count rounds up, so a word seen once stays with a chance
     of 1 in n, whatever the order of the corpus.
     """
     sample, n = words, 1
-    while _characters(sample) > max_distinct or (max_total and total_bytes(sample) > max_total):
+    while not fits(sample, limits):
         n += 1
         counts = ((word, (count + zlib.crc32(word) % n) // n) for word, count in words.items())
         sample = Counter({word: count for word, count in counts if count})
+    if n > 1:
+        _log.warning("To fit in memory, sentencepiece gets 1 in %d occurrences of each word.", n)
     return sample
 
 
-def total_bytes(words: Counter[bytes]) -> int:
-    """The size of every occurrence on a line of its own."""
-    return sum((len(word) + 1) * count for word, count in words.items())
-
-
-def _characters(words: Counter[bytes]) -> int:
-    return sum(len(word.decode()) for word in words)
+def fits(words: Counter[bytes], limits: Thinning) -> bool:
+    """Each occurrence counts as a line of its own."""
+    if sum(len(word.decode()) for word in words) > limits.max_distinct_characters:
+        return False
+    most = limits.max_occurrence_bytes
+    return most is None or sum((len(word) + 1) * count for word, count in words.items()) <= most
 
 
 def _slices(document: bytes) -> Iterator[bytes]:
