@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import montok
-from montok.evaluation import counting, metrics
-from montok.evaluation.census import Page
-from montok.evaluation.chunking import respects_chunks
+from montok.evaluation import metrics
 from montok.evaluation.codec import codec_of
+from montok.evaluation.counting import usage as counting
+from montok.evaluation.counting.census import Page
+from montok.evaluation.counting.chunking import respects_chunks
+from montok.evaluation.counting.compiled_bpe import quickest_encode
 from montok.evaluation.fidelity import Fidelity, fidelity
 from montok.evaluation.health import HARD_STRINGS
-from montok.evaluation.shortcut import quickest_encode
 from montok.opening import open_tokenizer
 from support import BENGALI, ENGLISH, generated_lines, lines_of, write_lines
 from tokenizer_zoo import (

@@ -91,7 +91,7 @@ def diagnose(
     ...     print(finding.message, finding.cause, finding.fix)
     """
     with needs_extra("train"):
-        from montok.evaluation.diagnosing import examine
+        from montok.evaluation.doctor.examining import examine
 
     _check_one_text(corpus, documents)
     subject = in_memory(documents or ()) if corpus is None else whole(corpus)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import montok
 from montok.evaluation import metrics
-from montok.evaluation.census import Census
 from montok.evaluation.codec import Codec
 from montok.evaluation.corpora import Subject
-from montok.evaluation.counting import Usage
+from montok.evaluation.counting.census import Census
+from montok.evaluation.counting.usage import Usage
 from montok.evaluation.fidelity import Fidelity
 from montok.evaluation.metrics import ratio
 from montok.evaluation.results import Comparison, Result, Signature

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from montok.evaluation.characters import code_point, name_of
 from montok.evaluation.codec import Codec
-from montok.evaluation.counting import Usage
-from montok.evaluation.evidence import Evidence
+from montok.evaluation.counting.usage import Usage
+from montok.evaluation.doctor.evidence import Evidence
 from montok.evaluation.results import Culprit, Finding, Severity
 from montok.evaluation.tables import percent
 

@@ -7,11 +7,11 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from montok.evaluation.census import BUCKETS, OPENS, Page
-from montok.evaluation.chunking import respects_chunks
 from montok.evaluation.codec import Codec
+from montok.evaluation.counting.census import BUCKETS, OPENS, Page
+from montok.evaluation.counting.chunking import respects_chunks
+from montok.evaluation.counting.compiled_bpe import Encode, quickest_encode
 from montok.evaluation.fidelity import Fidelity, fidelity
-from montok.evaluation.shortcut import Encode, quickest_encode
 from montok.learning.sequences import Int64s
 from montok.learning.tally import Tally
 

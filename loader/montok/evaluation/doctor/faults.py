@@ -8,7 +8,7 @@ from montok.bpe import BYTE_ALPHABET
 from montok.evaluation import health
 from montok.evaluation.characters import nfc
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counting import Usage
+from montok.evaluation.counting.usage import Usage
 from montok.evaluation.fidelity import Fidelity, fidelity
 from montok.evaluation.results import Finding, Severity
 from montok.sentencepiece import BYTE_PIECES

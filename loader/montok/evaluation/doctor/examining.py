@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from montok.evaluation.codec import Codec
-from montok.evaluation.costs import costly_findings
-from montok.evaluation.evidence import gather
-from montok.evaluation.faults import file_faults, round_trip_faults
+from montok.evaluation.doctor.costs import costly_findings
+from montok.evaluation.doctor.evidence import gather
+from montok.evaluation.doctor.faults import file_faults, round_trip_faults
 from montok.evaluation.results import Diagnosis, Finding
 from montok.progress import Progress, silent
 

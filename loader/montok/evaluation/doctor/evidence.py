@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
 
-from montok.evaluation.census import Census, Page
 from montok.evaluation.characters import NORMAL_FORMS, is_in_word, is_mark
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counting import Usage, UsageCounter
+from montok.evaluation.counting.census import Census, Page
+from montok.evaluation.counting.usage import Usage, UsageCounter
 from montok.progress import Progress, silent
 
 _WORDS_REMEMBERED = 200_000

@@ -1,0 +1,1 @@
+"""The one pass over a corpus: what it holds, and what each tokenizer makes of it."""

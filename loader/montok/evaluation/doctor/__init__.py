@@ -1,0 +1,1 @@
+"""Why a tokenizer is bad for a text: evidence, and the findings drawn from it."""
