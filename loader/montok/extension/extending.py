@@ -61,8 +61,8 @@ def carry_out(
             from montok.extension.assembling import assemble
 
         extended = assemble(plan, reload, progress)
-    if out is not None:
-        extended.save(out, overwrite=overwrite)
+        if out is not None:
+            extended.save(out, overwrite=overwrite)
     return extended
 
 
@@ -85,5 +85,9 @@ def _without_cycle_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        # Left young, all of them would be searched at once, and twice. This only makes them old.
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()
