@@ -1,6 +1,6 @@
 """Every initialiser, at the start and after a short training run: `initialisers.py [STEPS]`.
 
-`$MONTOK_TEST_DATA` names the corpora; docs/resizing.md states the method. It downloads
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md states the method. It downloads
 two small models and the default encoder, and takes about 12 minutes on one core.
 """
 
@@ -90,6 +90,7 @@ if __name__ == "__main__":
     each = {f"`{name}`": {"init": name} for name in INITIALISERS}
     compare(TIED, each, data, int(sys.argv[1]) if sys.argv[1:] else STEPS)
     untied_only = {
+        "`mean`, `--output-init mean`": {"output_init": "mean"},
         "`mean`, `--output-init mean-all`": {"output_init": "mean-all"},
         "`mean`, `--calibrate both`": {"calibrate": "both"},
     }

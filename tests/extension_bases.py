@@ -4,6 +4,7 @@ import json
 import unicodedata
 from functools import cache
 
+import pytest
 from tokenizers import (
     AddedToken,
     Regex,
@@ -17,6 +18,7 @@ from tokenizers import (
 )
 
 import montok
+from montok.extension import reloading
 from support import SAMPLE, lines_of
 
 LLAMA_3 = (
@@ -131,6 +133,12 @@ CASES = [
     if method != "expand" or layout not in SPACE_AFTER_ADDED_TOKENS
 ]
 KAZAKH, BENGALI = sample("kaz_cyrl"), sample("ben_beng")
+
+
+@pytest.fixture(autouse=True)
+def without_transformers(monkeypatch):
+    """For the modules that import it. The reload has tests of its own."""
+    monkeypatch.setattr(reloading, "find_spec", lambda name: None)
 
 
 @cache

@@ -22,8 +22,8 @@ from extension_bases import (
     is_cyrillic,
     round_trip,
     sample,
+    without_transformers,  # noqa: F401
 )
-from montok.extension import reloading
 from montok.extension.base import read_base
 from montok.extension.pretokens import pretokens_of
 from montok.extension.splits import with_marks_joined
@@ -37,12 +37,6 @@ FRAGMENTS = [
     *("<|endoftext|>", "<s>", "<|end_of_text|>"),
 ]
 texts = st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join)
-
-
-@pytest.fixture(autouse=True)
-def without_transformers(monkeypatch):
-    """The reload has tests of its own."""
-    monkeypatch.setattr(reloading, "find_spec", lambda name: None)
 
 
 @pytest.mark.parametrize(("layout", "method"), CASES)

@@ -47,7 +47,7 @@ def read_json(path):
     return json.loads(path.read_bytes())
 
 
-def test_the_command_writes_a_folder_and_says_what_it_gained(extend, tmp_path):
+def test_the_command_writes_a_folder_and_says_what_it_gained(base, extend, tmp_path):
     result, out = extend("--join-marks"), tmp_path / "out"
     assert result.exit_code == 0
     assert set(snapshot(out)) == {
@@ -59,6 +59,7 @@ def test_the_command_writes_a_folder_and_says_what_it_gained(extend, tmp_path):
     summary = read_json(out / "summary.json")
     assert f"{summary['fertility_before']:.3f} -> {summary['fertility_after']:.3f}" in result.stdout
     assert "450 -> 500" in result.stdout
+    assert f"Next: montok resize {base} --tokenizer {out} " in result.stdout
     assert "llama.cpp" in result.stderr
     assert "WARNING" not in result.stderr
     assert summary["reloaded_with"] == "AutoTokenizer"

@@ -17,19 +17,14 @@ from extension_bases import (
     is_cyrillic,
     round_trip,
     sample,
+    without_transformers,  # noqa: F401
 )
 from montok.corpus import Corpus
-from montok.extension import assembling, reloading
+from montok.extension import assembling
 from montok.extension.scripts import script_of_language
 from montok_publisher.build import train
 from montok_publisher.job import Job
 from support import lines_of, model_of, write_lines
-
-
-@pytest.fixture(autouse=True)
-def without_transformers(monkeypatch):
-    """The reload has tests of its own."""
-    monkeypatch.setattr(reloading, "find_spec", lambda name: None)
 
 
 @pytest.mark.parametrize("layout", ["llama2", "mistral", "nllb"])
@@ -205,7 +200,7 @@ def _swap_ids(document):
     [
         (_drop_a_merge, "merges never produce"),
         (_swap_ids, "lost their ids"),
-        (lambda document: document.update(normalizer={"type": "NFKC"}), "no longer round-trip"),
+        (lambda document: document.update(normalizer={"type": "NFKC"}), "change in a round trip"),
     ],
 )
 def test_a_faulty_result_is_not_written(spoil, fault, monkeypatch, tmp_path):

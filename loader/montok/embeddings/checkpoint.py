@@ -1,6 +1,5 @@
 """Open a model folder or a Hub model: its configuration, its tokenizer and its shards."""
 
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.embeddings.shards import Shard, read_shard
-from montok.files import read_if_present
+from montok.extension.companions import read_json
 from montok.opening import open_tokenizer
 from montok_manifests.errors import InputError, NotFoundError
 
@@ -121,23 +120,14 @@ def plain_tokenizer(folder: ModelFolder) -> Tokenizer:
 
 
 def unlimited(tokenizer: Tokenizer) -> Tokenizer:
-    """A copy that neither cuts nor pads, and takes `<|endoftext|>` in a text as text."""
+    """A copy that never cuts, pads or draws lots, and takes `<|endoftext|>` in a text as text."""
     tokenizer = Tokenizer.from_str(tokenizer.to_str())
     tokenizer.no_truncation()
     tokenizer.no_padding()
+    if getattr(tokenizer.model, "dropout", None):
+        tokenizer.model.dropout = None
     tokenizer.encode_special_tokens = True
     return tokenizer
-
-
-def read_json(path: Path) -> dict[str, Any] | None:
-    content = read_if_present(path)
-    try:
-        document = None if content is None else json.loads(content)
-        if content is None or isinstance(document, dict):
-            return document
-    except (ValueError, RecursionError):
-        pass
-    raise InputError(f"{path} is not a JSON object. Mend it, or download the model again.")
 
 
 def _download(address: str, files: Sequence[str]) -> Path:

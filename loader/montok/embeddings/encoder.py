@@ -26,9 +26,7 @@ def by_similarity(
     """The softmax of each piece's cosine similarity to its token."""
     pieces = [piece_texts(token) for token in tokens]
     texts = {token.text for token in tokens} | {text for texts in pieces for text in texts}
-    ordered = sorted(
-        texts, key=lambda text: (len(text), text)
-    )  # So that batches need little padding.
+    ordered = sorted(texts, key=lambda text: (len(text), text))  # Batches need little padding.
     place = {text: number for number, text in enumerate(ordered)}
     vectors = _encode(ordered, encoder, device, progress).cpu()
     blends = []

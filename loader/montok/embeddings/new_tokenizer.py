@@ -9,25 +9,16 @@ from typing import TypeAlias
 
 from tokenizers import Tokenizer
 
+from montok.extension.companions import read_files
 from montok.extension.record import Extension, fingerprint, read_extension
 from montok.extension.result import Extended
 from montok.files import read_if_present
-from montok.opening import open_tokenizer
+from montok.opening import COMPANION_FILES, open_tokenizer
 from montok_manifests.errors import InputError
 
 log = logging.getLogger(__name__)
 
 ExtensionSpec: TypeAlias = str | os.PathLike[str] | Extended
-
-TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.json",
-    "chat_template.jinja",
-    "additional_chat_templates/*.jinja",
-)
 
 
 @dataclass(frozen=True)
@@ -72,15 +63,15 @@ def open_extension(spec: ExtensionSpec) -> NewTokenizer:
         )
     folder = Path(spec).expanduser()
     record = read_extension(folder)
-    tokenizer = open_tokenizer(folder / "tokenizer.json").tokenizer
+    opened = open_tokenizer(folder / "tokenizer.json")
+    tokenizer = opened.tokenizer
     size = max(tokenizer.get_vocab().values(), default=-1) + 1
     if size != record.size or any(tokenizer.id_to_token(t.id) != t.token for t in record.tokens):
         raise InputError(
             f"{folder / 'tokenizer.json'} is not the tokenizer that its record describes. "
             "Run `montok extend` again, and make other changes after resizing."
         )
-    paths = sorted(path for pattern in TOKENIZER_FILES for path in folder.glob(pattern))
-    files = {path.relative_to(folder).as_posix(): read_if_present(path) or b"" for path in paths}
+    files = {"tokenizer.json": opened.content or b"", **read_files(folder, COMPANION_FILES)}
     return NewTokenizer(str(folder), record, tokenizer, files)
 
 

@@ -11,9 +11,10 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.corpus import Corpus, Ledger, read_documents
-from montok.embeddings.checkpoint import ModelFolder, open_model, plain_tokenizer, read_json
+from montok.embeddings.checkpoint import ModelFolder, open_model, plain_tokenizer
 from montok.embeddings.configs import text_config
 from montok.embeddings.options import DEFAULT_WINDOW, DTYPES
+from montok.extension.companions import read_json
 from montok.extras import needs_extra
 from montok.progress import Progress, silent
 from montok_manifests.errors import InputError, MontokError

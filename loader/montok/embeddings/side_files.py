@@ -2,23 +2,18 @@
 
 import json
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from montok.embeddings.checkpoint import CONFIG, INDEX, SMALL_FILES, ModelFolder, read_json
+from montok.embeddings.checkpoint import CONFIG, INDEX, SMALL_FILES, ModelFolder
 from montok.embeddings.configs import with_new_ids, with_new_size
 from montok.embeddings.layout import Layout
-from montok.embeddings.new_tokenizer import TOKENIZER_FILES, NewTokenizer
+from montok.embeddings.new_tokenizer import NewTokenizer
 from montok.embeddings.shards import Shard
 from montok.extension.base import read_base
-from montok.extension.configuring import (
-    configuration_files,
-    is_configured,
-    listed_tokens,
-    read_companions,
-)
+from montok.extension.companions import TOKENIZER_FILES, read_companions, read_json
+from montok.extension.configuring import configuration_files, lost_split_warning
 from montok.extension.record import RECORD_FILE
 from montok.extension.result import SUMMARY_FILE
 from montok.files import read_if_present
@@ -35,7 +30,6 @@ _SUPERSEDED = (
     *("vocab.json", "vocab.txt", "merges.txt", "tekken.json", "tokenizer.model*"),
     *("additional_chat_templates", "*.index.json", RECORD_FILE, SUMMARY_FILE),
 )
-_OWN_TOKENIZER_CLASS = re.compile(r"qwen2|qwen3_5\w*|qwen4_exp")
 
 
 def side_files(model: ModelFolder, new: NewTokenizer, layout: Layout) -> dict[str, bytes]:
@@ -63,14 +57,14 @@ def _tokenizer_files(model: ModelFolder, new: NewTokenizer) -> Mapping[str, byte
         return new.files
     opened = Opened(model.label, new.files["tokenizer.json"], folder=model.path)
     companions = read_companions(opened)
-    for token in listed_tokens(opened, companions):
+    for token in companions.listed:
         if new.tokenizer.token_to_id(token["content"]) is None:
             raise InputError(
                 f"{model.label} adds the token {token['content']!r}, which the extension lacks. "
                 "Run `montok extend` on the model, and not on its tokenizer.json alone."
             )
     own = configuration_files(read_base(opened), companions)
-    return {**new.files, **own} if is_configured(companions) else {**own, **new.files}
+    return {**own, **new.files} if companions.settings is None else {**new.files, **own}
 
 
 def new_index(
@@ -95,17 +89,11 @@ def left_behind(model: ModelFolder, written: Sequence[str]) -> list[str]:
 
 
 def warn_of_lost_split(model: ModelFolder, new: NewTokenizer) -> None:
-    """For these types transformers 5 ignores `tokenizer_class`, and builds the split anew."""
-    model_type = str(model.config.get("model_type"))
-    if not _OWN_TOKENIZER_CLASS.fullmatch(model_type):
+    if not (warning := lost_split_warning(model.config)):
         return
     old = read_json(model.path / "tokenizer.json") or {}
     if old.get("pre_tokenizer") != json.loads(new.files["tokenizer.json"]).get("pre_tokenizer"):
-        log.warning(
-            f"Beside a {model_type} model, AutoTokenizer of transformers 5 ignores the new split, "
-            "and many new tokens would never occur. "
-            "Load the tokenizer with PreTrainedTokenizerFast.from_pretrained."
-        )
+        log.warning(warning)
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

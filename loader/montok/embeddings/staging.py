@@ -72,7 +72,7 @@ def in_background(
         with lock:
             done += step
         if waiting.is_set():  # Until then, the block reports its own progress.
-            progress("Writing megabytes", done // 10**6, size // 10**6)
+            progress("Writing the shards (MB)", done // 10**6, size // 10**6)
 
     with ThreadPoolExecutor(_WRITERS) as pool:
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from montok.extension.configuring import model_type
+from montok.extension.configuring import lost_split_warning
 from montok.extension.planning import Plan
 from montok.extension.scripts import share_letters
 
@@ -37,12 +37,8 @@ def warnings_for(plan: Plan, summary: Mapping[str, Any]) -> Iterator[str]:
             "With this base, tokenizers 0.22 and transformers 4 lose the space before an added "
             "token when they decode. Use tokenizers 0.23 or later, or --method add."
         )
-    # For this type alone, it overrules `tokenizer_class` with a class that cuts at marks.
-    if summary["marks_joined"] and model_type(plan.companions) == "qwen2":
-        yield (
-            "Beside a qwen2 model, AutoTokenizer of transformers 5 ignores the repaired split. "
-            "Open the tokenizer there with PreTrainedTokenizerFast.from_pretrained."
-        )
+    if summary["marks_joined"] and (warning := lost_split_warning(plan.companions.model_config)):
+        yield warning
     if summary["words_cleaned"]:
         yield (
             f"Cleaning changed {summary['words_cleaned']:.2%} of the words that were learned from. "

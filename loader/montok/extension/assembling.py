@@ -10,7 +10,7 @@ from montok.extension.advice import EXPAND_SKIPS_ASCII, notes_for, warnings_for
 from montok.extension.base import Base, bytes_of, exact_tokenizer, varies
 from montok.extension.checks import check_extension
 from montok.extension.cleaning import cleaner
-from montok.extension.configuring import configuration_files, is_configured
+from montok.extension.configuring import configuration_files
 from montok.extension.editing import without
 from montok.extension.floor import high_floor
 from montok.extension.growing import Grown, grow
@@ -66,7 +66,7 @@ def assemble(plan: Plan, reload: Reload | None, progress: Progress) -> Extended:
             tokens=tuple(new_tokens(base, start.size, grown.tokens, grown.names)),
             script=script,
             script_ids=tuple(sorted(of_script.values())),
-            roles_guessed=not is_configured(plan.companions),
+            roles_guessed=plan.companions.settings is None,
         )
         check_extension(base, after, record, texts)
         scores = [score(sample, base.tokenizer, after, record) for sample in samples]

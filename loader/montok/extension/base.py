@@ -1,5 +1,6 @@
 """The tokenizer to extend: what kind of BPE it is, and how its vocabulary spells text."""
 
+import codecs
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -12,15 +13,14 @@ from tokenizers import Tokenizer, models
 from montok.bpe import BYTE_ALPHABET
 from montok.extension.record import fingerprint
 from montok.opening import Opened
+from montok.pipeline import first_keys
 from montok.sentencepiece import SPACE
 from montok_manifests.errors import InputError
 
 Step = dict[str, Any]
 """A normaliser, a pre-tokenizer or the like, as `tokenizer.json` has it."""
 
-_SPELL = dict(enumerate(BYTE_ALPHABET))
-_UNSPELL = {ord(symbol): byte for byte, symbol in _SPELL.items()}
-_SPELLED = re.compile(f"[{re.escape(BYTE_ALPHABET)}]*")
+_UNSPELL = codecs.charmap_build(BYTE_ALPHABET)
 _BYTE_PIECE = re.compile("<0x[0-9A-F]{2}>")
 _SEQUENCES = ("normalizers", "pretokenizers", "processors", "decoders")
 _SUPPORTED = "Only byte-level and SentencePiece-style BPE tokenizers can be extended"
@@ -109,6 +109,12 @@ def read_base(opened: Opened, listed: Sequence[Step] = ()) -> Base:
     return Base(opened, pinned, byte_level, fingerprint(document))
 
 
+def added_token(id: int, content: str, flags: Mapping[str, object]) -> Step:
+    """An entry of `added_tokens`. A flag that `flags` lacks is off."""
+    (model,) = first_keys([content], "none")["added_tokens"]
+    return {key: bool(flags.get(key)) for key in model} | {"id": id, "content": content}
+
+
 def steps_of(step: Step | None) -> list[Step]:
     """The steps of a stage in order, with every `Sequence` unpacked."""
     if step is None:
@@ -147,15 +153,17 @@ def stages(normalizers: list[Step], pretokenizers: list[Step]) -> Tokenizer:
 def spelling_of(text: bytes, byte_level: bool) -> str:
     """How a vocabulary writes this text."""
     if byte_level:
-        return text.decode("latin-1").translate(_SPELL)
+        return codecs.charmap_decode(text, "strict", BYTE_ALPHABET)[0]
     return text.decode().replace(" ", SPACE)
 
 
 def bytes_of(token: str, byte_level: bool) -> bytes:
     """The text that a token stands for, which may be part of a character."""
     if byte_level:
-        spelled = _SPELLED.fullmatch(token)
-        return token.translate(_UNSPELL).encode("latin-1") if spelled else token.encode()
+        try:
+            return codecs.charmap_encode(token, "strict", _UNSPELL)[0]
+        except UnicodeEncodeError:  # An added token is plain text.
+            return token.encode()
     if _BYTE_PIECE.fullmatch(token):
         return bytes.fromhex(token[3:5])
     return token.replace(SPACE, " ").encode()

@@ -1,18 +1,13 @@
-"""The files that go with `tokenizer.json`: special tokens, settings and chat templates."""
+"""The `tokenizer_config.json` with which transformers 4 and 5 take a tokenizer as it stands."""
 
 import json
-import tempfile
-from pathlib import Path
+import re
 from typing import Any
 
-from montok.extension.base import Base, Step, steps_of
-from montok.extension.result import TEMPLATE_FILES
-from montok.files import read_if_present
-from montok.opening import Opened
+from montok.extension.base import Base, steps_of
+from montok.extension.companions import Companions
 from montok.pretrained import roles_of
-from montok_manifests.errors import InputError
 
-_CONFIG_FILES = ("tokenizer_config.json", "special_tokens_map.json", "config.json")
 _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 # These describe the base, name its code or its files, or hold ids that tokenizer.json has too.
 _DROPPED = (
@@ -34,78 +29,34 @@ _ASSUMED = {
     "pad_token": ("<pad>", "<|padding|>"),
     "mask_token": ("<mask>",),
 }
-_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 _PADDED_ON_THE_LEFT = ("Llama", "CodeLlama", "Gemma")
+# For these types of model transformers 5 overrules `tokenizer_class`, and so the split.
+_WITH_OWN_CLASS = re.compile(r"qwen2|qwen3_5\w*|qwen4_exp")
 
 
-def read_companions(opened: Opened) -> dict[str, bytes]:
-    """The configuration and chat templates that the base came with, by file name."""
-    if opened.pretrained is None:
-        return _read_folder(opened.folder) if opened.folder else {}
-    with tempfile.TemporaryDirectory() as folder:
-        opened.pretrained.save_pretrained(folder)
-        return _read_folder(Path(folder))
-
-
-def _read_folder(folder: Path) -> dict[str, bytes]:
-    files = {}
-    for pattern in (*_CONFIG_FILES, *TEMPLATE_FILES):
-        for path in sorted(folder.glob(pattern)):
-            if (content := read_if_present(path)) is None:
-                continue
-            if path.suffix == ".json" and not _is_object(content):
-                raise InputError(f"{path} is not a JSON object. Mend it, or download it again.")
-            files[path.relative_to(folder).as_posix()] = content
-    return files
-
-
-def _is_object(content: bytes) -> bool:
-    try:
-        return isinstance(json.loads(content), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-def listed_tokens(opened: Opened, companions: dict[str, bytes]) -> list[Step]:
-    """The added tokens of the configuration. transformers adds those that the file lacks."""
-    config = json.loads(companions.get("tokenizer_config.json", "{}"))
-    try:
-        return [
-            {"id": int(id), "content": str(token["content"])}
-            | {flag: bool(token.get(flag)) for flag in _FLAGS}
-            for id, token in config.get("added_tokens_decoder", {}).items()
-        ]
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise InputError(
-            f"The tokenizer_config.json of {opened.label} has a damaged added_tokens_decoder. "
-            "Mend it, or download it again."
-        ) from None
-
-
-def is_configured(companions: dict[str, bytes]) -> bool:
-    return not companions.keys().isdisjoint(("tokenizer_config.json", "special_tokens_map.json"))
-
-
-def model_type(companions: dict[str, bytes]) -> object:
-    return json.loads(companions.get("config.json", "{}")).get("model_type")
-
-
-def configuration_files(base: Base, companions: dict[str, bytes]) -> dict[str, bytes]:
-    """Files with which transformers 4 and 5 both take `tokenizer.json` as it stands."""
-    templates = {name: content for name, content in companions.items() if "chat_template" in name}
+def configuration_files(base: Base, companions: Companions) -> dict[str, bytes]:
     config = json.dumps(_config(base, companions), indent=2, ensure_ascii=False) + "\n"
-    return {"tokenizer_config.json": config.encode(), **templates}
+    return {"tokenizer_config.json": config.encode(), **companions.templates}
 
 
-def _config(base: Base, companions: dict[str, bytes]) -> dict[str, Any]:
-    stated = json.loads(companions.get("tokenizer_config.json", "{}"))
-    roles = json.loads(companions.get("special_tokens_map.json", "{}"))
-    # As in transformers, the older file counts only where the newer lists no added tokens.
-    stated = roles | stated if "added_tokens_decoder" in stated else stated | roles
-    if companions:
-        stated = _assumed(base, str(stated.get("tokenizer_class"))) | stated
-    else:
+def lost_split_warning(model_config: dict[str, Any] | None) -> str | None:
+    """What to say of a repaired split beside this model, if no configuration can save it."""
+    model_type = str((model_config or {}).get("model_type"))
+    if not _WITH_OWN_CLASS.fullmatch(model_type):
+        return None
+    return (
+        f"Beside a {model_type} model, AutoTokenizer of transformers 5 ignores the repaired split, "
+        "and many new tokens would never occur. "
+        "Open the tokenizer there with PreTrainedTokenizerFast.from_pretrained."
+    )
+
+
+def _config(base: Base, companions: Companions) -> dict[str, Any]:
+    stated = companions.settings or {}
+    if companions.settings is None and companions.model_config is None:
         stated = roles_of(base.tokenizer)
+    else:
+        stated = _assumed(base, str(stated.get("tokenizer_class"))) | stated
     config = {
         key: _plain(value)
         for key, value in stated.items()

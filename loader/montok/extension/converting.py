@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from montok.bpe import bpe_model
+from montok.extension.base import added_token
 from montok.loading import format_tokenizer
 from montok.opening import Opened
 from montok.sentencepiece import SPACE, merges_of
@@ -39,9 +40,8 @@ def as_json(opened: Opened) -> Opened:
     learned = [piece for piece, type in zip(pieces, types, strict=True) if type == _NORMAL]
     merges = merges_of(sorted(learned, key=lambda p: -scores[p])) if model_type == _BPE else None
     model = _model(scores, merges, pieces[processor.unk_id()]) | {"byte_fallback": _BYTE in types}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     added = [
-        {"id": id, "content": pieces[id], **flags, "special": type != _USER_DEFINED}
+        added_token(id, pieces[id], {"special": type != _USER_DEFINED})
         for id, type in enumerate(types)
         if type in (_UNKNOWN, _CONTROL, _USER_DEFINED)
     ]

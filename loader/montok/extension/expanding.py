@@ -9,16 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from montok.evaluation.measuring import encoded
-from montok.extension.base import Base, bytes_of, exact_tokenizer
+from montok.extension.base import Base, added_token, bytes_of, exact_tokenizer
 from montok.extension.continuing import Addition
-
-# A normalised token matches after the special ones have, and in text of any normal form.
-_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "special"), False) | {"normalized": True}
 
 
 def with_added_tokens(base: Base, additions: Sequence[Addition]) -> dict[str, Any]:
+    # A normalised token matches after the special ones have, and in text of any normal form.
     added = [
-        {"id": id, "content": content_of(base, token), **_FLAGS}
+        added_token(id, content_of(base, token), {"normalized": True})
         for id, (token, _) in enumerate(additions, base.size)
     ]
     return base.document | {"added_tokens": base.document["added_tokens"] + added}

@@ -3,12 +3,12 @@
 import unicodedata
 from dataclasses import dataclass
 
+from montok.evaluation.measuring import measure
 from montok.extension.base import Base, exact_tokenizer
 from montok.extension.growing import grow, joined_if_possible
 from montok.extension.material import Material, Sample
 from montok.extension.planning import Request
 from montok.extension.pretokens import pretokens_of
-from montok.extension.scoring import fertility
 from montok.learning.chunks import Strings, count_strings
 from montok.progress import Progress
 
@@ -48,7 +48,8 @@ def high_floor(
     if sample:
         progress("Comparing with marks joined")
         grown = grow(joined, material.chunks, request, script, progress)
-        reached = fertility(sample, exact_tokenizer(grown.document))
+        counts = measure(exact_tokenizer(grown.document), sample.documents, str)
+        reached = round(counts.fertility, 4)
     return Floor(round(own / len(words), 4), round(lower / len(words), 4), reached)
 
 

@@ -8,7 +8,7 @@ from montok.corpus import Corpus, Source, find_sources
 from montok.corpus.spec import Address
 from montok.extension.base import Base, read_base, steps_of
 from montok.extension.cleaning import cleaner
-from montok.extension.configuring import listed_tokens, read_companions
+from montok.extension.companions import Companions, read_companions
 from montok.extension.converting import as_json
 from montok.extension.record import METHODS
 from montok.extension.scripts import script_of_language
@@ -63,7 +63,7 @@ class Plan:
     base: Base
     resplit: Base
     """The base with the split that the result will have: itself, unless that is repaired."""
-    companions: dict[str, bytes] = field(repr=False)
+    companions: Companions = field(repr=False)
     script: str | None
     """None until the text shows it."""
     corpus: Corpus | None
@@ -97,7 +97,7 @@ def plan_extension(spec: TokenizerSpec, request: Request) -> Plan:
     suite = request.repo, request.revision
     opened = as_json(open_tokenizer(spec, *suite))
     companions = read_companions(opened)
-    base = read_base(opened, listed_tokens(opened, companions))
+    base = read_base(opened, companions.listed)
     donor = None if request.donor is None else as_json(open_tokenizer(request.donor, *suite))
     if request.method == "expand":
         _check_expandable(base)

@@ -9,23 +9,15 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from montok.extension.companions import TOKENIZER_FILES
 from montok.extension.record import RECORD_FILE, Extension
 from montok.files import output_folder, write_together
 from montok_manifests.errors import InputError
 
 SUMMARY_FILE = "summary.json"
-TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json", "additional_chat_templates/*.jinja")
 
 # What we write, and what would override parts of it if another tokenizer left it there.
-_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    SUMMARY_FILE,
-    RECORD_FILE,
-    "added_tokens.json",
-    "special_tokens_map.json",
-    *TEMPLATE_FILES,
-)
+_FILES = (*TOKENIZER_FILES, SUMMARY_FILE, RECORD_FILE)
 _WEIGHTS = (
     *("*.safetensors", "*model*.bin", "*.pt", "*.pth", "*.ckpt"),
     *("*.gguf", "*.onnx", "*.h5", "*.msgpack"),

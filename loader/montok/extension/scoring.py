@@ -11,6 +11,7 @@ from montok.extension.record import Extension
 
 def score(sample: Sample, before: Tokenizer, after: Tokenizer, record: Extension) -> dict[str, Any]:
     """An entry of `scores` in `summary.json`."""
+    words = sum(len(document.split()) for document in sample.documents)
     old_tokens = new_tokens = changed = 0
     used: set[int] = set()
     for (_, olds), (_, news) in zip(
@@ -23,24 +24,11 @@ def score(sample: Sample, before: Tokenizer, after: Tokenizer, record: Extension
     return {
         "text": sample.label,
         "documents": len(sample.documents),
-        "words": _words(sample),
+        "words": words,
         "tokens_before": old_tokens,
         "tokens_after": new_tokens,
-        "fertility_before": _per_word(old_tokens, sample),
-        "fertility_after": _per_word(new_tokens, sample),
+        "fertility_before": round(old_tokens / max(words, 1), 4),
+        "fertility_after": round(new_tokens / max(words, 1), 4),
         "documents_changed": changed,
         "new_tokens_used": sum(token.id in used for token in record.tokens),
     }
-
-
-def fertility(sample: Sample, tokenizer: Tokenizer) -> float:
-    batches = encoded(tokenizer, sample.documents)
-    return _per_word(sum(len(ids) for _, batch in batches for ids in batch), sample)
-
-
-def _words(sample: Sample) -> int:
-    return sum(len(document.split()) for document in sample.documents)
-
-
-def _per_word(tokens: int, sample: Sample) -> float:
-    return round(tokens / max(_words(sample), 1), 4)

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +23,19 @@ if TYPE_CHECKING:
 @click.option("--corpus", metavar="CORPUS", multiple=True, help="Text to learn from. Repeatable.")
 @click.option("--donor", metavar="TOKENIZER", help="Learn from its vocabulary, without a corpus.")
 @click.option("--add", metavar="N", type=int, required=True, help="How many new tokens.")
-@click.option("--out", metavar="DIR", help="The tokenizer folder to write.")
-@click.option("--method", type=click.Choice(METHODS), default="add", help="How to put them in.")
-@click.option("--join-marks", is_flag=True, help="Repair a split that cuts at combining marks.")
+@click.option("--out", metavar="DIR", help="The folder to write.  [required, but for --dry-run]")
+@click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    default="add",
+    help="add continues BPE. replace first removes the base's tokens of the script. "
+    "expand uses added tokens.",
+)
+@click.option(
+    "--join-marks",
+    is_flag=True,
+    help="Repair a split that cuts at combining marks, as Indic scripts and Thai need.",
+)
 @click.option("--lang", metavar="LANG", help="hin_deva or hindi: selects the script.")
 @click.option("--only-script", is_flag=True, help="Keep the new tokens to that script.")
 @click.option(
@@ -34,7 +46,12 @@ if TYPE_CHECKING:
 )
 @click.option("--size", metavar="300mb", help="Read only this much of the corpus.")
 @click.option("--min-frequency", default=2, help="The fewest uses that earn a token.")
-@click.option("--eval", metavar="CORPUS", multiple=True, help="Text to score on. Repeatable.")
+@click.option(
+    "--eval",
+    metavar="CORPUS",
+    multiple=True,
+    help="Text to score on, in place of a held-out share. Repeatable.",
+)
 @click.option("--repo", metavar="REPO", help="The suite of a montok name.  [default: $MONTOK_REPO]")
 @click.option("--revision", metavar="REV", help="The revision of that suite.")
 @click.option("--overwrite", is_flag=True, help="Replace another tokenizer in that folder.")
@@ -52,7 +69,10 @@ def extend(
     dry_run: bool,
     **options: Any,
 ) -> None:
-    """Give the BPE tokenizer of an existing model new tokens for a language.
+    """Give a model's tokenizer new tokens for a language.
+
+    BASE is a BPE tokenizer: a Hub model id, a model folder, a tokenizer.json, a SentencePiece
+    .model or a montok name. `montok resize` then fits the model to the result.
 
     \b
     Example:
@@ -75,9 +95,12 @@ def extend(
         return
     atexit.register(gc.freeze)  # Or Python's exit searches all of numba for cycles, to no end.
     with showing_progress() as progress:
-        summary = carry_out(base, request, out or "", overwrite, progress).summary
+        extended = carry_out(base, request, out or "", overwrite, progress)
+    summary = extended.summary
     _print_summary(summary)
-    say(f"Wrote {out}. Next: montok resize MODEL --tokenizer {out} --out DIR")
+    bare = extended.record.roles_guessed or os.path.isfile(base)  # noqa: PTH113 (it may be no path)
+    arguments = shlex.join(["MODEL" if bare else base, "--tokenizer", str(out), "--out", "DIR"])
+    say(f"Wrote {out}. Next: montok resize {arguments}")
     for note in summary["notes"]:
         warn(f"Note: {note}")
     for warning in summary["warnings"]:  # Last, where the eye falls.

@@ -27,7 +27,12 @@ def _take_reading(settings: dict[str, Any]) -> dict[str, Any]:
 @click.argument("model")
 @click.option("--tokenizer", metavar="DIR", required=True, help="What `montok extend` wrote.")
 @click.option("--out", metavar="DIR", required=True, help="A new or empty folder.")
-@click.option("--init", **_initialiser, default="mean", help=f"{', '.join(options.INITIALISERS)}.")
+@click.option(
+    "--init",
+    **_initialiser,
+    default="mean",
+    help=f"How new rows start: {', '.join(options.INITIALISERS)}.",
+)
 @click.option("--output-init", **_initialiser, help="For an untied head.  [default: as --init]")
 @click.option(
     "--calibrate",
@@ -52,9 +57,10 @@ def _take_reading(settings: dict[str, Any]) -> dict[str, Any]:
 def resize(
     model: str, tokenizer: str, out: str, corpus: tuple[str, ...], dry_run: bool, **settings: Any
 ) -> None:
-    """Give a model a row for each token of an extended tokenizer, without loading it.
+    """Fit a model's embeddings to an extended tokenizer.
 
-    MODEL is a folder or a Hub model id, and is never changed.
+    MODEL is the folder or Hub model id whose tokenizer was extended. It is never loaded or
+    changed. The result needs continued training.
 
     \b
     Example:
@@ -98,14 +104,20 @@ def _print_resized(resized: "Resized") -> None:
     "--stride", metavar="TOKENS", type=int, help="How far it moves.  [default: a quarter of it]"
 )
 @_device
-@click.option("--dtype", type=click.Choice(options.DTYPES), default=options.DTYPES[0])
+@click.option(
+    "--dtype", type=click.Choice(options.DTYPES), default=options.DTYPES[0], help="To score in."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def bpb(model: str, corpus: tuple[str, ...], as_json: bool, **settings: Any) -> None:
-    """Score a causal language model in bits per byte, which compares across tokenizers.
+    """Score a causal language model in bits per byte.
+
+    MODEL is a folder or a Hub model id. Lower is better, and unlike a loss per token the figure
+    compares across tokenizers: score the base on the same text. On a CPU, start with a few
+    documents.
 
     \b
     Example:
-      montok bpb model --corpus held_out.txt
+      montok bpb model --corpus held_out.txt --max-documents 20
     """
     from montok.embeddings.scoring import bits_per_byte
 
