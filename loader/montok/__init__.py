@@ -1,9 +1,9 @@
 """A good tokenizer for every language: `montok.load("bpe", "afr_latn", 114688)`."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from montok.hub.errors import AccessError, OfflineError
+from montok.lazy import importer
 from montok_manifests.errors import (
     InputError,
     MissingExtraError,
@@ -14,6 +14,7 @@ from montok_manifests.errors import (
 
 if TYPE_CHECKING:
     from montok.catalog import available
+    from montok.corpus import Corpus
     from montok.embeddings.in_memory import resize_embeddings
     from montok.embeddings.resizing import resize_checkpoint
     from montok.embeddings.scoring import bits_per_byte
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "AccessError",
+    "Corpus",
     "InputError",
     "MissingExtraError",
     "MontokError",
@@ -43,26 +45,22 @@ __all__ = [
     "resize_embeddings",
 ]
 
-# Functions are imported on first use, so that `import montok` costs next to nothing.
-_MODULES = {
-    "available": "catalog",
-    "bits_per_byte": "embeddings.scoring",
-    "diagnose": "evaluation.api",
-    "evaluate": "evaluation.api",
-    "extend": "extension.extending",
-    "fetch": "pretrained",
-    "load": "loading",
-    "load_transformers": "pretrained",
-    "resize_checkpoint": "embeddings.resizing",
-    "resize_embeddings": "embeddings.in_memory",
+_HOMES = {
+    "Corpus": "montok.corpus",
+    "available": "montok.catalog",
+    "bits_per_byte": "montok.embeddings.scoring",
+    "diagnose": "montok.evaluation.api",
+    "evaluate": "montok.evaluation.api",
+    "extend": "montok.extension.extending",
+    "fetch": "montok.pretrained",
+    "load": "montok.loading",
+    "load_transformers": "montok.pretrained",
+    "resize_checkpoint": "montok.embeddings.resizing",
+    "resize_embeddings": "montok.embeddings.in_memory",
 }
 
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'montok' has no attribute {name!r}")
-        return getattr(import_module(f"montok.{_MODULES[name]}"), name)
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+    __getattr__ = importer(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
