@@ -117,7 +117,7 @@ import montok_publisher.cli, montok_publisher.validation
 print(*sys.modules)
 """
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    extras = "numba numpy pyarrow datasets pydantic matplotlib sentencepiece torch transformers"
+    extras = "numba numpy pyarrow datasets pydantic sentencepiece torch transformers"
     assert set(modules) & set(extras.split()) == set()
 
 

@@ -13,8 +13,9 @@ from made_up_suites import flores, write_suite
 from montok_cards.card import END_OF_CARD
 from montok_manifests.manifest import Manifest, Skip, Target, describe_file, format_manifest
 from montok_manifests.names import format_path
+from montok_publisher import Corpus, Job, train
 from montok_publisher.upload import read_suite, tag_commit
-from support import SAMPLE, snapshot, write_recipe
+from support import ENGLISH, SAMPLE, snapshot, write_recipe
 
 NAME = "bpe_eng_latn_350_1kb_unscaled"
 PATH = f"bpe_unscaled_tokenizers/{NAME}.json"
@@ -288,3 +289,21 @@ def test_one_tokenizer_is_validated_too(hub, publish, language, tmp_path):
     write_suite(tmp_path, (Manifest("afr_latn", (entry,)), {path: content}))
     assert "fails decoder" in publish(tmp_path, "--model", entry.name, status=1)
     assert hub.requests == []
+
+
+def test_a_sentencepiece_model_is_sent_too_and_leaves_with_its_tokenizer(hub, name, publish, suite):
+    (entry,) = train(Job(Corpus(ENGLISH), "eng_latn", [350], type="spbpe"), suite).tokenizers
+    assert f"from_pretrained('{name}')" in publish(suite, "--model", entry.name)
+    repo = hub.repo(name, "model")
+    assert repo.files()["tokenizer.model"] == (suite / entry.files[1].path).read_bytes()
+    assert "up to date" in publish(suite, "--model", entry.name)
+    assert "Deletes tokenizer.model" in publish(suite, "--model", NAME, "--overwrite")
+    assert "tokenizer.model" not in repo.files()
+
+
+def test_the_address_of_a_page_is_answered_with_its_repo(hub, client, name, publish, suite):
+    output = publish(suite, "--tag", "v1")
+    assert f"montok.load(NAME, repo='{name}', revision='v1')" in output
+    for page in (f"{hub.url}/datasets/{name}", f"{hub.url}/{name}/tree/main", f"hf://{name}"):
+        assert f"as in {name}." in publish(suite, "--repo", page, status=2)
+        assert f"as in {name}." in client(run_cli, "list", "--repo", page)[1]

@@ -79,7 +79,7 @@ def test_upstreams_paths_lead_to_the_files(client, name, publish, language, tmp_
 def test_publishing_and_loading_need_no_extra(hub, name, suite, tmp_path):
     program = f"""
 import sys
-extras = "numba numpy pyarrow datasets pydantic matplotlib sentencepiece torch transformers"
+extras = "numba numpy pyarrow datasets pydantic sentencepiece torch transformers"
 sys.modules.update(dict.fromkeys(extras.split()))
 import montok
 from montok_publisher.upload import publish, publish_model

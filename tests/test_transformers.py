@@ -1,5 +1,6 @@
 import pytest
 import torch
+from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 import montok
@@ -88,3 +89,16 @@ def test_an_earlier_tokenizers_special_tokens_do_not_leak_in(built_suite, tmp_pa
     montok.fetch(NAME, tmp_path, repo=built_suite, overwrite=True)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     assert (len(tokenizer), tokenizer.eos_token_id) == (350, 0)
+
+
+def test_a_sentencepiece_model_is_fetched_too_and_leaves_with_its_tokenizer(suite, tmp_path):
+    (entry,) = train(Job(Corpus(ENGLISH), "eng_latn", [350], type="spbpe"), suite).tokenizers
+    folder = montok.fetch(entry.name, tmp_path / "out", repo=suite)
+    processor = SentencePieceProcessor(str(folder / "tokenizer.model"))
+    texts = lines_of(ENGLISH)
+    assert AutoTokenizer.from_pretrained(folder)(texts).input_ids == processor.encode(texts)
+    montok.fetch(NAME, folder, repo=suite, overwrite=True)
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "tokenizer.json",
+        "tokenizer_config.json",
+    ]

@@ -63,7 +63,8 @@ def with_store(repo: Repo | None, revision: str | None, use: Callable[[Store], T
 
 
 def _is_on_hub(address: str) -> bool:
-    return address.startswith(PREFIX) or (is_repo_id(address) and not os.path.isdir(address))
+    is_url = address.startswith(("hf://", "http://", "https://"))
+    return is_url or (is_repo_id(address) and not os.path.isdir(address))
 
 
 def entries(store: Store, type: str | None = None, lang: str | None = None) -> list[Entry]:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from montok.catalog import Request, with_store
+from montok.catalog import Request, resolve, with_store
 from montok.extras import needs_extra
 from montok.files import output_folder, read_if_present, write_together
 from montok.loading import load, parse_tokenizer, read_tokenizer
-from montok.store import Repo
+from montok.store import Repo, Store
 from montok_manifests.errors import InputError
 from montok_manifests.names import Name, parse_name
 
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_LENGTH = 1024
 
-# Left by an earlier tokenizer, these would add its special tokens to ours.
-OVERRIDING_FILES = ("special_tokens_map.json", "added_tokens.json")
+_SENTENCEPIECE_FILE = "tokenizer.model"
+# Left by an earlier tokenizer, these would add its special tokens to ours, or be taken for ours.
+OVERRIDING_FILES = ("special_tokens_map.json", "added_tokens.json", _SENTENCEPIECE_FILE)
 
 # How each role is usually spelled, in lower case and with letters only.
 _ROLES = {
@@ -61,30 +62,32 @@ def fetch(
 ) -> Path:
     """Write a folder that `AutoTokenizer.from_pretrained` opens, and return it."""
     request = Request(parse_name(str(name)), derive=derive)
-    content = with_store(repo, revision, lambda store: read_tokenizer(store, request))
-    files = pretrained_files(content, request.name, max_length)
-    folder = output_folder(out)
-    for path, new in (files | dict.fromkeys(OVERRIDING_FILES)).items():
-        if not overwrite and read_if_present(folder / path) not in (None, new):
+    files = with_store(repo, revision, lambda store: pretrained_files(store, request, max_length))
+    folder, stale = output_folder(out), [path for path in OVERRIDING_FILES if path not in files]
+    for path in (*files, *stale):
+        if not overwrite and read_if_present(folder / path) not in (None, files.get(path)):
             raise InputError(
                 f"{folder / path} belongs to another tokenizer. "
                 "Choose another --out, or pass --overwrite."
             )
-    write_together(folder, files)
-    for path in OVERRIDING_FILES:
-        (folder / path).unlink(missing_ok=True)
+    write_together(folder, files, remove=stale)
     return folder
 
 
-def pretrained_files(content: bytes, name: Name, max_length: int) -> dict[str, bytes]:
-    """What `AutoTokenizer.from_pretrained` needs beside a `tokenizer.json`, and that itself."""
-    config = _config(parse_tokenizer(content, str(name)), max_length)
+def pretrained_files(store: Store, request: Request, max_length: int) -> dict[str, bytes]:
+    """What `AutoTokenizer.from_pretrained` needs, and a SentencePiece type's `.model`."""
+    content = read_tokenizer(store, request)
+    config = _config(parse_tokenizer(content, str(request.name)), max_length)
     # Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
     config["tokenizer_class"] = "PreTrainedTokenizerFast"
-    return {
+    files = {
         "tokenizer.json": content,
         "tokenizer_config.json": (json.dumps(config, indent=2) + "\n").encode(),
     }
+    for file in resolve(store, request).files:
+        if file.path.endswith(".model"):
+            files[_SENTENCEPIECE_FILE] = store.read(file)
+    return files
 
 
 def _config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:

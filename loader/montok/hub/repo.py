@@ -20,7 +20,9 @@ class HubRepo:
 
     def __post_init__(self) -> None:
         if not is_repo_id(self.id):
-            raise InputError(f"{self.id!r} is not a repo on the Hub. Give ORG/NAME.")
+            page = re.match(rf"(?:https?://[^/]+|hf:/)/(?:datasets/)?+({_PART}/{_PART})", self.id)
+            hint = f", as in {page[1]}" if page else ""
+            raise InputError(f"{self.id!r} is not a repo on the Hub. Give ORG/NAME{hint}.")
 
     def __str__(self) -> str:
         return self.id

@@ -1,6 +1,7 @@
 """The `montok` command. These modules parse and print; the work is done in functions elsewhere."""
 
 import logging
+import sys
 from functools import partial
 from typing import Any
 
@@ -9,18 +10,35 @@ import click
 import montok
 from montok_publisher.cli import (
     building,
+    checking,
     extending,
     measuring,
     models,
     publishing,
     reading,
     releasing,
-    writing,
+    training,
 )
 from montok_publisher.cli.terminal import Notices, warn
 
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Train": [training.train, building.build, checking.validate, checking.card],
+    "Load": [reading.list_suite, reading.fetch],
+    "Measure": [measuring.show, measuring.evaluate, measuring.doctor],
+    "Adapt a model": [extending.extend, models.resize, models.bpb],
+    "Publish": [publishing.publish, releasing.shards, releasing.tag],
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """In the order of the work, and with whole first sentences, which click would cut."""
+        width = max(map(len, self.commands))
+        for title, commands in _SECTIONS.items():
+            rows = [(f"{c.name:{width}}", c.get_short_help_str(sys.maxsize)) for c in commands]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         notices = Notices()
         for package in ("montok", "montok_publisher"):
@@ -39,28 +57,23 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[
-        writing.train,
-        building.build,
-        writing.validate,
-        writing.card,
-        reading.list_suite,
-        reading.fetch,
-        measuring.show,
-        measuring.evaluate,
-        measuring.doctor,
-        extending.extend,
-        models.resize,
-        models.bpb,
-        publishing.publish,
-        releasing.shards,
-        releasing.tag,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    commands=[command for section in _SECTIONS.values() for command in section],
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
 )
 @click.version_option(montok.__version__)
 def main() -> None:
     """Train, validate and load a good tokenizer for every language.
+
+    \b
+    Examples:
+      montok train kaz_cyrl.txt --lang kaz_cyrl --out suite
+      montok publish suite --repo org/name
+
+    `montok COMMAND --help` gives a command's options.
 
     Exit status: 0 for success, 1 for a failed check or job, 2 for bad input.
     """

@@ -54,9 +54,19 @@ def build(
 ) -> None:
     """Build all that a recipe lists. A second run does only what is missing or has changed.
 
+    RECIPE is a YAML file, and each KEY=VALUE overrides one of its keys. A small one:
+
     \b
-    Example:
-      montok build examples/montok.yaml languages=afr_latn,vie_latn size=10mb --out suite
+      languages: [afr_latn, vie_latn]
+      corpus: "text/{lang}.txt"
+      tokenizers:
+        bpe: {vocab: [8192, 16384]}
+        superbpe: {vocab: [16384], transitions: [0.8, 0.9]}
+
+    \b
+    Examples:
+      montok build recipe.yaml --out suite
+      montok build recipe.yaml languages=vie_latn size=10mb --dry-run
     """
     from montok_publisher.recipe import load_recipe
 

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import click
 
+from montok.corpus import Corpus
+from montok.store import DEFAULT_REPO
 from montok_manifests.sizes import parse_size
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,13 +47,33 @@ corpus_options = _together(
     click.option("--split", metavar="NAME", help="Its split.  [default: train]"),
 )
 
-machine_options = _together(
+
+def take_reading(settings: dict[str, Any]) -> dict[str, Any]:
+    """Remove what `corpus_options` gave from a command's settings."""
+    return {f.name: settings.pop(f.name) for f in fields(Corpus) if f.name in settings}
+
+
+# Where montok names are looked up.
+suite_options = _together(
     click.option(
-        "--threads",
-        type=click.IntRange(1, MAX_THREADS),
-        callback=_threads,
-        help="[default: all cores]",
+        "--repo",
+        metavar="DIR|ORG/NAME",
+        help="The suite of montok names: a folder, or a Hub dataset.  "
+        f"[default: $MONTOK_REPO, else {DEFAULT_REPO}]",
     ),
+    click.option("--revision", metavar="REV", help="That suite's branch, tag or commit."),
+)
+
+threads_option = click.option(
+    "--threads",
+    metavar="N",
+    type=click.IntRange(1, MAX_THREADS),
+    callback=_threads,
+    help="How many to work with.  [default: all cores]",
+)
+
+machine_options = _together(
+    threads_option,
     click.option(
         "--memory",
         metavar="8gb",

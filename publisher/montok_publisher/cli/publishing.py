@@ -33,8 +33,9 @@ def publish(folder: str, model: str | None, max_length: int | None, **options: A
     It takes the token of `hf auth login` or $HF_TOKEN. After any interruption, run it again.
 
     \b
-    Example:
+    Examples:
       montok publish suite --repo org/name --tag v1
+      montok publish suite --model bpe_vie_latn_32768_78mb_unscaled --repo org/vietnamese
     """
     if model is None and max_length is not None:
         raise click.UsageError("--max-length applies only with --model. Add that, or leave it out.")
@@ -58,6 +59,18 @@ def publish(folder: str, model: str | None, max_length: int | None, **options: A
         say(f"Published at {outcome.url}, commit {outcome.commit}")
         if to.tag:
             say(f"The tag {to.tag} holds it.")
+        if not to.pr:
+            say(_how_to_use(to.repo, to.tag, as_model=model is not None))
+
+
+def _how_to_use(repo: str, tag: str | None, as_model: bool) -> str:
+    revision = f", revision={tag!r}" if tag else ""
+    if as_model:
+        return f"Load it with AutoTokenizer.from_pretrained({repo!r}{revision})"
+    return (
+        f"`montok list --repo {repo}` gives the names for "
+        f"montok.load(NAME, repo={repo!r}{revision})"
+    )
 
 
 def _print_plan(plan: "Plan") -> None:

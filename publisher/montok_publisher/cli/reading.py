@@ -9,21 +9,14 @@ import montok
 from montok.catalog import entries, with_store
 from montok.hub.stores import BareStore
 from montok.pretrained import DEFAULT_MAX_LENGTH
-from montok.store import DEFAULT_REPO, Store
+from montok.store import Store
 from montok_cards.index import bare_row, index_row
+from montok_publisher.cli.options import suite_options
 from montok_publisher.cli.terminal import print_entries, say, warn
-
-_repo = click.option(
-    "--repo",
-    metavar="DIR|ORG/NAME",
-    help=f"The suite: a folder, or a Hub dataset.  [default: $MONTOK_REPO, else {DEFAULT_REPO}]",
-)
-_revision = click.option("--revision", metavar="REV", help="A branch, tag or commit on the Hub.")
 
 
 @click.command("list")
-@_repo
-@_revision
+@suite_options
 @click.option("--lang", metavar="LANG", help="Only this language.")
 @click.option("--type", metavar="TYPE", help="Only this type.")
 @click.option("--json", "as_json", is_flag=True, help="Print the rows of the index.")
@@ -54,13 +47,14 @@ def list_suite(
 @click.command()
 @click.argument("name")
 @click.option("--out", metavar="DIR", required=True, help="The folder to write.")
-@_repo
-@_revision
+@suite_options
 @click.option("--max-length", default=DEFAULT_MAX_LENGTH, help="The model's context, in tokens.")
 @click.option("--derive", is_flag=True, help="Cut a BPE size that is missing from a larger one.")
 @click.option("--overwrite", is_flag=True, help="Replace another tokenizer in that folder.")
 def fetch(name: str, out: str, **options: Any) -> None:
     """Write a tokenizer as a folder for AutoTokenizer.from_pretrained.
+
+    NAME is a whole name, as `montok list` prints it.
 
     \b
     Example:

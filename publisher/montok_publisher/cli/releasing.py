@@ -24,7 +24,7 @@ def shards(recipe: str, overrides: tuple[str, ...], count: int) -> None:
 
     \b
     Example:
-      montok shards examples/montok.yaml --count 8
+      montok shards recipe.yaml --count 8
     """
     from montok_publisher.recipe import load_recipe
 

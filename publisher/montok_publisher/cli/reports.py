@@ -2,17 +2,16 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 
 import click
-from rich.cells import cell_len
 
 from montok.evaluation import tables
 from montok.evaluation.results import Diagnosis, Result
 from montok.evaluation.showing import Segment
 from montok_cards.escaping import escape, one_line
-from montok_publisher.cli.terminal import say
+from montok_publisher.cli.terminal import aligned, say, say_styled
 
 _CHARACTERS_SHOWN = 5
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -25,20 +24,11 @@ def print_results(results: Sequence[Result]) -> None:
     for table in tables.tables(results):
         if table.title:
             say(table.title)
-        for line in _aligned([table.header, *table.rows], table.names):
+        for line in aligned([table.header, *table.rows], table.names):
             say(line)
         say("")
     for line in (*tables.notes(results), *tables.signatures(results)):
         say(line)
-
-
-def _aligned(rows: Sequence[Sequence[str]], names: int) -> Iterator[str]:
-    rows = [list(map(one_line, row)) for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = enumerate(zip(row, gaps, strict=True))
-        yield "  ".join(cell + gap if i < names else gap + cell for i, (cell, gap) in cells)
 
 
 def print_markdown(results: Sequence[Result]) -> None:
@@ -75,7 +65,7 @@ def print_segments(rows: Sequence[tuple[str, Sequence[Segment]]]) -> None:
     """Each tokenizer's name, its number of tokens, and the text as it cuts it."""
     counts = [[label, f"{sum(len(segment.ids) for segment in row):,}"] for label, row in rows]
     in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for start, (_, row) in zip(_aligned(counts, 1), rows, strict=True):
+    for start, (_, row) in zip(aligned(counts, 1), rows, strict=True):
         pieces = [one_line(segment.text) + _number_of(segment) for segment in row]
         if not in_colour:
             say(f"{start}  |{'|'.join(pieces)}|")
@@ -84,8 +74,7 @@ def print_segments(rows: Sequence[tuple[str, Sequence[Segment]]]) -> None:
             click.style(piece, fg=_BLACK, bg=_UNKNOWN_BACKGROUND if segment.unknown else background)
             for piece, segment, background in zip(pieces, row, cycle(_BACKGROUNDS), strict=False)
         )
-        line, encoding = f"{start}  {''.join(painted)}", sys.stdout.encoding or "utf-8"
-        click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+        say_styled(f"{start}  {''.join(painted)}")
 
 
 def _number_of(segment: Segment) -> str:

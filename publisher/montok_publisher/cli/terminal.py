@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import click
+from rich.cells import cell_len
 
 from montok.progress import Progress
 from montok_cards.escaping import one_line
@@ -16,9 +17,14 @@ _SECONDS_BETWEEN_LOG_LINES = 10
 
 
 def say(message: str) -> None:
+    say_styled(one_line(message))
+
+
+def say_styled(line: str) -> None:
+    """For a line with colours, in which any text of a user's has been through `one_line`."""
     # Output that is redirected on Windows has a code page that few scripts fit.
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo(one_line(message).encode(encoding, "backslashreplace").decode(encoding))
+    click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def warn(message: str) -> None:
@@ -32,6 +38,16 @@ class Notices(logging.Handler):
         warn(f"Note: {record.getMessage()}")
 
 
+def aligned(rows: Sequence[Sequence[str]], names: int) -> Iterator[str]:
+    """Columns: the first `names` of them flush left, and the others flush right."""
+    rows = [list(map(one_line, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = enumerate(zip(row, gaps, strict=True))
+        yield "  ".join(cell + gap if i < names else gap + cell for i, (cell, gap) in cells)
+
+
 def print_entries(entries: Sequence[Entry], scores: int = 1) -> None:
     """A row for each tokenizer and score. It is never wrapped or cut: names get copied."""
     rows = [("Tokenizer", "Tokens", "Fertility", "Bytes/token", "Scored on")]
@@ -41,10 +57,8 @@ def print_entries(entries: Sequence[Entry], scores: int = 1) -> None:
         for score in entry.scores[:scores]:
             ratios = f"{score.fertility:.3f}", f"{score.bytes_per_token:.3f}"
             rows.append((str(entry.name), f"{score.tokens:,}", *ratios, score.scored_on))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *figures, text in rows:
-        middle = (figure.rjust(width) for figure, width in zip(figures, widths[1:], strict=False))
-        say("  ".join([name.ljust(widths[0]), *middle, text]))
+    for start, row in zip(aligned([row[:-1] for row in rows], 1), rows, strict=True):
+        say(f"{start}  {row[-1]}")
 
 
 def print_omissions(manifest: Manifest) -> None:

@@ -35,7 +35,7 @@ def publish_model(
     to = Destination(to) if isinstance(to, str) else to
     repo, store = HubRepo(to.repo, "model"), open_folder(folder)
     entry = resolve(store, Request(parse_name(str(name))))
-    files = pretrained_files(store.read(entry.files[0]), entry.name, max_length)
+    files = pretrained_files(store, Request(entry.name), max_length)
     require_token(repo, to)
     _validate_alone(store, entry, progress)
     return deliver(_Model(entry, files, to.overwrite), repo, to, progress, announce)
@@ -72,7 +72,7 @@ class _Model:
 
     def _changes(self, remote: Remote) -> Changes:
         there = remote.look_up([*self.files, *OVERRIDING_FILES])
-        deletions = dict.fromkeys(path for path in OVERRIDING_FILES if path in there)
+        deletions = dict.fromkeys(path for path in sorted(there) if path not in self.files)
         changes: Changes = {**remote.differing(self.files), **deletions}
         if not self.overwrite and (taken := [path for path in changes if path in there]):
             raise InputError(

@@ -1,5 +1,6 @@
-"""Commands that make and check a suite."""
+"""The command that trains the tokenizers of one language."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,11 @@ import click
 from click.core import ParameterSource
 
 from montok.corpus import Corpus
+from montok.evaluation.corpora import subjects_of
 from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
+from montok_manifests.languages import parse_language
 from montok_manifests.names import SCALINGS, TYPES, parse_target
-from montok_publisher.cli.options import corpus_options, machine_options
+from montok_publisher.cli.options import corpus_options, machine_options, take_reading
 from montok_publisher.cli.terminal import (
     print_entries,
     print_omissions,
@@ -38,6 +41,14 @@ def _eval_corpus(text: Corpus, sources: tuple[str, ...], config: str | None, spl
     # A split would turn a mistyped `data/test` into a Hub dataset, so it is set only for one.
     on_hub = config or text.split or any(source.startswith("hf://") for source in sources)
     return replace(text, sources=sources, config=config, split=split if on_hub else None)
+
+
+def _in_language(corpus: Corpus, lang: str) -> Corpus:
+    """Of a FLORES-style folder, the language's own files, as `montok eval` takes them."""
+    if not os.path.isdir(os.path.expanduser(corpus.addresses[0])):
+        return corpus
+    own = (s.text for s in subjects_of([corpus]) if s.from_folder and s.lang == lang)
+    return next((text for text in own if isinstance(text, Corpus)), corpus)
 
 
 def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
@@ -77,12 +88,18 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     "--eval",
     metavar="CORPUS",
     multiple=True,
-    help="Text to score on; repeatable.  [default: up to 1% of the corpus, held out]",
+    help="Text to score on; repeatable. Of a FLORES-style folder, the files of --lang.  "
+    "[default: up to 1% of the corpus, held out]",
 )
 @click.option("--also-eval", metavar="CORPUS", multiple=True, help="A second text to score on.")
 @click.option("--eval-config", help="The config, if --eval is a Hub dataset.  [default: --config]")
 @click.option("--eval-split", default="test", help="The split, if --eval is a Hub dataset.")
-@click.option("--pretokenizer", metavar="marks|gpt2|REGEX", default="marks", help="The split.")
+@click.option(
+    "--pretokenizer",
+    metavar="marks|gpt2|REGEX",
+    default="marks",
+    help="How text is cut into words before merging.",
+)
 @click.option("--normalize", **_choice(NORMALIZERS), help="The Unicode normaliser.")
 @click.option(
     "--special",
@@ -98,9 +115,13 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     help="For spbpe and spunigram: the share of characters that get a piece.",
 )
 @click.option(
-    "--byte-fallback/--no-byte-fallback", default=True, help="For those: bytes for the rest."
+    "--byte-fallback/--no-byte-fallback",
+    default=True,
+    help="For spbpe and spunigram: spell all other characters in bytes.",
 )
-@click.option("--split-digits", is_flag=True, help="For those: a token for each digit.")
+@click.option(
+    "--split-digits", is_flag=True, help="For spbpe and spunigram: a token for each digit."
+)
 @corpus_options
 @click.option("--credit", help="Whose text this is, or its address, for the card.")
 @click.option("--data-license", help="The licence of the text, for the card.")
@@ -133,11 +154,11 @@ def train(
       montok train vie_latn.txt --lang vie_latn --type superbpe --transition 0.8,0.9 --out suite
       montok train vie_latn.txt --lang vie_latn --target-tokens 70000 --eval dev.txt --out suite
     """
-    reader = ("text_field", "encoding", "quotes", "config", "split")
-    text = Corpus(corpus, **{key: options.pop(key) for key in reader})
+    text = Corpus(corpus, **take_reading(options))
     for key, sources in {"eval": eval, "also_eval": also_eval}.items():
         if sources:
-            options[key] = _eval_corpus(text, sources, eval_config or text.config, eval_split)
+            given = _eval_corpus(text, sources, eval_config or text.config, eval_split)
+            options[key] = _in_language(given, parse_language(options["lang"]))
     pieces = {key: options.pop(key) for key in ("coverage", "byte_fallback", "split_digits")}
     if click.get_current_context().get_parameter_source("vocab") is ParameterSource.DEFAULT:
         options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
@@ -159,41 +180,3 @@ def train(
         click.get_current_context().exit(1)
     if not made.tokenizers[0].scores:
         warn("The corpus has too few short documents to hold any out. Give --eval for scores.")
-
-
-@click.command()
-@click.argument("folder", metavar="DIR")
-@click.option("--eval", metavar="CORPUS", multiple=True, help="More text that must round-trip.")
-@corpus_options
-def validate(folder: str, eval: tuple[str, ...], **reader: Any) -> None:
-    """Check every tokenizer of a suite, its hash, and the index.
-
-    \b
-    Example:
-      montok validate suite --eval held_out.txt
-    """
-    from montok_publisher.validation import validate_suite
-
-    with showing_progress() as progress:
-        report = validate_suite(folder, Corpus(eval, **reader) if eval else None, progress)
-    for fault in report.faults:
-        say(fault)
-    verdict = "is not valid" if report.faults else "is valid"
-    say(f"{folder} {verdict}. Tokenizers: {report.tokenizers}. Faults: {len(report.faults)}.")
-    if report.faults:
-        click.get_current_context().exit(1)
-
-
-@click.command()
-@click.argument("folder", metavar="DIR")
-def card(folder: str) -> None:
-    """Write a suite's card and index again from its manifests.
-
-    \b
-    Example:
-      montok card suite
-    """
-    from montok_publisher.suite import refresh_card
-
-    refresh_card(folder)
-    say(f"Wrote the card and the index of {folder}")
