@@ -1,13 +1,16 @@
 """All metrics beside a bare `encode_batch` loop: `evaluation.py [TOKENIZER]...`.
 
 `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. Without arguments it
-trains a BPE, whose split lets each distinct chunk be counted once, and a SuperBPE, whose does not.
+trains a BPE and a SentencePiece BPE `.model`, whose distinct chunks are counted once each, and a
+SuperBPE and a Unigram `.model`, whose documents are encoded whole. For a `.model`, the bare loop is
+that of `sentencepiece`.
 """
 
 import os
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,11 +23,15 @@ PART = 30 * 10**6
 def bare(tokenizer: str, corpus: str) -> int:
     from montok.opening import open_tokenizer
 
-    encode_batch, tokens = open_tokenizer(tokenizer).tokenizer.encode_batch, 0
+    opened, tokens = open_tokenizer(tokenizer), 0
+    if opened.content is None:
+        encode_batch = opened.processor.Encode
+    else:
+        encode_batch = partial(opened.tokenizer.encode_batch, add_special_tokens=False)
     with Path(corpus).open(encoding="utf-8") as file:
         lines = (line.removesuffix("\n") for line in file if line.strip())
         while batch := list(islice(lines, LINES_PER_CALL)):
-            tokens += sum(map(len, encode_batch(batch, add_special_tokens=False)))
+            tokens += sum(map(len, encode_batch(batch)))
     return tokens
 
 
@@ -61,7 +68,13 @@ def main(data: Path, scratch: Path, tokenizers: list[str]) -> None:
         train = ("-m", "montok_publisher", "train", part, "--lang", "vie_latn", "--out", scratch)
         run_python(*train, "--vocab", 32768)
         run_python(*train, "--vocab", 32768, "--type", "superbpe", "--transition", 0.8)
-        rows = [(next(scratch.glob("bpe*/*.json")), corpus), (next(scratch.glob("s*/*/*")), part)]
+        for type in ("spbpe", "spunigram"):
+            run_python(*train, "--vocab", 8192, "--type", type, "--size", "5mb")
+        rows = [
+            (next(scratch.glob("bpe*/*.json")), corpus),
+            (next(scratch.glob("superbpe*/*/tokenizer.json")), part),
+            *((model, corpus) for model in sorted(scratch.glob("sp*/*.model"))),
+        ]
     print("| Tokenizer | Text | `encode_batch` | `evaluate` | Speed-up | CPU times | Memory |")
     for row in rows:
         compare(*row)

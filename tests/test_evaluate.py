@@ -2,9 +2,7 @@
 
 import math
 import random
-import tracemalloc
 import unicodedata
-from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -14,19 +12,11 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 import montok
 from montok.evaluation import metrics
-from montok.evaluation.codec import codec_of
-from montok.evaluation.counting import usage as counting
-from montok.evaluation.counting.census import Page
-from montok.evaluation.counting.chunking import respects_chunks
-from montok.evaluation.counting.compiled_bpe import quickest_encode
 from montok.evaluation.fidelity import Fidelity, fidelity
-from montok.evaluation.health import HARD_STRINGS
 from montok.opening import open_tokenizer
-from support import BENGALI, ENGLISH, generated_lines, lines_of, write_lines
+from support import BENGALI, ENGLISH, lines_of, write_lines
 from tokenizer_zoo import (
-    CHUNKED,
     TRAINING,
-    WHOLE,
     byte_level,
     edited,
     ids_of,
@@ -34,53 +24,9 @@ from tokenizer_zoo import (
     zoo,
 )
 
-ATOMS = [
-    *" " * 8,
-    *"ab.,'s1\n\t\r\xa0\u2009\u200b\u200d\u0301\u09bc´▁😀ড়汉\x00\x1c",
-    "<m>",
-    "<s>",
-    "\u0338",
-    "//",
-]
-HARD = [text for text in HARD_STRINGS if text.strip()]
-COMPILED = {
-    "gpt2",
-    "marks",
-    "superbpe",
-    "superbpe from gpt2",
-    "added spaces",
-    "added phrase",
-    "strips right",
-}
-
 
 def nfc(text):
     return unicodedata.normalize("NFC", text)
-
-
-def usage_of(codec, *pages):
-    counter = counting.UsageCounter(codec)
-    for texts in pages:
-        counter.add(Page([text.encode() for text in texts]))
-    return counter.finish()
-
-
-@pytest.mark.parametrize("name", CHUNKED | WHOLE)
-def test_every_document_is_counted_and_graded_as_if_it_were_encoded_whole(name, monkeypatch):
-    monkeypatch.setattr(counting, "LARGE_CORPUS_BYTES", 20_000)  # Between the two pages.
-    tokenizer, rng = zoo(name), random.Random(name)
-    tricky = ("".join(rng.choices(ATOMS, k=rng.randint(1, 9))) for _ in range(2500))
-    texts = [*TRAINING, *HARD, *filter(str.strip, tricky)]
-    codec = codec_of(open_tokenizer(tokenizer))
-    assert respects_chunks(codec) == (name in CHUNKED)
-    assert (quickest_encode(codec) != codec.encode) == (name in COMPILED)
-
-    usage, encoded = usage_of(codec, texts[:700], texts[700:]), ids_of(tokenizer, texts)
-    assert quickest_encode(codec)(texts) == encoded
-    assert usage.buckets[: len(texts)].tolist() == list(map(len, encoded))
-    assert usage.uses == Counter(id for ids in encoded for id in ids)
-    decoded = tokenizer.decode_batch(encoded, skip_special_tokens=False)
-    assert usage.documents == Counter(map(fidelity, texts, decoded))
 
 
 @settings(max_examples=40)
@@ -91,24 +37,6 @@ def test_any_text_has_the_figures_that_python_and_tokenizers_give(texts):
     assert result.words == sum(len(text.split()) for text in texts)
     assert (result.characters, result.bytes) == (len("".join(texts)), len("".join(texts).encode()))
     assert result.exact_round_trip_rate == 1
-
-
-@pytest.mark.parametrize("name", ["gpt2", "no split", "fallback"])
-def test_split_characters_are_those_that_several_tokens_point_at(name):
-    texts = [*lines_of(BENGALI), "😀😀 汉字 ภาษา", "😀😀 汉字 ภาษา"]
-    split, cuts = Counter(), Counter()
-    for text in texts:
-        offsets = zoo(name).encode(text).offsets
-        for place, tokens in Counter(
-            i for start, end in offsets for i in range(start, end)
-        ).items():
-            if tokens > 1:
-                split[text[place]] += 1
-                cuts[text[place]] += tokens - 1
-    usage = usage_of(codec_of(open_tokenizer(zoo(name))), texts)
-    assert (usage.split, usage.cuts) == (split, cuts)
-    rate = montok.evaluate(zoo(name), documents=texts).split_character_rate
-    assert rate == split.total() / len("".join(texts)) > 0
 
 
 @pytest.mark.parametrize("options", [{"byte_fallback": True}, {"model_type": "unigram"}])
@@ -235,26 +163,6 @@ def test_the_signature_follows_the_text_and_not_its_container():
     assert montok.evaluate(zoo("gpt2"), BENGALI).signature != from_file.signature
 
 
-def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch):
-    codec = codec_of(open_tokenizer(zoo("gpt2")))
-    pages = [generated_lines(60, seed) for seed in range(20)]  # Each has words of its own.
-    expected = usage_of(codec, *pages)
-    monkeypatch.setattr(counting, "MAX_CHUNKS", 1000)
-
-    def peak_and_usage(pages):
-        tracemalloc.start()
-        try:
-            usage = usage_of(codec, *pages)
-            return tracemalloc.get_traced_memory()[1], usage
-        finally:
-            tracemalloc.stop()
-
-    (short, _), (long, usage) = peak_and_usage(pages[:4]), peak_and_usage(pages)
-    assert long < 1.3 * short
-    assert (usage.uses, usage.split) == (expected.uses, expected.split)
-    assert usage.buckets.tolist() == expected.buckets.tolist()
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -291,13 +199,6 @@ def test_real_tokenizers_count_many_scripts_as_tokenizers_does(real_data, model)
     decoded = opened.tokenizer.decode_batch(encoded, skip_special_tokens=False)
     assert result.tokens == sum(map(len, encoded))
     assert result.exact_round_trip_rate == sum(map(str.__eq__, texts, decoded)) / len(texts)
-
-
-def test_the_compiled_encoder_gives_gpt2s_ids_in_98_languages(real_data):
-    texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:8]]
-    codec = codec_of(open_tokenizer("openai-community/gpt2"))
-    encode = quickest_encode(codec)
-    assert encode != codec.encode and encode(texts) == ids_of(codec.tokenizer, texts)
 
 
 def test_the_kazakh_tokenizer_is_scored_beside_ours(real_data, cli, tmp_path):

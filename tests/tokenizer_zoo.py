@@ -16,6 +16,10 @@ LLAMA = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+CASED = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{M}]*[\p{Ll}\p{Lo}\p{M}]+(?i:'s|'t)?|\p{Lu}++"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 # So that whitespace has merges, and a wrong cut in it changes a count.
 _SPACING = ["a  b   c \t d \n\n e .\n , ' 's  12  f"] * 20
 
@@ -74,6 +78,30 @@ def _with_fallback():
     return Tokenizer.from_str(edited(tokenizer, add_bytes))
 
 
+def _unsplit(first="▁", **changes):
+    """Laid out as Llama 2 is, and with merges of spaces as it has."""
+
+    def edit(document):
+        model, marked = document["model"], {"pattern": {"String": " "}, "content": "▁"}
+        steps = [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", **marked}]
+        strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+        document["decoder"]["decoders"].append(strip)
+        normalizer = {"type": "Sequence", "normalizers": steps}
+        document.update({"normalizer": normalizer, "pre_tokenizer": None} | changes)
+        model["vocab"][f"{first}▁"] = len(model["vocab"])
+        model["merges"].insert(0, [first, "▁"])
+
+    tokenizer = Tokenizer.from_str(edited(zoo("fallback"), edit))
+    tokenizer.add_tokens([AddedToken("<s>", normalized=False), AddedToken("<m>")])
+    return tokenizer
+
+
+def _by_patterns(*patterns):
+    steps = [splits.Split(Regex(pattern), "isolated") for pattern in patterns]
+    return byte_level(splits.Sequence(steps), regex=False)
+
+
+_METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
 CHUNKED = {
     "gpt2": byte_level,
     "prefix space": lambda: byte_level(prefix_space=True, normalizer=normalizers.NFKC()),
@@ -86,6 +114,9 @@ CHUNKED = {
     "t5": lambda: _unigram(splits.Sequence([splits.WhitespaceSplit(), splits.Metaspace()])),
     "wordpiece": _wordpiece,
     "fallback": _with_fallback,
+    "llama 2": _unsplit,
+    "unsplit metaspace": lambda: _unsplit(normalizer=None, pre_tokenizer=_METASPACE),
+    "three patterns": lambda: _by_patterns(r"\p{N}{1,3}", "[一-龥]+", CASED),
 }
 WHOLE = {
     "superbpe": lambda: _by_pattern(Pipeline().lifted().pattern, normalizers.NFC()),
@@ -96,6 +127,7 @@ WHOLE = {
     "strips right": lambda: byte_level(added=[AddedToken("<m>", rstrip=True)]),
     "strips text": lambda: byte_level(normalizer=normalizers.Strip()),
     "removes text": lambda: byte_level(normalizer=normalizers.BertNormalizer()),
+    "merges into a space": lambda: _unsplit("a"),
     "no metaspace split": lambda: _unigram(splits.Metaspace(split=False)),
 }
 

@@ -1,7 +1,6 @@
 """One face for `tokenizers` and `sentencepiece`, without whatever would distort a count."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -11,9 +10,9 @@ from tokenizers import Tokenizer
 
 from montok.bpe import BYTE_ALPHABET
 from montok.opening import Opened, is_library_error
+from montok.sentencepiece import BYTE_PIECES, SPACE
 from montok_manifests.errors import InputError
 
-_SPACE = "\u2581"
 _BYTE_OF = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
 
 
@@ -67,8 +66,7 @@ class JsonCodec(Codec):
         self.unknown_id = model.get("unk_id")
         if model.get("unk_token"):
             self.unknown_id = self.tokenizer.token_to_id(model["unk_token"])
-        pieces = [f"<0x{byte:02X}>" for byte in range(256) if model.get("byte_fallback")]
-        ids = map(self.tokenizer.token_to_id, pieces)
+        ids = map(self.tokenizer.token_to_id, BYTE_PIECES if model.get("byte_fallback") else ())
         self.fallback_ids = frozenset(id for id in ids if id is not None)
         first_steps = (*self.steps("normalizer"), *self.steps("pre_tokenizer"))
         self.byte_level = any(step["type"] == "ByteLevel" for step in first_steps)
@@ -148,7 +146,7 @@ class JsonCodec(Codec):
         piece = piece.removeprefix(self.prefix).removesuffix(self.suffix)
         if self.byte_level and _BYTE_OF.keys() >= set(piece):
             return before + bytes(map(_BYTE_OF.__getitem__, piece)) + after
-        return before + piece.replace(_SPACE, " ").encode() + after
+        return before + piece.replace(SPACE, " ").encode() + after
 
 
 class ModelCodec(Codec):
@@ -156,34 +154,34 @@ class ModelCodec(Codec):
 
     def __init__(self, opened: Opened) -> None:
         super().__init__(opened)
-        self._processor = processor = opened.processor
+        self.processor = processor = opened.processor
         self.vocab_size = processor.GetPieceSize()
         self.unknown_id = processor.unk_id()
         self.fallback_ids = frozenset(filter(processor.IsByte, range(self.vocab_size)))
         self.special_ids = frozenset(filter(processor.IsControl, range(self.vocab_size)))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return list(self._processor.Encode(list(texts)))
+        return list(self.processor.Encode(list(texts)))
 
     def decode(self, encoded: Sequence[list[int]]) -> list[str]:
-        # One by one: sentencepiece takes a batch that begins with no ids for something else.
-        return [self._processor.Decode(ids) if ids else "" for ids in encoded]
+        # A lead, since sentencepiece tells what kind of batch it has by the first item.
+        return list(self.processor.Decode([[self.unknown_id], *encoded])[1:])
 
     def pretokens(self, text: str) -> list[str]:
-        return [self._processor.Normalize(text).replace(_SPACE, " ")]
+        return [self.processor.Normalize(text).replace(SPACE, " ")]
 
     def has_token_for(self, character: str, starts_word: bool) -> bool:
-        return bool(self._processor.PieceToId(character) != self.unknown_id)
+        return bool(self.processor.PieceToId(character) != self.unknown_id)
 
     def _spell(self, id: int) -> bytes:
-        piece: str = self._processor.IdToPiece(id)
+        piece: str = self.processor.IdToPiece(id)
         if id in self.fallback_ids:
             return _byte_of_piece(piece)
-        return piece.replace(_SPACE, " ").encode()
+        return piece.replace(SPACE, " ").encode()
 
 
 def _byte_of_piece(piece: str) -> bytes:
-    return bytes.fromhex(re.sub("<0x|>", "", piece))
+    return bytes.fromhex(piece[3:5])
 
 
 def _undistorted(tokenizer: Tokenizer) -> Tokenizer:

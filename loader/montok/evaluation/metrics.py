@@ -10,7 +10,7 @@ import numpy as np
 from montok.evaluation.characters import UNSPACED_SCRIPTS, script_of
 from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counting.census import BUCKETS
-from montok.evaluation.counting.usage import is_ragged
+from montok.evaluation.counting.ragged import is_ragged
 from montok.learning.sequences import Int64s
 
 RENYI_ALPHA = 2.5

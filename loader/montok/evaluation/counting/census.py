@@ -1,8 +1,9 @@
 """What a corpus holds whatever the tokenizer: its documents, words, characters and chunks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +32,19 @@ class Page:
     def __init__(self, documents: Sequence[bytes]) -> None:
         self.documents = documents
         # With a newline at both ends, every character has two neighbours.
-        self._text = b"\n".join([b"", *documents, b""])
-        self.points = np.frombuffer(self._text.decode().encode("utf-32-le"), "<u4")
+        text = b"\n".join([b"", *documents, b""])
+        self.points = np.frombuffer(text.decode().encode("utf-32-le"), "<u4")
+        self._chunks: dict[tuple[int, ...], Chunks] = {}
 
     @cached_property
     def _blank(self) -> NDArray[np.bool_]:
         return _whitespace().take(self.points)
+
+    @cached_property
+    def characters(self) -> dict[str, int]:
+        counts = np.bincount(self.points)
+        counts[ord("\n")] -= len(self.documents) + 1
+        return {chr(point): int(counts[point]) for point in np.flatnonzero(counts)}
 
     def words(self) -> int:
         return int(np.count_nonzero(self._blank[:-1] & ~self._blank[1:]))
@@ -47,10 +55,17 @@ class Page:
         text = joined([OPENS + document for document in self.documents])
         return _cut(text, text == ord(OPENS))
 
-    @cached_property
-    def chunks(self) -> Chunks:
+    def chunks(self, may_end_with: Callable[[str], bool]) -> Chunks:
+        joining = tuple(map(ord, filterfalse(may_end_with, self.characters)))
+        if joining not in self._chunks:
+            self._chunks[joining] = self._cut_at_spaces(joining)
+        return self._chunks[joining]
+
+    def _cut_at_spaces(self, joining: tuple[int, ...]) -> Chunks:
         text, spaces = self.whole.texts.items, np.flatnonzero(self.points == ord(" "))
         alone = ~(self._blank[spaces - 1] | self._blank[spaces + 1])
+        if joining:
+            alone &= ~np.isin(self.points[spaces - 1], joining)
         begins = text == ord(OPENS)
         # The nth space among the bytes is the nth among the characters.
         begins[np.flatnonzero(text == ord(" "))[alone]] = True
@@ -74,9 +89,7 @@ class Census:
         self.documents += len(page.documents)
         self.words += page.words()
         self.bytes += sum(map(len, page.documents))
-        counts = np.bincount(page.points)
-        counts[ord("\n")] -= len(page.documents) + 1
-        self.characters.update({chr(p): int(counts[p]) for p in np.flatnonzero(counts)})
+        self.characters.update(page.characters)
 
 
 @cache

@@ -5,11 +5,19 @@ deal, so where the answer is yes, each distinct one is encoded once. Whatever is
 safe gets no, and its documents are encoded whole.
 """
 
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
 from itertools import dropwhile
 from typing import Any
 
-from montok.evaluation.codec import Codec, JsonCodec
-from montok.pipeline import SPLITS
+from montok.evaluation.codec import Codec, JsonCodec, ModelCodec
+from montok.evaluation.counting.patterns import cuts_before_words, stays_in_words
+from montok.sentencepiece import SPACE
+
+ANCHOR = "a"
+"""Stands for the text before a chunk, since tokenizers treat the start of a text specially."""
 
 _Step = dict[str, Any]
 
@@ -18,28 +26,103 @@ _GENTLE = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}
 # These may, or may remove a character, so that two spaces meet.
 _HARSH = {"BertNormalizer", "Precompiled", "StripAccents", "Nmt"}
 
-_GPT4 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-WORD_PATTERNS = (*(split.pattern for split in SPLITS.values()), _GPT4, _GPT4.replace("{1,3}", ""))
-"""Splits whose matches never run from a word into a space: ours, Llama 3's and Qwen's."""
+_PREPEND = {"type": "Prepend", "prepend": SPACE}
+_MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+# The name in a `.model`'s normaliser or denormaliser that was given rules of its own.
+_OWN_RULES = b"\x0a\x0cuser_defined"
 
 
-def respects_chunks(codec: Codec) -> bool:
-    if not isinstance(codec, JsonCodec):
-        return False
+@dataclass(frozen=True)
+class Chunking:
+    may_end_with: Callable[[str], bool] = lambda _: True
+    """No chunk begins after any other character."""
+    anchored: bool = False
+    """A chunk within a document has to be encoded after `ANCHOR`."""
+
+
+def chunking_of(codec: Codec) -> Chunking | None:
+    if isinstance(codec, ModelCodec):
+        found = _of_model(codec)
+    elif isinstance(codec, JsonCodec) and all(map(_decodes_in_place, codec.steps("decoder"))):
+        found = Chunking() if _splits_at_chunks(codec) else _of_unsplit_bpe(codec)
+    else:
+        return None
+    return found if found and found.may_end_with(ANCHOR) else None
+
+
+def _splits_at_chunks(codec: JsonCodec) -> bool:
     normalizers = {step["type"] for step in codec.steps("normalizer")}
     gentle = normalizers <= _GENTLE
-    splits = dropwhile(lambda step: step["type"] == "Digits", codec.steps("pre_tokenizer"))
+    splits = dropwhile(lambda step: _only_cuts_words(step, gentle), codec.steps("pre_tokenizer"))
     first = next(splits, {"type": None})  # Later steps see only the pieces that this one cuts.
     added = codec.tokenizer.get_added_tokens_decoder().values()
     return (
         normalizers <= _GENTLE | _HARSH
         and (_cuts_at_every_space(first) or (gentle and _cuts_before_words(first)))
         and all(_stays_in_chunk(token, gentle) for token in added)
-        and all(map(_decodes_in_place, codec.steps("decoder")))
     )
+
+
+def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
+    """Llama 2's kind: nothing splits the text, but no merge joins a word to the next space."""
+    match codec.steps("normalizer"), codec.steps("pre_tokenizer"):
+        case steps, []:
+            marks_spaces = steps in ([_MARK_SPACES], [_PREPEND, _MARK_SPACES])
+        case [], [{"type": "Metaspace", "replacement": mark}]:
+            marks_spaces = mark == SPACE
+        case _:
+            return None
+    plain = not (codec.prefix or codec.suffix or codec.document["model"].get("ignore_merges"))
+    added = codec.tokenizer.get_added_tokens_decoder().values()
+    if (
+        not (marks_spaces and codec.kind == "BPE" and plain)
+        or (codec.unknown_id is None and len(codec.fallback_ids) < 256)  # It drops characters.
+        or any(token.single_word or token.lstrip or token.rstrip for token in added)
+        or not _begin_at_spaces(codec.tokenizer.get_vocab())
+        or codec.tokenizer.model.token_to_id(SPACE) is None
+    ):
+        return None
+    # After an added token, the text starts anew.
+    endings = {SPACE, *(token.content[-1:] for token in added)}
+    return Chunking(lambda character: character not in endings, anchored=True)
+
+
+def _of_model(codec: ModelCodec) -> Chunking | None:
+    """Only a BPE, whose scores are ranks. Unigram rounds its sums along the whole document."""
+    processor, ids = codec.processor, range(codec.vocab_size)
+    if (
+        not all(processor.GetScore(id).is_integer() for id in ids)
+        or any(map(processor.IsUnused, ids))
+        or not _begin_at_spaces(map(processor.IdToPiece, ids))
+        or not codec.has_token_for(SPACE, starts_word=True)
+        or not processor.Normalize("1 1").endswith(f"1{SPACE}1")
+        or _OWN_RULES in processor.serialized_model_proto()
+    ):
+        return None
+
+    @cache
+    def may_end_with(character: str) -> bool:
+        """Not if the normaliser removes it, or makes it end in a space."""
+        normalized: str = processor.Normalize(f"1{character}1")
+        return normalized != processor.Normalize("11") and normalized[-2:-1] != SPACE
+
+    return Chunking(may_end_with, anchored=True)
+
+
+def _begin_at_spaces(pieces: Iterable[str]) -> bool:
+    """Whether spaces come only at the start of a piece."""
+    return not any(map(re.compile(f"[^ {SPACE}][ {SPACE}]").search, pieces))
+
+
+def _regex_of(step: _Step) -> str | None:
+    isolates = step["type"] == "Split" and step["behavior"] == "Isolated" and not step["invert"]
+    return step["pattern"].get("Regex") if isolates else None
+
+
+def _only_cuts_words(step: _Step, gentle: bool) -> bool:
+    if gentle and (regex := _regex_of(step)):
+        return stays_in_words(regex)
+    return bool(step["type"] == "Digits")
 
 
 def _cuts_at_every_space(step: _Step) -> bool:
@@ -49,9 +132,8 @@ def _cuts_at_every_space(step: _Step) -> bool:
 
 
 def _cuts_before_words(step: _Step) -> bool:
-    if step["type"] == "Split":
-        isolates = step["behavior"] == "Isolated" and not step["invert"]
-        return isolates and step["pattern"].get("Regex") in WORD_PATTERNS
+    if regex := _regex_of(step):
+        return cuts_before_words(regex)
     return step["type"] == "ByteLevel" and bool(step.get("use_regex", True))
 
 
@@ -67,4 +149,6 @@ def _stays_in_chunk(token: Any, gentle: bool) -> bool:
 def _decodes_in_place(step: _Step) -> bool:
     if step["type"] == "Replace":
         return len(step["pattern"].get("String", "")) == 1
+    if step["type"] == "Strip":
+        return bool(step["content"] == " " and step["start"] <= 1 and not step["stop"])
     return step["type"] in ("ByteLevel", "Metaspace", "WordPiece", "ByteFallback", "Fuse")

@@ -9,8 +9,9 @@ import numpy as np
 
 from montok.evaluation.codec import Codec
 from montok.evaluation.counting.census import BUCKETS, OPENS, Page
-from montok.evaluation.counting.chunking import respects_chunks
+from montok.evaluation.counting.chunking import ANCHOR, chunking_of
 from montok.evaluation.counting.compiled_bpe import Encode, quickest_encode
+from montok.evaluation.counting.ragged import split_characters
 from montok.evaluation.fidelity import Fidelity, fidelity
 from montok.learning.sequences import Int64s
 from montok.learning.tally import Tally
@@ -23,6 +24,8 @@ LARGE_CORPUS_BYTES = 10**6
 
 _CHUNKS_PER_CALL = 4096  # An encoding takes many times the memory of its text.
 _EXAMPLES = 3
+
+_Encoded = list[list[int]]
 
 
 @dataclass
@@ -53,8 +56,9 @@ class UsageCounter:
 
     def __init__(self, codec: Codec) -> None:
         self.codec, self._usage = codec, Usage()
-        # Decoders treat the start of a text specially, so later chunks are decoded after this.
-        self._anchor = codec.encode(["a"])[0] if respects_chunks(codec) else []
+        chunking = chunking_of(codec)
+        self._anchor = codec.encode([ANCHOR])[0] if chunking else []
+        self._chunking = chunking if self._anchor else None
         self._bytes = 0
         self._forget()
 
@@ -62,10 +66,11 @@ class UsageCounter:
         self._tally = Tally()
         # All in the order in which the chunks first appeared.
         self._lengths = self._fidelity = np.zeros(0, np.int64)
-        self._ids: list[Int64s] = []
+        self._encoded: list[tuple[Int64s, Int64s]] = []
+        """For each call of the encoder: all its ids, and how many each chunk has."""
 
     def add(self, page: Page) -> None:
-        texts, firsts = page.chunks if self._anchor else page.whole
+        texts, firsts = page.chunks(self._chunking.may_end_with) if self._chunking else page.whole
         self._bytes += len(texts.items)
         numbers = np.empty(len(texts.weights), np.int32)
         self._tally.add(texts, numbers)
@@ -76,7 +81,7 @@ class UsageCounter:
             self._learn([text[start:end] for start, end in pairwise(edges)])
         tokens = np.add.reduceat(self._lengths[numbers], firsts)
         self._add_documents(page, tokens, np.maximum.reduceat(self._fidelity[numbers], firsts))
-        if not self._anchor or len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
+        if not self._chunking or len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
             self._settle()
 
     def finish(self) -> Usage:
@@ -92,16 +97,25 @@ class UsageCounter:
     def _learn(self, chunks: list[bytes]) -> None:
         opening = [chunk.startswith(OPENS) for chunk in chunks]
         texts = [chunk.removeprefix(OPENS).decode() for chunk in chunks]
-        encoded = (self._quick if self._bytes > LARGE_CORPUS_BYTES else self.codec.encode)(texts)
-        anchored = [
-            ids if o else self._anchor + ids for o, ids in zip(opening, encoded, strict=True)
-        ]
+        encoded, anchored = self._encode(texts, opening)
         lead, *decoded = self.codec.decode([self._anchor, *anchored])
         expected = (text if o else lead + text for o, text in zip(opening, texts, strict=True))
         grades = np.fromiter(map(fidelity, expected, decoded), np.int64)
         self._fidelity = np.append(self._fidelity, grades)
-        self._lengths = np.append(self._lengths, np.fromiter(map(len, encoded), np.int64))
-        self._ids.append(np.fromiter(chain.from_iterable(encoded), np.int64))
+        lengths = np.fromiter(map(len, encoded), np.int64)
+        self._lengths = np.append(self._lengths, lengths)
+        ids = np.fromiter(chain.from_iterable(encoded), np.int64, int(lengths.sum()))
+        self._encoded.append((ids, lengths))
+
+    def _encode(self, texts: list[str], opening: list[bool]) -> tuple[_Encoded, _Encoded]:
+        """Each chunk's own ids, and the same after the anchor's, unless it opens its document."""
+        encode = self._quick if self._bytes > LARGE_CORPUS_BYTES else self.codec.encode
+        if self._chunking and self._chunking.anchored:
+            led = encode([t if o else ANCHOR + t for o, t in zip(opening, texts, strict=True)])
+            skip = len(self._anchor)
+            return [ids if o else ids[skip:] for o, ids in zip(opening, led, strict=True)], led
+        own = encode(texts)
+        return own, [ids if o else self._anchor + ids for o, ids in zip(opening, own, strict=True)]
 
     def _add_documents(self, page: Page, tokens: Int64s, grades: Int64s) -> None:
         usage = self._usage
@@ -117,49 +131,26 @@ class UsageCounter:
 
     def _settle(self) -> None:
         """Count each chunk's tokens as often as the chunk occurred."""
-        done, ends, repeats = 0, np.cumsum(self._lengths), self._tally.counts().weights
-        for ids in self._ids:
-            # The chunk that each of these tokens belongs to.
-            owners = np.searchsorted(ends, np.arange(done, done + len(ids)), "right")
-            self._add_tokens(ids, repeats[owners])
-            done += len(ids)
+        first, repeats = 0, self._tally.counts().weights
+        for ids, lengths in self._encoded:
+            self._add_tokens(ids, np.repeat(repeats[first : first + len(lengths)], lengths))
+            first += len(lengths)
         self._forget()
 
     def _add_tokens(self, ids: Int64s, weights: Int64s) -> None:
-        distinct, places = np.unique(ids, return_inverse=True)
+        usage, (distinct, places) = self._usage, _numbered(ids)
         uses = np.bincount(places, weights).astype(np.int64)
-        self._usage.uses.update(dict(zip(distinct.tolist(), uses.tolist(), strict=True)))
-        spellings = list(map(self.codec.spell, distinct.tolist()))
-        ragged = np.fromiter(map(is_ragged, spellings), np.bool_)[places]
-        if ragged.any():
-            tokens = [spellings[place] for place in places[ragged].tolist()]
-            _add_split_characters(self._usage, tokens, weights[ragged])
+        usage.uses.update(dict(zip(distinct, uses.tolist(), strict=True)))
+        spellings = list(map(self.codec.spell, distinct))
+        for character, cuts, times in split_characters(spellings, places, weights):
+            usage.cuts[character] += cuts
+            usage.split[character] += times
 
 
-def is_ragged(token: bytes) -> bool:
-    """Whether it begins or ends inside a character."""
-    return token.decode(errors="ignore").encode() != token
-
-
-def _add_split_characters(usage: Usage, tokens: list[bytes], weights: Int64s) -> None:
-    """Whole tokens lie between characters, so the ragged ones in a row spell all that is split."""
-    # A space in front, in case a tokenizer without some byte has dropped the first one.
-    text = np.frombuffer(b"".join([b" ", *tokens, bytes(4)]), np.uint8)
-    lengths = np.fromiter(map(len, tokens), np.int64)
-    starts = 1 + np.cumsum(lengths) - lengths
-    continues = text >> 6 == 0b10
-    inside = continues[starts]
-    leads = np.flatnonzero(~continues)
-    numbers = np.searchsorted(leads, starts[inside]) - 1
-    # A character's bytes, and nothing after them, make a key that arrays can count.
-    offsets, sizes = np.arange(4), leads[numbers + 1] - leads[numbers]
-    windows = np.where(offsets < sizes[:, None], text[leads[numbers, None] + offsets], np.uint8(0))
-    keys, places = np.unique(windows.view("<u4").ravel(), return_inverse=True)
-    is_first_cut = np.diff(numbers, prepend=-1) > 0
-    cuts = np.bincount(places, weights[inside])
-    split = np.bincount(places, weights[inside] * is_first_cut)
-    for key, its_cuts, times in zip(keys.tolist(), cuts, split, strict=True):
-        character = key.to_bytes(4, "little").decode(errors="replace")[0]
-        if not character.isascii():  # Or else these bytes have lost the first of their character.
-            usage.cuts[character] += int(its_cuts)
-            usage.split[character] += int(times)
+def _numbered(ids: Int64s) -> tuple[list[int], Int64s]:
+    """The distinct ids, and the place of each id among them."""
+    if ids.max(initial=0) > len(ids):  # Counting would then cost more than sorting.
+        distinct, places = np.unique(ids, return_inverse=True)
+        return distinct.tolist(), places
+    used = np.bincount(ids) > 0
+    return np.flatnonzero(used).tolist(), (np.cumsum(used) - 1)[ids]
