@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import shutil
@@ -9,23 +8,20 @@ from itertools import count
 
 import pytest
 import sentencepiece
-import yaml
 
 import montok
+from builds import built
 from montok.corpus import Corpus
 from montok.store import open_store
-from montok_publisher.build import build, train
+from montok_publisher.build import train
 from montok_publisher.job import Job
-from montok_publisher.recipe import load_recipe
 from montok_publisher.training import superbpe
 from montok_publisher.validation import validate_suite
 from support import (
     BENGALI,
     ENGLISH,
     SAMPLE,
-    generated_lines,
     lines_of,
-    model_of,
     snapshot,
     stock_bpe,
     tokens_in,
@@ -40,13 +36,6 @@ EVERY_TYPE = {
     "spbpe": {"vocab": [350]},
     "spunigram": {"vocab": [340]},
 }
-
-
-def built(recipe, out, *overrides, **options):
-    """The names that were trained."""
-    outcomes = build(load_recipe(recipe, overrides).jobs, out, **options)
-    assert [outcome.errors for outcome in outcomes if outcome.errors] == []
-    return {str(name) for outcome in outcomes for name in outcome.trained}
 
 
 def write_times(folder):
@@ -236,6 +225,31 @@ def test_a_language_that_fills_no_size_has_failed(cli, tmp_path):
     assert result.stderr.count("Nothing was made") == 2
 
 
+def test_every_reason_for_making_nothing_is_given(tmp_path):
+    job = Job(Corpus(ENGLISH), "eng_latn", [260, 8000, 9000], type="superbpe")
+    with pytest.raises(montok.MontokError, match=r"260, its transition.*8000, 9000, before"):
+        train(job, tmp_path)
+
+
+def test_a_corpus_that_grew_leaves_the_earlier_set_with_a_note(tmp_path, caplog):
+    recipe = write_recipe(tmp_path, languages="eng_latn", corpus="text.txt")
+    for repeats in (1, 2, 2):
+        write_lines(tmp_path / "text.txt", lines_of(ENGLISH) * repeats)
+        built(recipe, tmp_path / "suite")
+    (note,) = caplog.messages
+    assert "keeps 2 tokenizers from another size of corpus, such as bpe_eng_latn_300_1kb" in note
+    assert len(montok.available(repo=tmp_path / "suite")) == 4
+
+
+def test_a_reference_that_nothing_makes_is_refused_before_any_work(cli, suite, tmp_path):
+    recipe = write_recipe(tmp_path, languages="afr_latn")
+    target = "tokenizers.bpe.target_tokens=bpe_eng_latn_350_1kb_unscaled"
+    result = cli("build", recipe, target, "--out", tmp_path / "new")
+    assert (result.exit_code, (tmp_path / "new").exists()) == (2, False)
+    assert "the recipe does not make it" in result.stderr
+    assert cli("build", recipe, target, "--out", suite).exit_code == 0
+
+
 def test_a_tokenizer_below_a_floor_stays_out_and_fails_every_run(cli, tmp_path):
     dev = lines_of(SAMPLE / "eval/eng_latn.txt")
     floor = tokens_in(stock_bpe(lines_of(ENGLISH), 350), dev)
@@ -256,62 +270,6 @@ def test_a_tokenizer_below_a_floor_stays_out_and_fails_every_run(cli, tmp_path):
         assert montok.available(repo=tmp_path / floor) == []
 
 
-@pytest.mark.parametrize("premium", [0.5, 1.5])
-def test_all_types_and_scalings_come_from_one_reading(tmp_path, premium):
-    lines, pipe = generated_lines(600), tmp_path / "text.txt"
-    os.mkfifo(pipe)  # It can be read once only.
-    threading.Thread(target=write_lines, args=(pipe, lines), daemon=True).start()
-    grids = {type: {"vocab": [400]} for type in ("bpe", "unigram", "superbpe", "spbpe")}
-    grids["spbpe"]["special_tokens"] = ["<unk>"]
-    keys = {"size": "30kb", "scalings": ["scaled", "unscaled"], "byte_premium": premium}
-    recipe = write_recipe(
-        tmp_path, languages="qaa_latn", corpus="text.txt", eval=None, tokenizers=grids, **keys
-    )
-    assert len(built(recipe, tmp_path / "suite")) == 8
-
-    pipe.unlink()
-    corpus = Corpus(write_lines(pipe, lines))
-    for scaling, factor in (("unscaled", None), ("scaled", premium)):
-        job = Job(corpus, "qaa_latn", [400], size="30kb", scaling=scaling, byte_premium=factor)
-        (entry,) = train(job, tmp_path / scaling).tokenizers
-        assert entry in open_store(tmp_path / "suite").manifest("qaa_latn").tokenizers
-
-
-def test_a_fault_far_into_the_corpus_fails_only_the_jobs_that_reach_it(tmp_path):
-    (tmp_path / "text.jsonl").write_text(
-        (json.dumps({"text": "some words " * 9}) + "\n") * 15 + "{\n"
-    )
-    grids = {"bpe": {"vocab": [260]}, "unigram": {"vocab": [259], "normalize": "none"}}
-    keys = {"size": "1kb", "scalings": ["unscaled", "scaled"], "byte_premium": 2}
-    recipe = write_recipe(
-        tmp_path, languages="eng_latn", corpus="text.jsonl", tokenizers=grids, **keys
-    )
-    (outcome,) = build(load_recipe(recipe).jobs, tmp_path / "suite")
-    assert [name.scaling for name in outcome.trained] == ["unscaled"] * 2
-    assert len(outcome.errors) == 1
-    assert "text.jsonl, line 16" in outcome.errors[0]
-
-
-def test_a_mixed_corpus_reads_each_share(tmp_path):
-    first, second = (
-        ["a" * 9 + f" {n:089}" for n in range(99)],
-        ["b" * 9 + f" {n:089}" for n in range(99)],
-    )
-    write_lines(tmp_path / "a.txt", first)
-    (tmp_path / "b.jsonl").write_text("".join(json.dumps({"body": t}) + "\n" for t in second))
-    mixed = [
-        {"source": "a.txt", "share": 70},
-        {"source": "b.jsonl", "text_field": "body", "share": 30},
-    ]
-    recipe = write_recipe(tmp_path, languages="eng_latn", corpus=mixed, size="10kb")
-    built(recipe, tmp_path / "suite", "tokenizers.bpe.vocab=270")
-    (entry,) = open_store(tmp_path / "suite").manifest("eng_latn").tokenizers
-    assert (entry.corpus.sources, entry.corpus.bytes) == (("a.txt", "b.jsonl"), 10_000)
-    assert entry.settings["shares"] == [0.7, 0.3]
-    stock = stock_bpe(first[:70] + second[:30], 270)
-    assert model_of(montok.load(entry.name, repo=tmp_path / "suite")) == model_of(stock)
-
-
 @pytest.mark.parametrize(("memory", "most"), [(10**6, 1), (10**11, 3)])
 def test_cells_run_side_by_side_only_as_far_as_memory_allows(tmp_path, monkeypatch, memory, most):
     running, peak, together = [], [], threading.Barrier(most, timeout=60)
@@ -328,32 +286,3 @@ def test_cells_run_side_by_side_only_as_far_as_memory_allows(tmp_path, monkeypat
     job = Job(Corpus(ENGLISH), "eng_latn", [330, 340, 350], type="superbpe")
     assert len(train(job, tmp_path, threads=3, memory=memory).tokenizers) == 3
     assert max(peak) == most
-
-
-def test_vietnamese_superbpe_beats_the_published_count(real_data, tmp_path):
-    flores = [real_data / f"flores/{part}/vie_latn.txt" for part in ("dev", "devtest")]
-    job = Job(
-        Corpus(real_data / "vie_latn.txt"),
-        "vie_latn",
-        [32768],
-        type="superbpe",
-        eval=Corpus(flores),
-    )
-    (entry,) = train(job, tmp_path).tokenizers
-    tokenizer = montok.load("superbpe", "vie_latn", 32768, transition=0.9, repo=tmp_path)
-    tokens = tokens_in(tokenizer, [line for path in flores for line in lines_of(path)])
-    assert entry.scores[0].tokens == tokens < 52_831
-
-
-def test_all_98_languages_build_and_validate(real_data, tmp_path):
-    keys = {
-        "languages": "all",
-        "corpus": f"{real_data}/flores/dev/{{lang}}.txt",
-        "eval": f"{real_data}/flores/devtest/{{lang}}.txt",
-        "tokenizers": {type: {"vocab": 1000} for type in ("bpe", "unigram", "superbpe")},
-    }
-    assert len(built(write_recipe(tmp_path, yaml.safe_dump(keys)), tmp_path / "suite")) == 3 * 98
-    report = validate_suite(tmp_path / "suite")
-    assert (report.tokenizers, report.faults) == (3 * 98, [])
-    for manifest in open_store(tmp_path / "suite").manifests():
-        assert [entry.scores[0].text.documents for entry in manifest.tokenizers] == [1012] * 3

@@ -1,4 +1,4 @@
-"""Write several files so that a failure leaves none of them."""
+"""Local files, with errors that say what to do. A failed write of several leaves none of them."""
 
 import os
 import shutil

@@ -90,7 +90,9 @@ def _parquet(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
         import pyarrow.parquet
 
     # With a buffer, a row group is read as it is needed, and not whole.
-    file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+    file = pyarrow.parquet.ParquetFile(
+        stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+    )
     field = find_field(file.schema_arrow.names, corpus.text_field, name)
     batches = file.iter_batches(batch_size=1024, columns=[field], use_threads=False)
     for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
