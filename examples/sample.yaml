@@ -1,4 +1,4 @@
-# Every type, on the sample text. It builds in seconds:
+# Four types, on the sample text. It builds in seconds:
 #   montok build examples/sample.yaml --out build/sample
 
 languages: [afr_latn, ben_beng, eng_latn, kaz_cyrl]
