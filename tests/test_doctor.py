@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import unicodedata
 
 import pytest
@@ -60,6 +62,33 @@ def test_a_normal_form_gap_is_found_in_any_script(known, written, form, top):
     assert (gap.severity, f"in {form} form" in gap.message) == ("error", True)
     assert top in [culprit.code_point for culprit in fallback.characters]
     assert "normal-form gap" in fallback.cause
+    assert as_advised(gap.fix, text) == known
+
+
+def as_advised(fix, text):
+    text = unicodedata.normalize(re.search(r"apply (NF.)", fix)[1], text)
+    for pair in re.findall(r"((?:U\+\w+ )+)with (U\+\w+)", fix):
+        old, new = ("".join(chr(int(point[2:], 16)) for point in side.split()) for side in pair)
+        text = text.replace(old, new)
+    return text
+
+
+def test_the_doctors_commands_run_and_mend_its_error(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zoo("gpt2").save("a b.json")
+    write_lines(tmp_path / "ben_beng.jsonl", [json.dumps({"bn": t}) for t in lines_of(BENGALI)])
+    output = cli("doctor", "a b.json", "--corpus", "ben_beng.jsonl", "--text-field", "bn").stdout
+    train, extend = (shlex.split(line)[1:] for line in output.splitlines()[-2:])
+    assert cli(*train, "--vocab", 380).exit_code == cli(*extend, "--add", 50).exit_code == 0
+    for mended in ("extended", *tmp_path.glob("suite/bpe*/*.json")):
+        assert montok.diagnose(mended, BENGALI).passed
+
+
+@pytest.mark.parametrize(("type", "advised"), [("bpe", True), ("unigram", False)])
+def test_extending_is_advised_only_for_what_can_be_extended(type, advised):
+    processor = sentencepiece_model(model_type=type, byte_fallback=True)
+    fix = findings_of(processor, documents=["汉"])["byte_fallback"].fix
+    assert ("montok extend" in fix) == advised
 
 
 def test_a_gap_that_this_corpus_is_spared_costs_nothing_and_is_no_error():

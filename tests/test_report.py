@@ -2,11 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 
+import montok
 from montok.evaluation import evaluating
+from montok.evaluation.charts import size_plot
 from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
 from tokenizer_zoo import ids_of, zoo
 
@@ -87,6 +90,13 @@ def test_the_page_has_every_part_and_its_bars_are_to_scale(cli, pair, tmp_path):
     ]
     first, second = widths[8:10]  # After the premiums.
     assert first / second == pytest.approx(rows[0]["fertility"] / rows[1]["fertility"], rel=1e-3)
+
+
+def test_an_axis_of_a_large_corpus_has_labels_that_fit():
+    result = montok.evaluate(zoo("gpt2"), documents=["a"])
+    plot = size_plot([replace(result, size_curve=[(500, 10**9), (2000, 10**8)])])
+    assert [text for _, text in plot.x_ticks] == ["500", "1k", "2k"]
+    assert [text for _, text in plot.y_ticks] == ["100M", "200M", "500M", "1G"]
 
 
 def test_the_page_says_where_its_findings_stop(cli, pair, tmp_path, monkeypatch):

@@ -96,7 +96,7 @@ def diagnose(
     _check_one_text(corpus, documents)
     subject = in_memory(documents or ()) if corpus is None else whole(corpus)
     codec = codec_of(open_tokenizer(tokenizer, repo, revision))
-    return examine(codec, subject.label, subject.batches(max_bytes), progress)
+    return examine(codec, subject, subject.batches(max_bytes), progress)
 
 
 def _check_one_text(corpus: object, documents: object) -> None:

@@ -76,7 +76,13 @@ def _log_axis(
     ticks = list(_round_numbers(low, high, (1, 2, 5)))
     if len(ticks) < 3:
         ticks = list(_round_numbers(low, high, (1, 1.2, 1.5, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9)))
-    return place, [(place(tick), f"{tick:,}") for tick in ticks]
+    return place, [(place(tick), _short(tick)) for tick in ticks]
+
+
+def _short(number: int) -> str:
+    """Short enough for the margin, whatever the size of the corpus."""
+    thousands = (len(str(number)) - 1) // 3
+    return f"{number / 1000**thousands:g}{('', 'k', 'M', 'G', 'T')[thousands]}"
 
 
 def _round_numbers(low: float, high: float, steps: Sequence[float]) -> Iterator[int]:

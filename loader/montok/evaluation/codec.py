@@ -29,6 +29,11 @@ class Codec(ABC):
         self.label = opened.label
         self.spell = cache(self._spell)
 
+    @property
+    @abstractmethod
+    def is_bpe(self) -> bool:
+        """Whether it is a BPE whose tokens are their text alone, with no mark for a word's edge."""
+
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
 
@@ -76,6 +81,10 @@ class JsonCodec(Codec):
     def steps(self, part: str) -> list[dict[str, Any]]:
         """The steps of the `normalizer`, `pre_tokenizer` or `decoder`, in order."""
         return list(_flattened(self.document.get(part)))
+
+    @property
+    def is_bpe(self) -> bool:
+        return self.kind == "BPE" and not (self.prefix or self.suffix)
 
     @cached_property
     def merges(self) -> list[tuple[int, int, int]] | None:
@@ -159,6 +168,11 @@ class ModelCodec(Codec):
         self.unknown_id = processor.unk_id()
         self.fallback_ids = frozenset(filter(processor.IsByte, range(self.vocab_size)))
         self.special_ids = frozenset(filter(processor.IsControl, range(self.vocab_size)))
+
+    @cached_property
+    def is_bpe(self) -> bool:
+        # Its scores are then ranks, and otherwise the logarithms of probabilities.
+        return all(self.processor.GetScore(id).is_integer() for id in range(self.vocab_size))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return list(self.processor.Encode(list(texts)))

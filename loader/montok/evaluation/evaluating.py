@@ -92,7 +92,7 @@ def _one_pass(
 
 def _detail(codec: Codec, subject: Subject, opening: list[bytes]) -> Detail:
     samples = tuple(segments(codec, _shortened(text.decode())) for text in opening[:_SAMPLES])
-    return Detail(examine(codec, subject.label, [opening]), samples)
+    return Detail(examine(codec, subject, [opening]), samples)
 
 
 def _shortened(text: str) -> str:

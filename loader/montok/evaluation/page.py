@@ -72,6 +72,7 @@ def _section(results: Sequence[Result], report: Report) -> dict[str, Any]:
         "count": len(results),
         "fertility": charts.bars(fertility),
         "windows": charts.bars(windows),
+        "marks": list(tables.marks(results)),
         "plot": charts.size_plot(results),
         "tables": tables.score_tables(results),
         "details": [one for one in report.details if one.diagnosis.corpus == first.corpus],

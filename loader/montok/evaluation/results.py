@@ -114,6 +114,8 @@ class Diagnosis:
     bytes: int
     findings: tuple[Finding, ...]
     """Errors without a cost come first, and then the costliest."""
+    lang: str | None = None
+    """Known if the corpus's files are named by language."""
 
     @property
     def passed(self) -> bool:

@@ -104,9 +104,10 @@ def with_premiums(scored: Sequence[Scored], reference: str) -> list[Result]:
     ]
     if without := [result for result in results if not result.premium]:
         _log.warning(
-            "%d results have no premium, such as %s on %s. A premium needs a like tokenizer for "
-            "%s, and text that translates it document by document.",
-            len(without), without[0].tokenizer, without[0].corpus, reference,
+            "%s on %s has no premium%s. That needs the same tokenizer, or its like in the suite, "
+            "on %s, and text that translates it document by document.",
+            without[0].tokenizer, without[0].corpus,
+            f", nor have {len(without) - 1} more" * (len(without) > 1), reference,
         )  # fmt: skip
     return results
 

@@ -117,15 +117,17 @@ def by_premium(results: Iterable[Result]) -> list[list[Result]]:
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
-    yield from score_tables(results)
+    by_corpus = list(grouped(results, lambda result: result.corpus).values())
+    # Corpora with one result each are what is being compared, so they share their tables.
+    for compared in by_corpus if len(results) > len(by_corpus) else [results]:
+        yield from score_tables(compared)
     for family in by_premium(results):
         title = f"{family[0].family}: premiums, with Gini {figure(family[0].premium_gini, 3)}"
         rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in family]
         yield Table(title, ["Language", "Tokens", "Premium [95%]"], rows)
 
 
-def notes(results: Sequence[Result]) -> Iterator[str]:
-    """What the marks and the columns mean."""
+def marks(results: Sequence[Result]) -> Iterator[str]:
     if any(result.loses_text for result in results):
         yield (
             f"{LOSES_TEXT} Loses text: some documents do not come back as they were, so this "
@@ -133,6 +135,17 @@ def notes(results: Sequence[Result]) -> Iterator[str]:
         )
     if any(result.unspaced_script for result in results):
         yield f"{UNSPACED} This script has no spaces between words. Compare tokens, not fertility."
+
+
+def notes(results: Sequence[Result]) -> Iterator[str]:
+    """What the marks and the columns mean."""
+    yield from marks(results)
+    first = " Over the first: tokens over those of the first tokenizer."
+    yield f"Fertility: tokens a word.{first * any(result.comparison for result in results)}"
+    yield (
+        "Round trip is a share of documents, Unknown and Fallback (bytes) of tokens, and Split "
+        "(across tokens) of characters."
+    )
     signature = results[0].signature
     yield (
         f"A window is {results[0].context:,} tokens. Rényi efficiency has alpha "

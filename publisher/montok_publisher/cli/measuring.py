@@ -1,6 +1,7 @@
 """Commands that measure any tokenizer, and say why it is bad."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -10,16 +11,14 @@ import click
 from montok.corpus import Corpus
 from montok.evaluation import api
 from montok.evaluation.codec import codec_of
-from montok.evaluation.results import DEFAULT_CONTEXT
+from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis
 from montok.evaluation.showing import segments
 from montok.opening import open_tokenizer
 from montok_manifests.sizes import parse_size
 from montok_publisher.cli import reports
-from montok_publisher.cli.options import corpus_options
-from montok_publisher.cli.terminal import showing_progress, warn
+from montok_publisher.cli.options import corpus_options, suite_options
+from montok_publisher.cli.terminal import say, showing_progress, warn
 
-_repo = click.option("--repo", help="The suite of montok names.  [default: $MONTOK_REPO]")
-_revision = click.option("--revision", help="That suite's branch, tag or commit.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -48,13 +47,23 @@ def _repeating(option: str, arguments: list[str]) -> Iterator[str]:
     metavar="CORPUS...",
     multiple=True,
     required=True,
-    help="Each is scored apart, and so is each language of a FLORES-style folder.",
+    help="Text to measure on. Each is scored apart, and so is each language of a folder with "
+    "files such as eng_latn.txt.",
 )
-@click.option("--context", default=DEFAULT_CONTEXT, help="The window, in tokens.")
-@click.option("--reference", metavar="LANG", help="For premiums.  [default: a folder's eng_latn]")
-@click.option("--lang", "langs", metavar="LANG,...", multiple=True, help="Only these languages.")
-@_repo
-@_revision
+@click.option("--context", metavar="N", default=DEFAULT_CONTEXT, help="The window, in tokens.")
+@click.option(
+    "--reference",
+    metavar="LANG",
+    help="The language that premiums are set against.  [default: a folder's eng_latn]",
+)
+@click.option(
+    "--lang",
+    "langs",
+    metavar="LANG,...",
+    multiple=True,
+    help="Only these languages. For premiums, list the reference too.",
+)
+@suite_options
 @_json
 @click.option("--markdown", is_flag=True, help="Print the tables as Markdown.")
 @click.option("--html", metavar="FILE", help="Also write a page with charts, findings and samples.")
@@ -80,7 +89,7 @@ def evaluate(
     \b
     Examples:
       montok eval openai-community/gpt2 ours.json --corpus bengali.txt --html report.html
-      montok eval suite --corpus flores
+      montok eval openai-community/gpt2 suite --corpus flores --lang ben_beng,eng_latn
     """
     from montok.evaluation.page import page_path, write_page  # Jinja is slow to import.
 
@@ -114,11 +123,15 @@ def evaluate(
 @click.command(cls=_ManyCorpora)
 @click.argument("tokenizer")
 @click.option(
-    "--corpus", "corpora", metavar="CORPUS...", multiple=True, required=True, help="Read as one."
+    "--corpus",
+    "corpora",
+    metavar="CORPUS...",
+    multiple=True,
+    required=True,
+    help="Text in the language; several are read as one.",
 )
 @click.option("--size", metavar="10mb", help="Read only this much.  [default: all]")
-@_repo
-@_revision
+@suite_options
 @_json
 @corpus_options
 def doctor(
@@ -130,13 +143,15 @@ def doctor(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Say what a tokenizer does badly on a corpus, why, and how to mend it.
+    """Find why a tokenizer is bad for a text, and how to mend it.
 
-    Exits with 1 if a finding is an error.
+    TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
+    model id. Findings are ranked by the tokens that they cost, and an error among them exits 1.
 
     \b
-    Example:
-      montok doctor bengali.model --corpus bengali.txt
+    Examples:
+      montok doctor openai-community/gpt2 --corpus ben_beng.txt --size 10mb
+      montok doctor bpe_ben_beng_32768_14mb_unscaled --repo suite --corpus dev.txt
     """
     with showing_progress() as progress:
         diagnosis = api.diagnose(
@@ -151,22 +166,52 @@ def doctor(
         click.echo(json.dumps(asdict(diagnosis), indent=2))
     else:
         reports.print_diagnosis(diagnosis)
+        suite = _flags({"repo": repo, "revision": revision})
+        if commands := list(_remedies(diagnosis, [tokenizer, *suite], corpora, reading)):
+            say("")
+            say("Next, with a large text in this language:")
+            for command in commands:
+                say(f"  montok {shlex.join(command)}")
     if not diagnosis.passed:
         click.get_current_context().exit(1)
+
+
+def _remedies(
+    diagnosis: Diagnosis, tokenizer: list[str], corpora: tuple[str, ...], reading: dict[str, Any]
+) -> Iterator[list[str]]:
+    """The commands that the fixes of errors and warnings name, with this run's arguments."""
+    fixes = " ".join(finding.fix for finding in diagnosis.findings if finding.severity != "info")
+    usual = asdict(Corpus(corpora))
+    flags = _flags({name: value for name, value in reading.items() if value != usual[name]})
+    if "`montok train" in fixes:
+        yield ["train", *corpora, *flags, "--lang", diagnosis.lang or "LANG", "--out", "suite"]
+    if "`montok extend" in fixes:
+        flags += ["--join-marks"] * ("--join-marks" in fixes)
+        texts = [word for corpus in corpora for word in ("--corpus", corpus)]
+        yield ["extend", *tokenizer, *texts, *flags, "--add", "8000", "--out", "extended"]
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    words = []
+    for name, value in settings.items():
+        if value is not None:
+            flag = name.replace("_", "-")
+            words += [f"--no-{flag}"] if value is False else [f"--{flag}", value]
+    return words
 
 
 @click.command()
 @click.argument("tokenizers", metavar="TOKENIZER...", nargs=-1, required=True)
 @click.option("--text", required=True, help="The text to encode.")
-@_repo
-@_revision
+@suite_options
 @_json
 def show(
     tokenizers: tuple[str, ...], text: str, repo: str | None, revision: str | None, as_json: bool
 ) -> None:
     """Show a text's tokens, side by side.
 
-    Tokens that share a grapheme are shown as one piece, with their number raised after it.
+    A TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
+    model id. Tokens that share a grapheme are one piece, with their number raised after it.
 
     \b
     Example:

@@ -72,10 +72,10 @@ def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
             marks_spaces = mark == SPACE
         case _:
             return None
-    plain = not (codec.prefix or codec.suffix or codec.document["model"].get("ignore_merges"))
     added = codec.tokenizer.get_added_tokens_decoder().values()
     if (
-        not (marks_spaces and codec.kind == "BPE" and plain)
+        not (marks_spaces and codec.is_bpe)
+        or codec.document["model"].get("ignore_merges")
         or (codec.unknown_id is None and len(codec.fallback_ids) < 256)  # It drops characters.
         or any(token.single_word or token.lstrip or token.rstrip for token in added)
         or not _begin_at_spaces(codec.tokenizer.get_vocab())
@@ -88,10 +88,10 @@ def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
 
 
 def _of_model(codec: ModelCodec) -> Chunking | None:
-    """Only a BPE, whose scores are ranks. Unigram rounds its sums along the whole document."""
+    """Only a BPE: Unigram rounds its sums along the whole document, which decides close calls."""
     processor, ids = codec.processor, range(codec.vocab_size)
     if (
-        not all(processor.GetScore(id).is_integer() for id in ids)
+        not codec.is_bpe
         or any(map(processor.IsUnused, ids))
         or not _begin_at_spaces(map(processor.IdToPiece, ids))
         or not codec.has_token_for(SPACE, starts_word=True)

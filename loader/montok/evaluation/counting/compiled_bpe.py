@@ -23,7 +23,7 @@ _Cut = Callable[[Bytes, Int64s, Int64s], int]
 
 
 def quickest_encode(codec: Codec) -> Encode:
-    if not isinstance(codec, JsonCodec) or codec.suffix:
+    if not isinstance(codec, JsonCodec) or not codec.is_bpe:
         return codec.encode
     normalizers = [step["type"] for step in codec.steps("normalizer")]
     byte_ids = list(map(codec.tokenizer.token_to_id, BYTE_ALPHABET))

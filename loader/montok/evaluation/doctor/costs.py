@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from montok.evaluation.characters import code_point, name_of
+from montok.evaluation.characters import code_point, name_of, nfc
 from montok.evaluation.codec import Codec
 from montok.evaluation.counting.usage import Usage
 from montok.evaluation.doctor.evidence import Evidence
@@ -13,14 +13,17 @@ from montok.evaluation.tables import percent
 NEGLIGIBLE, NOTABLE, SERIOUS = 0.001, 0.01, 0.05
 
 _CULPRITS = 10
-_ADD_TOKENS = "Add tokens for this text with `montok extend`, or train on it with `montok train`."
 
 
 def costly_findings(codec: Codec, evidence: Evidence) -> Iterator[Finding]:
     if not evidence.usage.tokens:
         return
-    spread = _byte_fallback(codec, evidence) if codec.fallback_ids else _split_characters(evidence)
-    others = _unknown(codec, evidence), _normal_form_gap(evidence), _split_at_marks(evidence)
+    spread = (
+        _byte_fallback(codec, evidence)
+        if codec.fallback_ids
+        else _split_characters(codec, evidence)
+    )
+    others = _unknown(codec, evidence), _normal_form_gap(evidence), _split_at_marks(codec, evidence)
     yield from filter(None, (spread, *others))
 
 
@@ -34,26 +37,28 @@ def _byte_fallback(codec: Codec, evidence: Evidence) -> Finding | None:
         if codec.spell(id).isascii():
             blame[codec.spell(id).decode()] += usage.uses[id]
     culprits = _culprits(blame, cost)
-    cause, fix = _why_in_pieces(evidence, culprits)
+    cause, fix = _why_in_pieces(codec, evidence, culprits)
     message = f"{percent(cost / usage.tokens)} of tokens are fallback bytes{_led_by(culprits)}."
     return Finding(
         "byte_fallback", _short_of_error(cost, usage), message, cause, fix, cost, culprits
     )
 
 
-def _split_characters(evidence: Evidence) -> Finding | None:
+def _split_characters(codec: Codec, evidence: Evidence) -> Finding | None:
     usage = evidence.usage
     if not (cost := usage.cuts.total()):
         return None
     culprits = _culprits(usage.cuts, cost)
-    cause, fix = _why_in_pieces(evidence, culprits)
+    cause, fix = _why_in_pieces(codec, evidence, culprits)
     share = min(usage.split.total() / evidence.census.characters.total(), 1)
     message = f"{percent(share)} of characters are split across tokens{_led_by(culprits)}."
     severity = _short_of_error(cost, usage)
     return Finding("split_characters", severity, message, cause, fix, cost, culprits)
 
 
-def _why_in_pieces(evidence: Evidence, culprits: tuple[Culprit, ...]) -> tuple[str, str]:
+def _why_in_pieces(
+    codec: Codec, evidence: Evidence, culprits: tuple[Culprit, ...]
+) -> tuple[str, str]:
     """The normal form is to blame if a cheaper one mends most of the worst character's cuts."""
     if culprits and (form := _cheaper_form(evidence)):
         top = culprits[0]
@@ -62,8 +67,10 @@ def _why_in_pieces(evidence: Evidence, culprits: tuple[Culprit, ...]) -> tuple[s
                 f"A normal-form gap: the vocabulary knows {top.code_point} as part of the {form} "
                 "spelling, and this text is written in another."
             )
-            return cause, _normalize_advice(form)
-    return "The vocabulary has no whole token for these characters where they stand.", _ADD_TOKENS
+            return cause, _normalize_advice(form, evidence)
+    extend = ", or add tokens for it with `montok extend`" * codec.is_bpe
+    cause = "The vocabulary has no whole token for these characters where they stand."
+    return cause, f"Train on this text with `montok train`{extend}."
 
 
 def _unknown(codec: Codec, evidence: Evidence) -> Finding | None:
@@ -78,7 +85,7 @@ def _unknown(codec: Codec, evidence: Evidence) -> Finding | None:
     if left and 2 * min(left.values()) < cost:
         form = min(left, key=left.__getitem__)
         cause = f"A normal-form gap: in {form} form, only {left[form]:,} would be unknown."
-        fix = _normalize_advice(form)
+        fix = _normalize_advice(form, evidence)
     elif not culprits:
         cause = "Whole words have no token or are too long, or the text spells the unknown token."
     # The round trip decides whether text was lost, which is the error.
@@ -108,7 +115,7 @@ def _normal_form_gap(evidence: Evidence) -> Finding | None:
             f"({listing}).",
             f"The tokenizer does not bring Unicode's normal forms to one, and its vocabulary "
             f"favours the {form} spelling{', which NFC takes apart' * (form == 'precomposed')}.",
-            _normalize_advice(form),
+            _normalize_advice(form, evidence),
             cost,
             _culprits(mended, max(cost, mended.total())),
             figures,
@@ -130,18 +137,26 @@ def _normal_form_gap(evidence: Evidence) -> Finding | None:
     )
 
 
-def _normalize_advice(form: str) -> str:
+def _normalize_advice(form: str, evidence: Evidence) -> str:
+    steps = f"apply {form}"
+    if form == "precomposed":  # No library has this form.
+        pairs = (
+            f"{' '.join(map(code_point, nfc(letter)))} with {code_point(letter)}"
+            for letter in sorted(evidence.precomposed, key=lambda c: (-len(nfc(c)), c))
+        )
+        steps = f"apply NFC and then replace {', '.join(pairs)}"
     return (
-        f"Bring text to {form} form before encoding it, or train again with an NFC normaliser, "
-        "as `montok train` does."
+        "Train again with an NFC normaliser, as `montok train` does. To keep this tokenizer, "
+        f"{steps} before encoding."
     )
 
 
-def _split_at_marks(evidence: Evidence) -> Finding | None:
+def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
     usage, words = evidence.usage, evidence.census.words
     if (cost := evidence.mark_cuts.total()) < NEGLIGIBLE * usage.tokens:
         return None
     floor, without = evidence.pretokens / words, (evidence.pretokens - cost) / words
+    extend = " `montok extend --join-marks` gives one to this tokenizer." * codec.is_bpe
     return Finding(
         "split_at_marks",
         "error" if cost >= SERIOUS * usage.tokens else _short_of_error(cost, usage),
@@ -149,8 +164,7 @@ def _split_at_marks(evidence: Evidence) -> Finding | None:
         f"{floor:.2f}, which would be {without:.2f} without those cuts.",
         "The pre-tokenizer does not count marks as part of a word, and no token can cross its "
         "cuts, however large the vocabulary.",
-        "Use a split that keeps marks in words: `montok train` does, and `montok extend "
-        "--join-marks` gives one to an existing tokenizer.",
+        f"Use a split that keeps marks in words, as `montok train` does.{extend}",
         cost,
         _culprits(evidence.mark_cuts, cost),
         {"fertility_floor": floor, "fertility_floor_without_cuts": without},

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
 
-from montok.evaluation.characters import NORMAL_FORMS, is_in_word, is_mark
+from montok.evaluation.characters import NORMAL_FORMS, is_in_word, is_mark, nfc
 from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counting.census import Census, Page
 from montok.evaluation.counting.usage import Usage, UsageCounter
@@ -21,6 +21,8 @@ class Evidence:
     usage: Usage = field(default_factory=Usage)
     forms: dict[str, Usage] = field(default_factory=dict)
     """Empty if the tokenizer brings all forms to one."""
+    precomposed: set[str] = field(default_factory=set)
+    """The letters of the precomposed form that NFC takes apart."""
     pretokens: int = 0
     mark_cuts: Counter[str] = field(default_factory=Counter)
     """By combining mark, how often the split cut a word beside it."""
@@ -38,7 +40,8 @@ def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = si
         evidence.census.add(page)
         written.add(page)
         for form, counter in forms.items():
-            counter.add(Page([NORMAL_FORMS[form](text).encode() for text in texts]))
+            counter.add(respelled := Page([NORMAL_FORMS[form](text).encode() for text in texts]))
+            evidence.precomposed.update(c for c in respelled.characters if len(nfc(c)) > 1)
         words = Counter(" ".join(texts).split())
         for word, count in words.items():
             pretokens, marks = split_word(word)

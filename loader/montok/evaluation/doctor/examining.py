@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from montok.evaluation.codec import Codec
+from montok.evaluation.corpora import Subject
 from montok.evaluation.doctor.costs import costly_findings
 from montok.evaluation.doctor.evidence import gather
 from montok.evaluation.doctor.faults import file_faults, round_trip_faults
@@ -11,7 +12,7 @@ from montok.progress import Progress, silent
 
 
 def examine(
-    codec: Codec, corpus: str, batches: Iterable[list[bytes]], progress: Progress = silent
+    codec: Codec, subject: Subject, batches: Iterable[list[bytes]], progress: Progress = silent
 ) -> Diagnosis:
     evidence = gather(codec, batches, progress)
     usage, census = evidence.usage, evidence.census
@@ -21,7 +22,9 @@ def examine(
         *costly_findings(codec, evidence),
     ]
     ranked = tuple(sorted(findings, key=_rank))
-    return Diagnosis(codec.label, corpus, usage.tokens, census.words, census.bytes, ranked)
+    return Diagnosis(
+        codec.label, subject.label, usage.tokens, census.words, census.bytes, ranked, subject.lang
+    )
 
 
 def _rank(finding: Finding) -> tuple[bool, int, bool]:

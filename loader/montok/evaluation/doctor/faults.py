@@ -50,17 +50,15 @@ def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
             "error",
             _sentence(fault),
             "Tokens were added or vocabularies joined without new ids.",
-            "Give each token one id of its own, as `montok extend` does.",
+            "Give each token one id of its own.",
         )
-    # Where a token marks the edge of a word, its text alone is not what it is made from.
-    merges_alone = codec.kind == "BPE" and not (codec.prefix or codec.suffix)
-    if merges_alone and (fault := health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))):
+    if codec.is_bpe and (fault := health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))):
         yield Finding(
             "unreachable_tokens",
             "warning",
             _sentence(fault),
             "Their merges are missing, or earlier ones take their parts. Each wastes an embedding.",
-            "Add tokens by continuing the merges, as `montok extend` does.",
+            "Remove them, or add their merges. Tokens learned by continuing BPE are all reachable.",
         )
 
 
@@ -90,7 +88,7 @@ def round_trip_faults(codec: Codec, usage: Usage) -> Iterator[Finding]:
         yield Finding(
             "hard_strings",
             "info",
-            f"The corpus comes back whole, but among montok's hard strings are {fault}.",
+            f"The corpus comes back whole, but montok's hard strings do not. {_sentence(fault)}",
             "The tokenizer drops or rewrites rare characters or unusual spacing.",
             "If such text matters, use a byte-level tokenizer with no normaliser beyond NFC.",
         )
