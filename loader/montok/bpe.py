@@ -1,5 +1,6 @@
 """Byte-level BPE as `tokenizer.json` spells it, and the cut that makes a smaller one."""
 
+import codecs
 from typing import Any
 
 from montok_manifests.errors import InputError
@@ -14,6 +15,16 @@ def _byte_alphabet() -> str:
 
 BYTE_ALPHABET = _byte_alphabet()
 """The character that stands for each byte."""
+_BYTE_OF = codecs.charmap_build(BYTE_ALPHABET)
+
+
+def bytes_of(token: str) -> bytes:
+    """Raises `UnicodeEncodeError` for a character that stands for no byte."""
+    return codecs.charmap_encode(token, "strict", _BYTE_OF)[0]
+
+
+def spelled(text: bytes) -> str:
+    return codecs.charmap_decode(text, "strict", BYTE_ALPHABET)[0]
 
 
 def bpe_model(vocab: dict[str, int], merges: list[tuple[str, str]]) -> dict[str, Any]:
@@ -43,9 +54,9 @@ def cut(tokenizer: dict[str, Any], size: int) -> dict[str, Any]:
             f"Ask for {smallest} or more."
         )
     # A merge that spells a special token adds no entry, so count entries and not merges.
-    entries, kept = smallest, 0
-    while entries < size:
-        entries += vocab["".join(merges[kept])] >= smallest
-        kept += 1
+    kept = size - smallest
+    if len(merges) != len(vocab) - smallest:
+        adding = (n for n, merge in enumerate(merges, 1) if vocab["".join(merge)] >= smallest)
+        kept = [0, *adding][kept]
     smaller = {token: id for token, id in vocab.items() if id < size}
     return tokenizer | {"model": model | {"vocab": smaller, "merges": merges[:kept]}}

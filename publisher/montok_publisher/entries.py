@@ -57,23 +57,23 @@ def _recalled(earlier: Entry | None, material: Material) -> tuple[list[Score], V
 def _checked(
     job: Job, material: Material, name: Name, trained: Trained
 ) -> tuple[list[Score], Validation]:
-    scores = []
-    for sample in material.samples or (None,):
-        verdict = check_tokenizer(
-            trained.content,
-            name,
-            job.pipeline.normalize,
-            sample.documents if sample else (),
-            model=trained.model,
-            byte_fallback=job.sentencepiece.byte_fallback,
+    verdict = check_tokenizer(
+        trained.content,
+        name,
+        job.pipeline.normalize,
+        *(sample.documents for sample in material.samples),
+        model=trained.model,
+        byte_fallback=job.sentencepiece.byte_fallback,
+        # Later merges cannot undo earlier ones, so what one cut of a BPE proved holds for all.
+        reachable=min(trained.shared, material.reachable),
+    )
+    if verdict.faults:
+        raise ValidationError(
+            f"{name} fails {'; '.join(verdict.faults)}. It was not written. "
+            "Check the pre-tokenizer and the special tokens."
         )
-        if verdict.faults:
-            raise ValidationError(
-                f"{name} fails {'; '.join(verdict.faults)}. It was not written. "
-                "Check the pre-tokenizer and the special tokens."
-            )
-        if sample and verdict.counts:
-            scores.append(_score(sample, verdict.counts))
+    material.reachable = max(material.reachable, trained.shared)
+    scores = list(map(_score, material.samples, verdict.counts))
     return scores, Validation(passed=True, checks=tuple(verdict.checks))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from montok.corpus import Batch, Corpus, Reading, Source, find_sources
 from montok.learning.counting import count_pretokens
+from montok.learning.unigram_seeds import FIRST_MERGES
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 from montok_publisher.job import Job
@@ -31,6 +32,9 @@ class Material:
         self, jobs: Sequence[Job], resources: Resources, find: FindSources = find_sources
     ) -> None:
         self.resources, self._jobs = resources, jobs
+        self._bpe_size = max(map(_bpe_size_for, jobs))
+        self.reachable = 0
+        """So many of the first entries of `bpe` have proved reachable in one of its cuts."""
         job, hold_out = jobs[0], HoldOut()
         readings = [
             Reading(corpus, budget, resources.progress, find(corpus))
@@ -58,9 +62,11 @@ class Material:
     @cached_property
     def bpe(self) -> dict[str, Any]:
         """The largest BPE that any of the jobs can want, or that the text fills."""
-        job, size = self._jobs[0], max(job.largest_bpe() for job in self._jobs)
-        progress = self.resources.progress
-        return train_bpe(self.pretokens, job.pipeline, size, job.min_frequency, progress)
+        return self._train_bpe(self._bpe_size)
+
+    def bpe_of(self, size: int) -> dict[str, Any]:
+        """One of at least `size` entries, if the text fills them."""
+        return self.bpe if size <= self._bpe_size else self._train_bpe(size)
 
     @cached_property
     def stage_two(self) -> StageTwo:
@@ -68,10 +74,18 @@ class Material:
         self.resources.progress("Encoding")
         return StageTwo(stage_one, self.documents, job.pipeline, job.min_frequency, threads)
 
+    def _train_bpe(self, size: int) -> dict[str, Any]:
+        job, progress = self._jobs[0], self.resources.progress
+        return train_bpe(self.pretokens, job.pipeline, size, job.min_frequency, progress)
+
     def _keeping(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             self.documents.append(batch.documents)
             yield batch
+
+
+def _bpe_size_for(job: Job) -> int:
+    return job.first_entries + FIRST_MERGES if job.type == "unigram" else job.largest_bpe()
 
 
 def _check_size(reading: Reading, job: Job) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tokenizers import normalizers
@@ -28,7 +29,8 @@ from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES
 class Verdict:
     checks: dict[str, str | None]
     """Each check that ran, with its fault or None."""
-    counts: Counts | None = None
+    counts: tuple[Counts, ...] = ()
+    """For each sample."""
 
     @property
     def faults(self) -> list[str]:
@@ -46,14 +48,15 @@ def check_tokenizer(
     content: bytes,
     name: Name,
     normalize: str,
-    documents: Sequence[str] = (),
-    *,
+    *samples: Sequence[str],
     model: bytes | None = None,
     byte_fallback: bool = True,
+    reachable: int = 0,
 ) -> Verdict:
-    """Check a `tokenizer.json` against its name and its declared normaliser.
+    """Check a `tokenizer.json` against its name and its declared normaliser, and on `samples`.
 
     The SentencePiece types also need their `model`, and their declared `byte_fallback`.
+    The first `reachable` entries are known to be so.
     """
     try:
         tokenizer = without_word_cache(parse_tokenizer(content, "it"))
@@ -63,6 +66,7 @@ def check_tokenizer(
     normalizer: Callable[[str], str] = (
         normalizers.NFC().normalize_str if normalize == "nfc" else str
     )
+    documents = list(chain.from_iterable(samples))
     checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
     if name.type in SENTENCEPIECE_TYPES:
         if byte_fallback:
@@ -75,13 +79,14 @@ def check_tokenizer(
     else:
         checks["bytes"] = health.missing_bytes(tokenizer)
         checks["decoder"] = health.missing_decoder(tokenizer)
-        checks["reachable"] = health.unreachable_tokens(tokenizer)
+        checks["reachable"] = health.unreachable_tokens(tokenizer, first=reachable)
     hard = measure(tokenizer, health.HARD_STRINGS, normalizer)
     checks["hard_strings"] = health.lost_text(hard.lost)
     if not documents:
         return Verdict(checks)
-    counts = measure(tokenizer, documents, normalizer)
-    return Verdict(checks | {"held_out": health.lost_text(counts.lost)}, counts)
+    counts = tuple(measure(tokenizer, sample, normalizer) for sample in samples)
+    lost = [document for sample in counts for document in sample.lost]
+    return Verdict(checks | {"held_out": health.lost_text(lost)}, counts)
 
 
 def validate_suite(

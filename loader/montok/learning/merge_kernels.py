@@ -1,70 +1,32 @@
 """The compiled steps of the merge engine. `merging.py` owns the memory and drives them."""
 
-from typing import NamedTuple
+import numpy as np
 
 from montok.learning.compiled import kernel, prefetch, step
+from montok.learning.merge_arrays import (
+    COUNT,
+    FIRST,
+    KEY,
+    LAST,
+    LENGTH,
+    NOWHERE,
+    PAIRS,
+    POSITIONS,
+    QUEUED,
+    START,
+    WORDS,
+    Cells,
+    Followers,
+    Index,
+    Limits,
+    Scratch,
+)
 from montok.learning.sequences import Int32s, Int64s, Sequences
-
-# The columns of a pair table, which uses open addressing. A pair's KEY orders it as its two ids
-# would, and is never 0, which marks an empty slot.
-KEY, COUNT, START, LENGTH = range(4)
-# What `Index.used` counts.
-PAIRS, POSITIONS, QUEUED = range(3)
-# The columns of `Limits.shapes`.
-WORDS, FIRST, LAST = range(3)
 
 _MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 _LOOKAHEAD = 16
-_NEIGHBOUR, _WEIGHT, _USES, _CURSOR = range(4)
-
-
-class Cells(NamedTuple):
-    """All sequences in one array, with a `boundary` cell before and after each.
-
-    A token covers `spans[id]` cells. Its first cell holds its id, and the others are negative:
-    the last holds `~id`, so that the token to the right can find its neighbour.
-    """
-
-    ids: Int32s
-    spans: Int32s
-    boundary: int
-    # Sequences of one weight lie together, which spares a weight for every cell.
-    run_ends: Int64s
-    run_weights: Int64s
-
-
-class Limits(NamedTuple):
-    """Which tokens may be made. With no `shapes`, any may."""
-
-    shapes: Int32s
-    """By id: the token's WORDS, and the kind of its FIRST and of its LAST byte."""
-    joins: Int32s
-    """By the kinds of two bytes that a merge joins: what that adds to the sum of the words."""
-    max_words: int
-
-
-class Index(NamedTuple):
-    """The pairs that occur at least `floor` times. A count only ever falls, so no other can win."""
-
-    floor: int
-    limits: Limits
-    """Pairs beyond these are never tracked."""
-    pairs: Int64s
-    positions: Int32s
-    """Each pair's first cells, ascending. Later merges leave stale ones, which are skipped."""
-    queue: Int64s
-    """A heap of (count, key). A count there may be stale, but never too low."""
-    used: Int64s
-
-
-class Scratch(NamedTuple):
-    """What one merge finds beside it. A neighbour is `2 * id` to the left, `2 * id + 1` right."""
-
-    beside: Int32s
-    """The two neighbours of each place that was merged."""
-    distinct: Int32s
-    totals: Int64s
-    """By neighbour; all zero between merges."""
+_WEIGHT, _USES, _CURSOR = range(3)
+_PLACE, _RIGHT = range(2)
 
 
 @kernel
@@ -92,64 +54,70 @@ def compact(cells: Cells) -> int:
 
 
 @kernel
-def sort_followers(cells: Cells, ends: Int64s, followers: Int64s) -> None:
-    """List `run << 32 | next id` for compact cells, by their own id. `ends` starts as zeros."""
+def count_ids(cells: Cells, counts: Int64s) -> None:
     for id in cells.ids[:-1]:
-        ends[id + 1] += 1
-    for id in range(1, len(ends)):
-        ends[id] += ends[id - 1]
-    run = 0
-    for at in range(len(cells.ids) - 1):
-        run, id = _run_of(cells, at, run), cells.ids[at]
-        followers[ends[id]] = run << 32 | cells.ids[at + 1]
+        counts[np.uint32(id)] += 1
+
+
+@kernel
+def sort_followers(cells: Cells, followers: Followers) -> None:
+    """Fill the rows for compact cells. This moves each of `ends` there from its group's start."""
+    ids, (rows, ends) = cells.ids, followers
+    for at in range(len(ids) - 1):
+        prefetch(rows, 2 * ends[np.uint32(ids[min(at + 2 * _LOOKAHEAD, len(ids) - 1)])])
+        id = np.uint32(ids[at])
+        row = np.uint64(ends[id])
+        rows[row, _PLACE], rows[row, _RIGHT] = at, ids[at + 1]
         ends[id] += 1
 
 
 @kernel
 def count_pairs(
-    cells: Cells,
-    ends: Int64s,
-    followers: Int64s,
-    totals: Int64s,
-    floor: int,
-    limits: Limits,
-    rows: Int64s,
+    cells: Cells, followers: Followers, scratch: Scratch, floor: int, limits: Limits, rows: Int64s
 ) -> int:
     """Write a row for each allowed pair that occurs `floor` times. Returns their number.
 
     One left id at a time, so `totals` stays in the cache, as a table of all pairs would not.
     """
+    totals = scratch.totals
     found = start = 0
     for left in range(cells.boundary):
-        distinct = start
-        for follower in followers[start : ends[left]]:
-            right = follower & 0xFFFFFFFF
-            followers[distinct] = right  # Those that were read make room to list the distinct.
-            distinct += totals[right, LENGTH] == 0
-            totals[right, COUNT] += cells.run_weights[follower >> 32]
-            totals[right, LENGTH] += 1
-        for right in followers[start:distinct]:
-            key, count = _key(left, right), totals[right, COUNT]
+        distinct = run = 0
+        for row in range(start, followers.ends[left]):
+            right = np.uint32(followers.rows[row, _RIGHT])
+            run = _run_of(cells, followers.rows[row, _PLACE], run)
+            scratch.distinct[distinct] = right
+            distinct += totals[right, _USES] == 0
+            totals[right, _WEIGHT] += cells.run_weights[run]
+            totals[right, _USES] += 1
+        for right in scratch.distinct[:distinct]:
+            key, count = _key(left, right), totals[right, _WEIGHT]
             if count >= floor and right != cells.boundary and _is_allowed(limits, key):
                 rows[found, KEY], rows[found, COUNT] = key, count
-                rows[found, LENGTH] = totals[right, LENGTH]
+                rows[found, LENGTH] = totals[right, _USES]
                 found += 1
-            totals[right, COUNT] = totals[right, LENGTH] = 0
-        start = ends[left]
+            totals[right, _WEIGHT] = totals[right, _USES] = 0
+        start = followers.ends[left]
     return found
 
 
 @kernel
-def fill_index(cells: Cells, rows: Int64s, index: Index) -> None:
-    """Track the counted pairs in `rows`, and list where compact cells have them."""
-    for row in range(len(rows)):
-        slot = _track(index, rows[row, KEY], rows[row, COUNT], rows[row, LENGTH])
-        index.pairs[slot, LENGTH] = 0
-    for at in range(len(cells.ids) - 1):
-        slot = _slot(index.pairs, _key(cells.ids[at], cells.ids[at + 1]))
-        if index.pairs[slot, KEY]:
-            index.positions[index.pairs[slot, START] + index.pairs[slot, LENGTH]] = at
-            index.pairs[slot, LENGTH] += 1
+def fill_index(followers: Followers, rows: Int64s, cursors: Int64s, index: Index) -> None:
+    """Track the counted pairs in `rows`, and list their places. `cursors` starts as zeros."""
+    first = start = 0
+    for left in range(len(followers.ends)):
+        row = first
+        while row < len(rows) and _ids_of(rows[row, KEY])[0] == left:
+            slot = _track(index, rows[row, KEY], rows[row, COUNT], rows[row, LENGTH])
+            cursors[_ids_of(rows[row, KEY])[1]] = index.pairs[slot, START]
+            row += 1
+        for follower in range(start, followers.ends[left] if row > first else start):
+            right = np.uint32(followers.rows[follower, _RIGHT])
+            index.positions[np.uint64(cursors[right])] = followers.rows[follower, _PLACE]
+            cursors[right] += cursors[right] != NOWHERE
+        for key in rows[first:row, KEY]:
+            cursors[_ids_of(key)[1]] = NOWHERE
+        first, start = row, followers.ends[left]
 
 
 @kernel
@@ -169,8 +137,9 @@ def merge(cells: Cells, index: Index, scratch: Scratch, merges: Int64s) -> int:
         _note_shape(index.limits, left, right, new)
         start = index.pairs[slot, START]
         places = index.positions[start : start + index.pairs[slot, LENGTH]]
-        merged, neighbours = _rewrite(cells, places, left, right, new, scratch)
-        _track_new_pairs(cells, index, places[:merged], new, scratch, neighbours)
+        places = places[: _rewrite(cells, places, left, right, new, scratch)]
+        neighbours = _count_neighbours(cells, places, scratch)
+        _track_new_pairs(cells, index, places, new, scratch, neighbours)
         _discount_old_pairs(index, left, right, scratch, neighbours)
     return len(merges)
 
@@ -206,31 +175,41 @@ def _has_room(index: Index, places: int, neighbours: int) -> bool:
 @step
 def _rewrite(
     cells: Cells, places: Int32s, left: int, right: int, new: int, scratch: Scratch
-) -> tuple[int, int]:
-    """Merge from left to right, keeping the places that were not stale at the front of `places`.
-
-    Returns their number, and the number of distinct neighbours.
-    """
+) -> int:
+    """Merge from left to right. Moves the places that were not stale forward, and counts them."""
     ids, left_span, span = cells.ids, cells.spans[left], cells.spans[new]
-    merged = neighbours = run = 0
+    for at in places[:_LOOKAHEAD]:
+        prefetch(ids, at)
+    merged = 0
     for i in range(len(places)):
         prefetch(ids, places[min(i + _LOOKAHEAD, len(places) - 1)])
         at = places[i]
-        if ids[at] != left or ids[at + left_span] != right:
+        if ids[np.uint64(at)] != left or ids[np.uint64(at + left_span)] != right:
             continue
-        ids[at], ids[at + left_span], ids[at + span - 1] = new, ~new, ~new
-        run = _run_of(cells, at, run)
-        before, after = max(ids[at - 1], ~ids[at - 1]), ids[at + span]
-        for side, neighbour in enumerate((2 * before, 2 * after + 1)):
-            if not scratch.totals[neighbour, _USES]:
-                scratch.distinct[neighbours] = neighbour
-                neighbours += 1
+        ids[np.uint64(at)] = new
+        ids[np.uint64(at + left_span)] = ids[np.uint64(at + span - 1)] = ~new
+        before, after = ids[np.uint64(at - 1)], ids[np.uint64(at + span)]
+        for side, neighbour in enumerate((2 * max(before, ~before), 2 * after + 1)):
+            prefetch(scratch.totals, 4 * neighbour)
+            scratch.beside[np.uint64(2 * merged + side)] = neighbour
+        places[np.uint64(merged)] = at
+        merged += 1
+    return merged
+
+
+@step
+def _count_neighbours(cells: Cells, places: Int32s, scratch: Scratch) -> int:
+    """Returns the number of distinct ones."""
+    neighbours = run = 0
+    for i in range(len(places)):
+        run = _run_of(cells, places[i], run)
+        for side in range(2):
+            neighbour = np.uint32(scratch.beside[np.uint64(2 * i + side)])
+            scratch.distinct[np.uint64(neighbours)] = neighbour
+            neighbours += scratch.totals[neighbour, _USES] == 0
             scratch.totals[neighbour, _USES] += 1
             scratch.totals[neighbour, _WEIGHT] += cells.run_weights[run]
-            scratch.beside[2 * merged + side] = neighbour
-        places[merged] = at
-        merged += 1
-    return merged, neighbours
+    return neighbours
 
 
 @step
@@ -241,17 +220,17 @@ def _track_new_pairs(
     totals = scratch.totals
     for neighbour in scratch.distinct[:neighbours]:
         weight, uses = totals[neighbour, _WEIGHT], totals[neighbour, _USES]
-        totals[neighbour, _CURSOR] = -1
+        totals[neighbour, _CURSOR] = NOWHERE
         key, is_pair = _key_beside(neighbour, new, new), neighbour >> 1 != cells.boundary
         if weight >= index.floor and is_pair and _is_allowed(index.limits, key):
             slot = _track(index, key, weight, uses)
             totals[neighbour, _CURSOR] = index.pairs[slot, START]
     for i in range(2 * len(places)):
-        neighbour = scratch.beside[i]
-        if totals[neighbour, _CURSOR] >= 0:
-            back = 0 if neighbour & 1 else cells.spans[neighbour >> 1]
-            index.positions[totals[neighbour, _CURSOR]] = places[i >> 1] - back
-            totals[neighbour, _CURSOR] += 1
+        neighbour = np.uint32(scratch.beside[i])
+        cursor = totals[neighbour, _CURSOR]
+        back = 0 if i & 1 else cells.spans[neighbour >> 1]
+        index.positions[np.uint64(cursor)] = places[i >> 1] - back
+        totals[neighbour, _CURSOR] += cursor != NOWHERE
 
 
 @step
@@ -259,6 +238,8 @@ def _discount_old_pairs(
     index: Index, left: int, right: int, scratch: Scratch, neighbours: int
 ) -> None:
     """This comes last: in `abab`, the first merge makes a pair that the second takes away."""
+    for neighbour in scratch.distinct[:neighbours]:
+        prefetch(index.pairs, 4 * _home(index.pairs, _key_beside(neighbour, left, right)))
     for neighbour in scratch.distinct[:neighbours]:
         slot = _slot(index.pairs, _key_beside(neighbour, left, right))
         if index.pairs[slot, KEY]:
@@ -296,9 +277,14 @@ def _key_beside(neighbour: int, left: int, right: int) -> int:
 
 
 @step
+def _home(pairs: Int64s, key: int) -> int:
+    return (key ^ key >> 29) * _MIX >> 32 & (len(pairs) - 1)
+
+
+@step
 def _slot(pairs: Int64s, key: int) -> int:
     """The slot that holds `key`, or the empty one where it belongs."""
-    slot = (key ^ key >> 29) * _MIX >> 32 & (len(pairs) - 1)
+    slot = _home(pairs, key)
     while pairs[slot, KEY] != key and pairs[slot, KEY]:
         slot = (slot + 1) & (len(pairs) - 1)
     return slot

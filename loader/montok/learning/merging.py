@@ -10,8 +10,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from montok.learning import merge_kernels as kernels
-from montok.learning.merge_kernels import COUNT, LENGTH, Cells, Index, Limits, Scratch
-from montok.learning.sequences import Int64s, Sequences
+from montok.learning.merge_arrays import (
+    COUNT,
+    LENGTH,
+    NOWHERE,
+    Cells,
+    Followers,
+    Index,
+    Limits,
+    Scratch,
+)
+from montok.learning.sequences import Int32s, Int64s, Sequences
 from montok.progress import Progress, silent
 from montok_manifests.errors import InputError
 
@@ -40,16 +49,19 @@ def learn_merges(
     merges = np.zeros((len(new_ids), 3), np.int64)
     merges[:, 2] = new_ids
     cells = _lay_out(sequences, int(merges[:, 2].max(initial=0)))
+    scratch = _scratch(cells)
     done = 0
     while done < len(merges) and len(cells.run_ends):
         cells = cells._replace(ids=cells.ids[: kernels.compact(cells)])
         cells.spans[:] = 1
-        pairs = _count_pairs(cells, max(min_frequency, 1), limits)
+        followers, positions = _sort_followers(cells)
+        pairs = _count_pairs(cells, followers, scratch, max(min_frequency, 1), limits)
         floor = max(_likely_cut_off(pairs[:, COUNT], len(merges) - done), min_frequency, 1)
         pairs = pairs[pairs[:, COUNT] >= floor]
         if not len(pairs):
             break
-        index, scratch = _index(cells, pairs, floor, limits)
+        index = _index(cells, pairs, floor, limits, positions)
+        kernels.fill_index(followers, pairs, np.zeros(len(cells.spans), np.int64), index)
         while done < len(merges):
             progress("Merging", done, len(merges))
             wanted = merges[done : done + max(_FIRST_MERGES_PER_CALL, done // 2)]
@@ -57,7 +69,7 @@ def learn_merges(
             done += made
             if made < len(wanted):
                 break
-        del index, scratch  # Or they would stand beside those of the next round.
+        del followers, positions, index  # Or they would stand beside those of the next round.
     return merges[:done]
 
 
@@ -80,13 +92,36 @@ def _lay_out(sequences: Sequences, highest_new_id: int) -> Cells:
     return Cells(ids, spans, boundary, ends[last_of_run], weights[order[last_of_run]])
 
 
-def _count_pairs(cells: Cells, floor: int, limits: Limits) -> Int64s:
-    ends, followers = np.zeros(cells.boundary + 2, np.int64), np.empty(len(cells.ids), np.int64)
-    kernels.sort_followers(cells, ends, followers)
-    # Rows that are never written take no memory.
-    rows = np.empty((int(np.minimum(np.diff(ends, prepend=0), len(ends)).sum()), 4), np.int64)
-    totals = np.zeros((len(ends), 4), np.int64)
-    return rows[: kernels.count_pairs(cells, ends, followers, totals, floor, limits, rows)]
+def _scratch(cells: Cells) -> Scratch:
+    """What is never written takes no memory."""
+    neighbours = 2 * len(cells.spans)
+    return Scratch(
+        beside=np.empty(len(cells.ids), np.int32),  # Two for each merge, which takes two cells.
+        distinct=np.empty(neighbours, np.int32),
+        totals=np.zeros((neighbours, 4), np.int64),
+    )
+
+
+def _sort_followers(cells: Cells) -> tuple[Followers, Int32s]:
+    """Also gives room for the index's positions, which overwrite the followers from the start.
+
+    The followers begin a whole group further on, so none is overwritten before it is read.
+    """
+    counts = np.zeros(cells.boundary + 1, np.int64)
+    kernels.count_ids(cells, counts)
+    lead = 2 * int(counts.max())
+    positions = np.empty(lead + 2 * len(cells.ids), np.int32)
+    followers = Followers(positions[lead:].reshape(-1, 2), np.cumsum(counts) - counts)
+    kernels.sort_followers(cells, followers)
+    return followers, positions
+
+
+def _count_pairs(
+    cells: Cells, followers: Followers, scratch: Scratch, floor: int, limits: Limits
+) -> Int64s:
+    most = np.minimum(np.diff(followers.ends, prepend=0), len(followers.ends)).sum()
+    rows = np.empty((int(most), 4), np.int64)
+    return rows[: kernels.count_pairs(cells, followers, scratch, floor, limits, rows)]
 
 
 def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
@@ -95,27 +130,12 @@ def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
     return int(np.partition(counts, -candidates)[-candidates]) if len(counts) > candidates else 0
 
 
-def _index(cells: Cells, pairs: Int64s, floor: int, limits: Limits) -> tuple[Index, Scratch]:
-    neighbours = 2 * len(cells.spans)
-    longest = int(pairs[:, LENGTH].max())
+def _index(cells: Cells, pairs: Int64s, floor: int, limits: Limits, positions: Int32s) -> Index:
     # A merge adds up to two pairs and two positions a place. There is always room for the first.
-    table = _pair_table(len(pairs) + max(len(pairs), min(neighbours, 2 * longest)))
-    positions = int(pairs[:, LENGTH].sum()) + max(2 * longest, len(cells.ids))
-    index = Index(
-        floor=floor,
-        limits=limits,
-        pairs=table,
-        positions=np.empty(positions, np.int32),
-        queue=np.empty((len(table) // 2, 2), np.int64),
-        used=np.zeros(3, np.int64),
-    )
-    kernels.fill_index(cells, pairs, index)
-    scratch = Scratch(
-        beside=np.empty(2 * longest, np.int32),  # No new pair has more places than its parent.
-        distinct=np.empty(neighbours, np.int32),
-        totals=np.zeros((neighbours, 4), np.int64),
-    )
-    return index, scratch
+    first = 2 * min(len(cells.spans), int(pairs[:, LENGTH].max()))
+    table = _pair_table(len(pairs) + max(len(pairs), first))
+    queue, used = np.empty((len(table) // 2, 2), np.int64), np.array([0, NOWHERE + 1, 0], np.int64)
+    return Index(floor, limits, table, positions, queue, used)
 
 
 def _pair_table(pairs: int) -> Int64s:

@@ -61,7 +61,12 @@ def _split(
 ) -> None:
     written = 0
     for i in range(1, len(bounds)):
-        for token in encoded.items[encoded.bounds[i - 1] : encoded.bounds[i]]:
+        for at in range(encoded.bounds[i - 1], encoded.bounds[i]):
+            token = encoded.items[np.uint64(at)]
+            if token < size:
+                items[np.uint64(written)] = token
+                written += 1
+                continue
             stack[0], depth = token, 1
             while depth:
                 id = stack[depth - 1]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from montok.bpe import BYTE_ALPHABET
-from montok.learning.merge_kernels import Limits
+from montok.learning.merge_arrays import Limits
 
 _LETTER, _COLON, _BLANK, _OTHER_SPACE = range(4)
 _KINDS = {
@@ -17,7 +17,7 @@ _SPACES = {ord(symbol): " " for symbol, kind in _KINDS.items() if kind != _COLON
 _COLON_AND_BLANK = ":" + BYTE_ALPHABET[ord(" ")]
 
 
-def word_limits(tokens: Sequence[str], vocab_size: int, max_words: int) -> Limits:
+def word_limits(tokens: Sequence[str], max_words: int) -> Limits:
     """Refuse a token of more than `max_words`, and one that holds a colon and then a space.
 
     The latter would end a prompt such as "Answer:" in the middle of a token.
@@ -26,8 +26,7 @@ def word_limits(tokens: Sequence[str], vocab_size: int, max_words: int) -> Limit
     joins = np.zeros((4, 4), np.int32)
     joins[np.ix_((_LETTER, _COLON), (_LETTER, _COLON))] = -1  # Two halves of one word.
     joins[_COLON, _BLANK] = too_many
-    shapes = np.zeros((vocab_size, 3), np.int32)
-    shapes[: len(tokens)] = [
+    shapes = [
         (
             len(token.translate(_SPACES).split()) + too_many * (_COLON_AND_BLANK in token),
             _KINDS.get(token[0], _LETTER),
@@ -35,4 +34,9 @@ def word_limits(tokens: Sequence[str], vocab_size: int, max_words: int) -> Limit
         )
         for token in tokens
     ]
-    return Limits(shapes, joins, max_words)
+    return Limits(np.array(shapes, np.int32), joins, max_words)
+
+
+def continued(limits: Limits, kept: int, vocab_size: int) -> Limits:
+    """A copy with the first `kept` tokens, and room for those that the engine adds."""
+    return limits._replace(shapes=np.pad(limits.shapes[:kept], ((0, vocab_size - kept), (0, 0))))

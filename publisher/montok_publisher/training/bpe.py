@@ -22,7 +22,7 @@ def train_bpe(
     first_tokens = [*pipeline.special_tokens, *sorted(BYTE_ALPHABET)]
     byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.uint16)
     sequences = pretokens._replace(items=byte_ids[pretokens.items])
-    new_ids = list(range(len(first_tokens), vocab_size))
+    new_ids = list(range(len(first_tokens), vocab_size)[: len(pretokens.items)])
     while True:
         lefts, rights, made = learn_merges(sequences, new_ids, min_frequency, progress).T.tolist()
         tokens = first_tokens.copy()

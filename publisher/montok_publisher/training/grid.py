@@ -23,6 +23,8 @@ class Trained(NamedTuple):
     content: bytes
     model: bytes | None = None
     """SentencePiece's own file."""
+    shared: int = 0
+    """How many of its first entries, with their merges, are those of the material's BPE."""
 
 
 Results = Iterator[tuple[Name, Trained | str]]
@@ -45,14 +47,14 @@ def superbpe_workers(material: Material, lowest_point: int) -> int:
 
 def _bpe(job: Job, material: Material, names: Sequence[Name]) -> Results:
     for name in names:
-        yield name, _cut(job, material.bpe, name.vocab)
+        yield name, _cut(job, material.bpe, name.vocab, shared=name.vocab)
 
 
 def _unigram(job: Job, material: Material, names: Sequence[Name]) -> Results:
     from montok_publisher.training.unigram import train_unigram
 
     by_size, resources = {name.vocab: name for name in names}, material.resources
-    settings = job.min_frequency, resources.threads, resources.progress
+    settings = job.min_frequency, resources.threads, resources.progress, material.bpe_of
     for size, result in train_unigram(material.pretokens, job.pipeline, list(by_size), *settings):
         yield (
             by_size[size],
@@ -94,16 +96,16 @@ def _superbpe(job: Job, material: Material, names: Sequence[Name]) -> Results:
         return stage_two.train(point, max(name.vocab for name in cells[point]), progress)
 
     documents = side_by_side(train, cells, superbpe_workers(material, min(cells)))
-    for nested, document in zip(cells.values(), documents, strict=True):
+    for (point, nested), document in zip(cells.items(), documents, strict=True):
         for name in nested:
-            yield name, _cut(job, document, name.vocab)
+            yield name, _cut(job, document, name.vocab, shared=point)
 
 
-def _cut(job: Job, largest: dict[str, Any], size: int) -> Trained | str:
+def _cut(job: Job, largest: dict[str, Any], size: int, shared: int) -> Trained | str:
     filled = len(largest["model"]["vocab"])
     if size > filled:
         return _fills_only(job, filled)
-    return Trained(format_tokenizer(cut(largest, size) if size < filled else largest))
+    return Trained(format_tokenizer(cut(largest, size) if size < filled else largest), None, shared)
 
 
 def _fills_only(job: Job, entries: int) -> str:

@@ -10,7 +10,7 @@ from montok.learning.encoding import encoder_of
 from montok.learning.merging import learn_merges
 from montok.learning.phrases import encode_phrases
 from montok.learning.unmerging import merge_rows, size_curve, undo_merges
-from montok.learning.word_limits import word_limits
+from montok.learning.word_limits import continued, word_limits
 from montok.pipeline import MAX_WORDS, Pipeline
 from montok.progress import Progress, silent
 
@@ -35,6 +35,7 @@ class StageTwo:
         encoder = encoder_of(byte_ids, self._merges)
         self._phrases = encode_phrases(batches, pipeline, encoder, threads)
         self._tokens = size_curve(self._phrases.items, self._merges, len(vocab))
+        self._limits = word_limits(list(vocab), MAX_WORDS)
 
     def memory(self, point: int) -> int:
         """About how many bytes `train` takes from that transition point."""
@@ -49,7 +50,7 @@ class StageTwo:
             range(point, vocab_size),
             self._min_frequency,
             progress,
-            word_limits(tokens, vocab_size, MAX_WORDS),
+            continued(self._limits, point, vocab_size),
         )
         # No new token can spell an old one: those bytes would have been encoded as that one.
         for left, right, new in learned.tolist():

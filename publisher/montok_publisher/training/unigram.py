@@ -1,18 +1,24 @@
 """Byte-level Unigram: many sizes from one pruning run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from montok.bpe import BYTE_ALPHABET
+from montok.bpe import bytes_of, spelled
 from montok.learning.counting import available_cores
 from montok.learning.pruning import Checkpoint, learn_unigrams
 from montok.learning.sequences import Sequences
-from montok.learning.unigram_seeds import BYTES, learn_seeds
+from montok.learning.unigram_seeds import BYTES, seeds_for
 from montok.learning.unigram_split import byte_level_pattern
 from montok.pipeline import SPLITS, Pipeline
 from montok.progress import Progress, silent
+from montok_publisher.training.bpe import train_bpe
+
+BpeOf = Callable[[int], dict[str, Any]]
+"""Gives the corpus's BPE, of at least so many entries if the corpus fills them."""
 
 
 def train_unigram(
@@ -22,6 +28,7 @@ def train_unigram(
     min_frequency: int = 2,
     threads: int | None = None,
     progress: Progress = silent,
+    bpe_of: BpeOf | None = None,
 ) -> Iterator[tuple[int, dict[str, Any] | str]]:
     """Each size once, largest first, with its `tokenizer.json` or the reason why there is none.
 
@@ -32,7 +39,8 @@ def train_unigram(
     reserved = [token.encode() for token in pipeline.special_tokens]
     wanted = sorted({size - special for size in sizes}, reverse=True)
     possible = [pieces for pieces in wanted if pieces >= BYTES]
-    seeds = list(learn_seeds(pretokens, possible, min_frequency, reserved, progress))
+    bpe_of = bpe_of or (lambda size: train_bpe(pretokens, pipeline, size, min_frequency, progress))
+    seeds = list(seeds_for(possible, partial(_learned, bpe_of, special), reserved))
     limits = [BYTES - 1, *(seed.capacity for seed in seeds)]
 
     for pieces in wanted:
@@ -47,6 +55,12 @@ def train_unigram(
     for pieces in wanted:
         if pieces < BYTES:
             yield special + pieces, f"the bytes and special tokens need {special + BYTES:,} entries"
+
+
+def _learned(bpe_of: BpeOf, special: int, merges: int) -> list[bytes]:
+    first = special + BYTES
+    vocab = bpe_of(first + merges)["model"]["vocab"]
+    return list(map(bytes_of, islice(vocab, first, first + merges)))
 
 
 def _tokenizer_json(pipeline: Pipeline, model: dict[str, Any]) -> dict[str, Any]:
@@ -79,5 +93,5 @@ def _unigram_model(
     floor = float(scores.min()) - 1
     vocab = [[token, floor * len(token)] for token in special_tokens]
     for piece, score in zip(pieces[order].tolist(), scores[order].tolist(), strict=True):
-        vocab.append([seed[piece].decode("latin-1").translate(BYTE_ALPHABET), score])
+        vocab.append([spelled(seed[piece]), score])
     return {"type": "Unigram", "unk_id": None, "vocab": vocab, "byte_fallback": False}
