@@ -14,7 +14,7 @@ from montok.bpe import BYTE_ALPHABET
 from montok.extension.base import Base, spelling_of
 from montok.learning.chunks import characters_of, parts_of
 from montok.learning.encoding import encode, encoder_of, substitute
-from montok.learning.merge_kernels import FIRST, LAST, WORDS, Limits
+from montok.learning.merge_arrays import FIRST, LAST, WORDS, Limits
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Int64s, Sequences, pack
 from montok.progress import Progress, silent
