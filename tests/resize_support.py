@@ -17,6 +17,7 @@ END = "<|endoftext|>"
 BASE_SIZE = 301
 """END is last, as in GPT-2, so that `replace` moves it."""
 NEW_TOKENS = 30
+EMBEDDING = "model.embed_tokens.weight"
 SCRIPT_IDS = (256, 257, 260, 290)
 
 _SMALL = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2}

@@ -96,6 +96,7 @@ def test_the_tokenizer_file_is_used_whole_and_unlimited(base, tmp_path):
     tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
     tokenizer.enable_truncation(4)
     tokenizer.enable_padding(length=200)
+    tokenizer.model.dropout = 0.5
     tokenizer.save(str(base / "tokenizer.json"))
     edit_json(base / "tokenizer_config.json", tokenizer_class="BertTokenizer")
     assert montok.bits_per_byte(base, corpus) == expected

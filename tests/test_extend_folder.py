@@ -1,6 +1,7 @@
 """The command, and the folder that it writes, as transformers and a later montok read it."""
 
 import json
+import math
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ transformers = pytest.importorskip("transformers")
 AutoTokenizer = transformers.AutoTokenizer
 
 STORED = ROOT / "tests" / "stored_extensions" / "format-1"
+TOKENS = json.loads((STORED / RECORD_FILE).read_bytes())["tokens"]
 CLASSES = {
     "gpt2": "GPT2Tokenizer",
     "smollm": "GPT2Tokenizer",
@@ -133,6 +135,8 @@ def test_other_ids_from_transformers_fail_the_command(extend, monkeypatch, tmp_p
 
 
 def test_a_model_type_that_forces_its_own_split_gets_a_warning(base, extend, tmp_path):
+    (base / "config.json").write_text('{"model_type": "qwen3_5"}')
+    assert "ignores the repaired split" in extend("--join-marks", out=tmp_path / "newer").stderr
     (base / "config.json").write_text('{"model_type": "qwen2"}')
     assert "ignores the repaired split" in extend("--join-marks").stderr
     out, line = tmp_path / "out", lines_of(BENGALI)[0]
@@ -262,6 +266,8 @@ def test_a_folder_of_format_1_still_opens():
         ({"format": None}, "states no format"),
         ({"size": "many"}, "size should be of type int"),
         ({"id_map": [0]}, "one entry for each old id"),
+        ({"base": {"label": "", "size": 10**30, "fingerprint": ""}}, "one entry for each old id"),
+        ({"tokens": [TOKENS[0] | {"characters": [math.nan]}, *TOKENS[1:]]}, "a length each"),
         ({"tokens": []}, "do not give each new id once"),
         ({"script_ids": [-1]}, "an id that the base lacks"),
     ],

@@ -16,6 +16,7 @@ import montok
 from resize_support import (
     ARCHITECTURES,
     BASE_SIZE,
+    EMBEDDING,
     END,
     NEW_TOKENS,
     base_tokenizer,
@@ -35,7 +36,6 @@ from support import ENGLISH, lines_of, snapshot
 
 SIZE = BASE_SIZE + NEW_TOKENS
 REMOVED = (256, 257, 260, 290)
-EMBEDDING = "model.embed_tokens.weight"
 
 
 def check_rows(old, new, record):
@@ -279,3 +279,16 @@ def test_the_extension_of_a_bare_tokenizer_keeps_the_models_roles_and_template(m
     edit_json(base / "tokenizer_config.json", added_tokens_decoder={"301": {"content": "<x>"}})
     with pytest.raises(montok.InputError, match="adds the token '<x>'"):
         montok.resize_checkpoint(base, folder, tmp_path / "other")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_that_windows_saved_gives_the_same_model(encoding, tmp_path):
+    base = saved(tiny_model(), tmp_path / "base", max_shard_size=20000)
+    tokenizer = extension().save(tmp_path / "tok")
+    clean = montok.resize_checkpoint(base, tokenizer, tmp_path / "clean").folder
+    for path in (*base.glob("*.json"), *tokenizer.glob("*.json")):
+        if path.name != "tokenizer.json" or encoding == "utf-8-sig":
+            path.write_bytes(path.read_text(encoding="utf-8").encode(encoding))
+    assert snapshot(montok.resize_checkpoint(base, tokenizer, tmp_path / "out").folder) == snapshot(
+        clean
+    )

@@ -15,6 +15,7 @@ from montok.embeddings import blends, shards
 from montok.embeddings.checkpoint import unlimited
 from resize_support import (
     BASE_SIZE,
+    EMBEDDING,
     base_tokenizer,
     edit_json,
     edit_tensors,
@@ -30,7 +31,6 @@ from resize_support import (
 from support import ENGLISH, lines_of, snapshot, stock_bpe
 
 INDEX = "model.safetensors.index.json"
-EMBEDDING = "model.embed_tokens.weight"
 
 
 @pytest.fixture
@@ -85,6 +85,9 @@ DAMAGE = {
     "does not know: model.frequencies": with_tensor("model.frequencies", BASE_SIZE),
     "know: model.layers.0.route": with_tensor("model.layers.0.route", 301, dtype=torch.int64),
     "but 296 in lm_head.weight": with_tensor("lm_head.weight", 296, 16),
+    "config.json is 301.0. Write it": with_config(vocab_size=301.0),
+    "config.json is '300'. Write it": with_config(eos_token_id=["300"]),
+    "can't encode character": with_config(model_type="\ud800"),
     "config.json is 290, a token that `replace` removed": with_config(sep_token_id=290),
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from montok.embeddings.checkpoint import CONFIG, ModelFolder, Weights
-from montok.embeddings.configs import entries, text_config
+from montok.embeddings.configs import entries, refuse_misspelt, text_config
 from montok.embeddings.options import Role
 from montok.embeddings.shards import Stored, same_bytes
 from montok_manifests.errors import InputError
@@ -57,10 +57,10 @@ def find_anatomy(model: ModelFolder, weights: Weights) -> Anatomy:
     tensors = {name: tensor for shard in weights.shards for name, tensor in shard.tensors.items()}
     named = {name: role for name, tensor in tensors.items() if (role := _role(name, tensor))}
     inputs = [name for name, role in named.items() if role == "input"]
+    stated = text_config(model.config).get("vocab_size")
+    refuse_misspelt(stated, f"vocab_size in {model.label}/{CONFIG}")
     # A configuration may leave the size to its class. Other embeddings, as of audio, are smaller.
-    rows = text_config(model.config).get("vocab_size") or max(
-        (tensors[name].rows for name in inputs), default=0
-    )
+    rows = stated or max((tensors[name].rows for name in inputs), default=0)
     roles = {name: role for name, role in named.items() if tensors[name].rows == rows}
     for name, tensor in tensors.items():
         packed = name in roles and tensor.dtype not in _FLOATS

@@ -37,6 +37,12 @@ def entries(config: Config, skip: re.Pattern[str] | None = None) -> Iterator[tup
             yield from entries(value, skip)
 
 
+def refuse_misspelt(number: object, where: str) -> None:
+    """An id or a size as `2.0` or `"2"` would stay as it is, and then be wrong."""
+    if isinstance(number, float) or (isinstance(number, str) and number.strip().isdigit()):
+        raise InputError(f"{where} is {number!r}. Write it as a plain whole number.")
+
+
 def with_new_size(config: Config, layout: Layout) -> Config:
     config = copy.deepcopy(config)
     for holder, key in entries(config, _OTHER_MEDIA):
@@ -70,6 +76,7 @@ def _has_removed(item: object, extension: Extension) -> bool:
 def _moved(value: object, extension: Extension, where: str) -> object:
     if isinstance(value, list):
         return [_moved(item, extension, where) for item in value]
+    refuse_misspelt(value, where)
     if type(value) is not int or value < 0:
         return value
     if value >= extension.base.size:

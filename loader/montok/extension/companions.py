@@ -82,6 +82,7 @@ def read_json(path: Path) -> dict[str, Any] | None:
 def _parsed(content: bytes, path: Path) -> dict[str, Any]:
     try:
         document, reason = json.loads(content), ""
+        json.dumps(document, ensure_ascii=False).encode()  # JSON can spell half a character.
     except (ValueError, RecursionError) as error:
         document, reason = None, f" ({error})"
     if not isinstance(document, dict):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class Extension:
     def to_bytes(self) -> bytes:
         document = {"format": FORMAT, **vars(self)}
         compact = json.dumps(document, default=vars, ensure_ascii=False, separators=(",", ":"))
-        return f"{compact}\n".encode()
+        return f"{compact}\n".encode(errors="backslashreplace")  # A path may be no UTF-8.
 
 
 def read_extension(folder: str | Path) -> Extension:
@@ -87,14 +88,15 @@ def _consistent(extension: Extension) -> Extension:
     old_ids = range(extension.base.size)
     if extension.method not in METHODS:
         raise InputError(f"{extension.method!r} is not a method")
-    if len(extension.id_map) != len(old_ids):
+    if len(extension.id_map) != extension.base.size:
         raise InputError("id_map does not have one entry for each old id")
     new_ids = [id for id in extension.id_map if id is not None]
     new_ids += [token.id for token in extension.tokens]
     if len(new_ids) != extension.size or sorted(new_ids) != list(range(len(new_ids))):
         raise InputError("id_map and tokens do not give each new id once")
     for token in extension.tokens:
-        if not token.pieces or len(token.pieces) != len(token.characters):
+        lengths = [length for length in token.characters if 0 <= length < math.inf]
+        if not 0 < len(token.pieces) == len(lengths) == len(token.characters):
             raise InputError(f"token {token.id} does not have pieces with a length each")
         if not all(piece in old_ids for piece in token.pieces):
             raise InputError(f"token {token.id} has a piece that the base lacks")

@@ -38,7 +38,7 @@ class Extended:
         summary = json.dumps(self.summary, indent=2, ensure_ascii=False) + "\n"
         files = {
             **self.tokenizer_files,
-            SUMMARY_FILE: summary.encode(),
+            SUMMARY_FILE: summary.encode(errors="backslashreplace"),
             RECORD_FILE: self.record.to_bytes(),
         }
         folder = output_folder(out)

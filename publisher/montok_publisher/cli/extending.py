@@ -11,7 +11,7 @@ import click
 
 from montok.corpus import Corpus
 from montok.extension.record import METHODS
-from montok_publisher.cli.options import MAX_THREADS, _threads, corpus_options
+from montok_publisher.cli.options import corpus_options, suite_options, take_reading, threads_option
 from montok_publisher.cli.terminal import say, showing_progress, warn
 
 if TYPE_CHECKING:
@@ -50,16 +50,13 @@ if TYPE_CHECKING:
     "--eval",
     metavar="CORPUS",
     multiple=True,
-    help="Text to score on, in place of a held-out share. Repeatable.",
+    help="Text to score on, not a held-out share. Repeatable.",
 )
-@click.option("--repo", metavar="REPO", help="The suite of a montok name.  [default: $MONTOK_REPO]")
-@click.option("--revision", metavar="REV", help="The revision of that suite.")
+@suite_options
 @click.option("--overwrite", is_flag=True, help="Replace another tokenizer in that folder.")
 @click.option("--dry-run", is_flag=True, help="Check the arguments, and print the plan.")
 @corpus_options
-@click.option(
-    "--threads", type=click.IntRange(1, MAX_THREADS), callback=_threads, help="[default: all cores]"
-)
+@threads_option
 def extend(
     base: str,
     corpus: tuple[str, ...],
@@ -81,11 +78,11 @@ def extend(
     from montok.extension.extending import carry_out, check_destination
     from montok.extension.planning import Request, plan_extension
 
-    reading = {name: options.pop(name) for name in ("text_field", "encoding", "quotes")}
-    dataset = {name: options.pop(name) for name in ("config", "split")}  # Not those of --eval.
-    scored_on = [Corpus(each, **reading) for each in eval]
+    reading = take_reading(options)
+    of_files = reading | {"config": None, "split": None}  # These select from --corpus alone.
+    scored_on = [Corpus(each, **of_files) for each in eval]
     request = Request(
-        corpus=Corpus(corpus, **reading, **dataset) if corpus else None, eval=scored_on, **options
+        corpus=Corpus(corpus, **reading) if corpus else None, eval=scored_on, **options
     )
     if dry_run:
         plan = plan_extension(base, request)

@@ -1,14 +1,14 @@
 """Commands that work on a model."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from montok.corpus import Corpus
 from montok.embeddings import options
-from montok_publisher.cli.options import corpus_options
+from montok_publisher.cli.options import corpus_options, take_reading
 from montok_publisher.cli.terminal import say, showing_progress
 
 if TYPE_CHECKING:
@@ -16,11 +16,6 @@ if TYPE_CHECKING:
 
 _device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
 _initialiser: dict[str, Any] = {"type": click.Choice(options.INITIALISERS), "metavar": "NAME"}
-
-
-def _take_reading(settings: dict[str, Any]) -> dict[str, Any]:
-    """Remove what `corpus_options` gave from a command's settings."""
-    return {f.name: settings.pop(f.name) for f in fields(Corpus) if f.name in settings}
 
 
 @click.command()
@@ -68,7 +63,7 @@ def resize(
     """
     from montok.embeddings.resizing import resize_checkpoint
 
-    reading = _take_reading(settings)
+    reading = take_reading(settings)
     text = Corpus(corpus, **reading) if corpus else None
     with showing_progress() as progress:
         resized = resize_checkpoint(
@@ -121,7 +116,7 @@ def bpb(model: str, corpus: tuple[str, ...], as_json: bool, **settings: Any) -> 
     """
     from montok.embeddings.scoring import bits_per_byte
 
-    reading = _take_reading(settings)
+    reading = take_reading(settings)
     with showing_progress() as progress:
         score = bits_per_byte(model, Corpus(corpus, **reading), progress=progress, **settings)
     if as_json:
