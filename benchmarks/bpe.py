@@ -1,20 +1,15 @@
-"""BPE training beside its peers: `bpe.py [start] [one] [grid]`, with nothing else running.
+"""BPE training beside its peers: `bpe.py [start] [one]`, with nothing else running.
 
 `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
 """
 
-import json
-import os
-import sys
-import tempfile
 from pathlib import Path
 from statistics import median
 
-from timing import run_python
+from timing import run_benchmarks, run_python
 from trainers import TRAINERS
 
 HERE = Path(__file__).parent
-GRID = "6144,8192,16384,32768,49152,65536,81920,98304,114688,262144"
 VOCAB = 114688
 REPEATS = 5
 
@@ -52,32 +47,5 @@ def one(data: Path, scratch: Path) -> None:
         print(f"| {name} | {times} | {peak:.0f} MB |")
 
 
-def grid(data: Path, scratch: Path) -> None:
-    """MonTok's ten sizes, written and validated, against ten times one `tokenizers` run."""
-    corpus, suite, saved = data / "mix.txt", scratch / "grid", scratch / "peer.json"
-    # With --eval all of the corpus trains, so that the two results can be compared.
-    scored_on = [
-        f"--eval={data}/flores/dev/{lang}.txt" for lang in ("vie_latn", "eng_latn", "tha_thai")
-    ]
-    command = ("train", corpus, "--lang", "mul_zyyy", "--vocab", GRID, "--out", suite, *scored_on)
-    ours = run_python("-m", "montok_publisher", *command)
-    peer = run_python(HERE / "trainers.py", "tokenizers", corpus, VOCAB, "marks", saved)
-
-    files = sorted(suite.glob("*_tokenizers/*.json"))
-    (same_size,) = (path for path in files if f"_{VOCAB}_" in path.name)
-    models = [json.loads(path.read_bytes())["model"] for path in (same_size, saved)]
-    if len(files) != 10 or any(models[0][key] != models[1][key] for key in ("vocab", "merges")):
-        sys.exit("A size is missing, or the merges differ from those of tokenizers.")
-    print(f"montok, ten sizes: {ours.seconds:.1f} s, {ours.peak_mb:.0f} MB")
-    print(f"tokenizers, one size, the same merges: {peer.figures[-1]:.1f} s, {peer.peak_mb:.0f} MB")
-    print(f"Ten runs of tokenizers take {10 * peer.figures[-1] / ours.seconds:.0f}x as long.")
-
-
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (start, one, grid)}
-    if "MONTOK_TEST_DATA" not in os.environ or not set(sys.argv[1:]) <= set(benchmarks):
-        sys.exit(__doc__)
-    run_python(HERE / "trainers.py", "montok", __file__, 300, "marks")  # Compiles the kernels.
-    for name in sys.argv[1:] or benchmarks:
-        with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](Path(os.environ["MONTOK_TEST_DATA"]), Path(folder))
+    run_benchmarks(__doc__, start, one)

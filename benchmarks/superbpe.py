@@ -1,4 +1,4 @@
-"""SuperBPE beside its peer: `superbpe.py [speed] [memory]`, with nothing else running.
+"""SuperBPE beside its peer: `superbpe.py`, with nothing else running.
 
 `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. `superbpe.py peer` is one
 run of `tokenizers` and then bpe-continue, and prints the tokens over FLORES dev and devtest.
@@ -7,18 +7,13 @@ run of `tokenizers` and then bpe-continue, and prints the tokens over FLORES dev
 import json
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import trainers
-from timing import Run, run_python
+from timing import Run, flores, run_benchmarks, run_python
 
 VOCAB, TRANSITION = 32768, 0.9
 GRID = "65536,81920,98304,114688,131072,262144", "0.4,0.5,0.6,0.7,0.8,0.9"
-
-
-def flores(data: Path) -> list[Path]:
-    return [data / "flores" / part / "vie_latn.txt" for part in ("dev", "devtest")]
 
 
 def peer(data: Path) -> None:
@@ -35,7 +30,8 @@ def peer(data: Path) -> None:
     tokenizer = continue_training(
         stage_one, files=[corpus], vocab_size=VOCAB, min_frequency=2, show_progress=False
     )
-    print(sum(len(tokenizer.encode(t)) for path in flores(data) for t in trainers.lines(str(path))))
+    lines = (line for path in flores(data, "vie_latn") for line in trainers.lines(str(path)))
+    print(sum(len(tokenizer.encode(line)) for line in lines))
 
 
 def train(
@@ -43,7 +39,7 @@ def train(
 ) -> tuple[Run, list[int]]:
     """The whole command, and the score of each tokenizer that it made."""
     options = ["--type", "superbpe", "--vocab", vocab, "--transition", transition, "--out", suite]
-    options += [f"--eval={path}" for path in flores(data)]
+    options += [f"--eval={path}" for path in flores(data, "vie_latn")]
     run = run_python("-m", "montok_publisher", "train", corpus, "--lang", "vie_latn", *options)
     rows = (suite / "index.jsonl").read_text(encoding="utf-8").splitlines()
     return run, [json.loads(row)["tokens"] for row in rows]
@@ -64,22 +60,8 @@ def speed(data: Path, scratch: Path) -> None:
     print(f"Grid of {len(cells)}: {grid.seconds:.1f} s, {grid.peak_mb:.0f} MB; {ratio:.1f}x")
 
 
-def memory(data: Path, scratch: Path) -> None:
-    """The corners of the grid on the full-size corpus, which hold its costliest cells."""
-    run, cells = train(data, data / "mix.txt", scratch, "65536,262144", "0.4,0.9")
-    print(f"{len(cells)} cells on mix.txt: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
-
-
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (speed, memory)}
-    if "MONTOK_TEST_DATA" not in os.environ or not {*sys.argv[1:]} <= {*benchmarks, "peer"}:
-        sys.exit(__doc__)
-    data = Path(os.environ["MONTOK_TEST_DATA"])
     if sys.argv[1:] == ["peer"]:
-        peer(data)
-        sys.exit()
-    with tempfile.TemporaryDirectory() as folder:  # Compiles the kernels.
-        train(data, data / "kaz_cyrl.txt", Path(folder), 300, TRANSITION)
-    for name in sys.argv[1:] or benchmarks:
-        with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](data, Path(folder))
+        peer(Path(os.environ["MONTOK_TEST_DATA"]))
+    else:
+        run_benchmarks(__doc__, speed)

@@ -1,4 +1,4 @@
-"""Unigram training beside its peers: `unigram.py [speed] [quality] [memory]`, on an idle machine.
+"""Unigram training beside its peers: `unigram.py [speed] [quality]`, on an idle machine.
 
 `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. `quality` takes about ten
 minutes, nearly all of it in the peers. `unigram.py PEER LANG VOCAB` is one run of one peer, and
@@ -8,13 +8,12 @@ prints the seconds of training and the tokens over FLORES dev and devtest.
 import io
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sized
 from pathlib import Path
 from statistics import mean
 
-from timing import Run, run_python
+from timing import Run, flores, run_benchmarks, run_python
 from trainers import SPECIAL, lines
 
 GRID = "8192,16384,32768,49152,65536,81920,98304,114688"
@@ -61,10 +60,6 @@ def tokenizers(corpus: Path, vocab: int) -> Encoder:
 PEERS = {peer.__name__: peer for peer in (sentencepiece, tokenizers)}
 
 
-def flores(data: Path, lang: str) -> list[Path]:
-    return [data / "flores" / part / f"{lang}.txt" for part in ("dev", "devtest")]
-
-
 def count_tokens(encode: Encoder, data: Path, lang: str) -> int:
     return sum(len(encode(line)) for path in flores(data, lang) for line in lines(str(path)))
 
@@ -78,10 +73,9 @@ def run_peer(data: Path, name: str, lang: str, vocab: str) -> None:
 def train(data: Path, lang: str, sizes: object, suite: Path) -> Run:
     """The whole command: read, train, validate, score and write."""
     # With --eval all of the corpus trains, as it does for the peers.
-    corpus, scored_on = ("mix", "tha_thai") if lang == "mul_zyyy" else (lang, lang)
     options = ("--type", "unigram", "--lang", lang, "--vocab", sizes, "--out", suite)
-    evals = [f"--eval={path}" for path in flores(data, scored_on)]
-    run = run_python("-m", "montok_publisher", "train", data / f"{corpus}.txt", *options, *evals)
+    evals = [f"--eval={path}" for path in flores(data, lang)]
+    run = run_python("-m", "montok_publisher", "train", data / f"{lang}.txt", *options, *evals)
     if len(files_of(suite, lang)) != len(str(sizes).split(",")):
         sys.exit(f"A size is missing for {lang}.")
     return run
@@ -118,23 +112,8 @@ def quality(data: Path, scratch: Path) -> None:
         print(f"Against {name}: {mean(changes[name]):+.1%} tokens on average.")
 
 
-def memory(data: Path, scratch: Path) -> None:
-    """The eight sizes on the full-size corpus, most of whose distinct text is long Thai runs."""
-    ours = train(data, "mul_zyyy", GRID, scratch)
-    print(f"montok, eight sizes on mix.txt: {ours.seconds:.1f} s, {ours.peak_mb:.0f} MB")
-
-
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (speed, quality, memory)}
-    one_peer = len(sys.argv) == 4 and sys.argv[1] in PEERS
-    if "MONTOK_TEST_DATA" not in os.environ or not (one_peer or {*sys.argv[1:]} <= {*benchmarks}):
-        sys.exit(__doc__)
-    data = Path(os.environ["MONTOK_TEST_DATA"])
-    if one_peer:
-        run_peer(data, *sys.argv[1:])
-        sys.exit()
-    with tempfile.TemporaryDirectory() as folder:
-        train(data, "kaz_cyrl", 300, Path(folder))  # Compiles the kernels.
-    for name in sys.argv[1:] or benchmarks:
-        with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](data, Path(folder))
+    if len(sys.argv) == 4 and sys.argv[1] in PEERS:
+        run_peer(Path(os.environ["MONTOK_TEST_DATA"]), *sys.argv[1:])
+    else:
+        run_benchmarks(__doc__, speed, quality)

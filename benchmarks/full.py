@@ -1,0 +1,108 @@
+"""One language at full size: `full.py [grid] [growth] [stream] [sentencepiece]`, run alone.
+
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
+"""
+
+import json
+import os
+import shutil
+import sys
+import threading
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from timing import Run, run_benchmarks, run_python
+
+HERE = Path(__file__).parent
+TOKENIZERS = {
+    "bpe": {"vocab": [6144, 8192, 16384, 32768, 49152, 65536, 81920, 98304, 114688, 262144]},
+    "unigram": {"vocab": [8192, 16384, 32768, 49152, 65536, 81920, 98304, 114688]},
+    "superbpe": {
+        "vocab": [65536, 81920, 98304, 114688, 131072, 262144],
+        "transitions": [0.4, 0.5, 0.6, 0.7, 0.8, 0.9],
+    },
+}
+SENTENCEPIECE = {"spbpe": {"vocab": [65536]}, "spunigram": {"vocab": [65536]}}
+PEER_VOCAB = 114688
+STREAM_BYTES = 3 * 10**9
+
+
+def scored_on(data: Path) -> list[str]:
+    """With evaluation text all of the corpus trains, so a peer's result can be compared."""
+    return [f"{data}/flores/dev/{lang}.txt" for lang in ("vie_latn", "eng_latn", "tha_thai")]
+
+
+def build(data: Path, corpus: Path, suite: Path, *types: str) -> Run:
+    recipe = suite.with_suffix(".yaml")
+    keys = {"languages": ["mul_zyyy"], "corpus": str(corpus), "eval": scored_on(data)}
+    tokenizers = {type: (TOKENIZERS | SENTENCEPIECE)[type] for type in types}
+    recipe.write_text(json.dumps(keys | {"tokenizers": tokenizers}))
+    run = run_python("-m", "montok_publisher", "build", recipe, "--out", suite)
+    rows = (suite / "index.jsonl").read_text(encoding="utf-8").splitlines()
+    made = dict(Counter(json.loads(row)["type"] for row in rows))
+    files = sum(path.stat().st_size for path in suite.rglob("*.json"))
+    print(
+        f"{corpus.stat().st_size / 1e6:.0f} MB of text, {made}: {run.seconds:.1f} s, "
+        f"{run.cpu_seconds:.0f} CPU-seconds, {run.peak_mb:.0f} MB; {files / 1e6:.0f} MB of files"
+    )
+    return run
+
+
+def grid(data: Path, scratch: Path) -> None:
+    """All 54 tokenizers, and the ten BPE sizes alone, against one BPE size from `tokenizers`."""
+    corpus, saved = data / "mix.txt", scratch / "peer.json"
+    whole = build(data, corpus, scratch / "all", *TOKENIZERS)
+    bpe = build(data, corpus, scratch / "bpe", "bpe")
+    peer = run_python(HERE / "trainers.py", "tokenizers", corpus, PEER_VOCAB, "marks", saved)
+
+    (ours,) = scratch.glob(f"all/bpe_unscaled_tokenizers/*_{PEER_VOCAB}_*.json")
+    models = [json.loads(path.read_bytes())["model"] for path in (ours, saved)]
+    if any(models[0][key] != models[1][key] for key in ("vocab", "merges")):
+        sys.exit("The merges differ from those of tokenizers.")
+    one = peer.figures[-1]
+    print(f"tokenizers, one size, the same merges: {one:.1f} s, {peer.peak_mb:.0f} MB")
+    print(f"The whole grid takes {whole.seconds / one:.2f} such runs.")
+    print(f"Ten such runs take {10 * one / bpe.seconds:.0f}x as long as the ten BPE sizes.")
+
+
+def growth(data: Path, scratch: Path) -> None:
+    """The whole grid on every tenth document, to set beside `grid`."""
+    tenth = scratch / "tenth.txt"
+    with (data / "mix.txt").open("rb") as lines:
+        tenth.write_bytes(b"".join(islice(lines, 0, None, 10)))
+    build(data, tenth, scratch / "all", *TOKENIZERS)
+
+
+def stream(data: Path, scratch: Path) -> None:
+    """A corpus through a pipe, once and then over and over: more text, but no more pre-tokens."""
+    pipe = scratch / "stream.txt"
+    os.mkfifo(pipe)
+
+    def feed(corpus: Path, repeats: int) -> None:
+        with pipe.open("wb") as out:
+            for _ in range(repeats):
+                with corpus.open("rb") as text:
+                    shutil.copyfileobj(text, out, 1 << 20)
+
+    for corpus in (data / "vie_latn.txt", data / "mix.txt"):
+        size = corpus.stat().st_size
+        for repeats in (1, -(-STREAM_BYTES // size)):
+            threading.Thread(target=feed, args=(corpus, repeats), daemon=True).start()
+            suite = scratch / f"{corpus.stem}-{repeats}"
+            options = ["--lang", "mul_zyyy", "--vocab", PEER_VOCAB, "--out", suite]
+            options += [f"--eval={path}" for path in scored_on(data)]
+            run = run_python("-m", "montok_publisher", "train", pipe, *options)
+            read = json.loads((suite / "manifests/mul_zyyy.json").read_bytes())["tokenizers"][0]
+            megabytes = read["corpus"]["bytes"] / 1e6
+            print(f"{corpus.name}, {megabytes:,.0f} MB: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+
+
+def sentencepiece(data: Path, scratch: Path) -> None:
+    """The two types that MonTok's grid lacks, one size each."""
+    for type in SENTENCEPIECE:
+        build(data, data / "mix.txt", scratch / type, type)
+
+
+if __name__ == "__main__":
+    run_benchmarks(__doc__, grid, growth, stream, sentencepiece)
