@@ -55,7 +55,11 @@ SAME_TEXT = {
     "spaced.csv": table(TEXTS[:4]).replace(b"7,", b"7, ").replace(b"id,", b"id, ")
     + "".join(f'7, "{text}"\n' for text in TEXTS[4:]).encode(),
     "sep.csv": b"sep=;\r\n" + table(TEXTS, ";"),
-    "joined.csv": table(TEXTS[:2]) + table(TEXTS[2:]),
+    **{
+        f"joined.{suffix}": BOM + write(TEXTS[:2]) + BOM + write(TEXTS[2:])
+        for suffix, write in {"csv": table, "jsonl": json_lines}.items()
+    },
+    "joined.txt": BOM + PLAIN.replace(b"\n", b"\n" + BOM),
     "tabs.csv": table(TEXTS, "\t"),
     "one-column.csv": table(TEXTS, header=["text"]),
     "one-column-semicolons.csv": table(TEXTS, ";", header=["text"]),
@@ -211,6 +215,7 @@ FAULTS = {
     "field.csv": (b"\nid;body\n1;a\n", r"line 2.* has no field 'text'.*'id', 'body'"),
     "data-says-text.csv": (b',type,body\n0,text,"a, b"\n1,text,c\n', r"line 1.* has no field"),
     "prose-says-text.tsv": (b"id\tbody\n1\taudio, text, video\n", r"line 1.* has no field"),
+    "deep-header.csv": (b"A title\n" * 30 + b"id,text\n1,a\n", r"first 30 lines.* has no field"),
     "twice.csv": (b"text,text\na,b\n", r"line 1.* has more than one field 'text'"),
     "long-row.csv": (b'id,text\n1,"a\nb"\n2,c, d\n', r"line 4 has 3 cells"),
     "short-row.csv": (b"id,text\n1,a\nb\n", r"line 3 has 1 cells"),

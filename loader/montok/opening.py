@@ -41,7 +41,6 @@ COMPANION_FILES = (
 
 # In the order of preference.
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
-_CONFIG_FILES = (*COMPANION_FILES, "config.json")
 _HUB_ID = re.compile(r"(?P<id>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 _KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
 
@@ -168,7 +167,7 @@ def _from_file(path: Path, label: str) -> Opened:
         raise InputError(f"{path} is empty. Download it again, or give {_KINDS}.")
     refuse_stand_in(str(path), content)
     # Beside any other file name, a configuration would be some other tokenizer's.
-    configured = path.name in _TOKENIZER_FILES and (path.parent / _CONFIG_FILES[0]).is_file()
+    configured = path.name in _TOKENIZER_FILES and (path.parent / COMPANION_FILES[0]).is_file()
     folder = path.parent if configured else None
     if path.suffix.lower() == ".model":
         return Opened(label, model=content, folder=folder)
@@ -200,7 +199,7 @@ def _download(model_id: str, revision: str | None) -> Path:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
-    wanted = [*_TOKENIZER_FILES, *_CONFIG_FILES]
+    wanted = [*_TOKENIZER_FILES, *COMPANION_FILES, "config.json"]
     try:
         folder = snapshot_download(
             model_id, revision=revision, allow_patterns=wanted, tqdm_class=NoBar

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from tokenizers import Tokenizer
 
 from montok.evaluation import health
-from montok.extras import needs_extra
+from montok.opening import Opened
 from montok.pretrained import roles_of
 from montok.sentencepiece import SPACE, special_pattern
+from montok_manifests.errors import InputError
 
 if TYPE_CHECKING:
     from sentencepiece import SentencePieceProcessor
@@ -23,13 +24,10 @@ def disagreement(
     """How a `.model` differs from its `tokenizer.json`, or None if it gives the same ids."""
     if not model:
         return "it has no .model"
-    with needs_extra("train"):
-        from sentencepiece import SentencePieceProcessor
-
     try:
-        processor = SentencePieceProcessor(model_proto=model)
-    except (RuntimeError, ValueError, OSError) as error:
-        return f"its .model does not load in sentencepiece: {error}"
+        processor = Opened(".model", model=model).processor
+    except InputError:
+        return "its .model is cut short, or does not load in sentencepiece"
     pieces = {processor.IdToPiece(id): id for id in range(processor.GetPieceSize())}
     if pieces != tokenizer.get_vocab():
         return "its .model has another vocabulary"

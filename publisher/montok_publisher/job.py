@@ -225,7 +225,7 @@ class Job:
             return None
         if premium is not None:
             if not 0.01 <= premium <= 100:
-                raise InputError(f"{premium} is not a byte premium. Give a ratio such as 1.25.")
+                raise InputError(f"{premium} is not a byte premium. Give 0.01 to 100, as in 1.25.")
             return premium
         if language := languages().get(parse_language(self.lang)):
             return language.byte_premium

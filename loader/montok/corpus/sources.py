@@ -1,6 +1,7 @@
 """From the addresses that a user gives to the files and datasets behind them."""
 
 import glob
+import io
 import logging
 import lzma
 import os
@@ -93,7 +94,7 @@ def _local_files(path: Path) -> list[str]:
 
 @contextmanager
 def _open_local(name: str) -> Iterator[IO[bytes]]:
-    with Path(name).open("rb", buffering=1 << 20) as stream:
+    with io.BufferedReader(io.FileIO(name), 1 << 20) as stream:
         check_start(name, stream.peek())
         yield stream
 

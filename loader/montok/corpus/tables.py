@@ -39,7 +39,8 @@ def read_table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpu
     )
     number = above + 1
     try:
-        header, place = next(rows), f"{name}, line {number}, taken as the header,"
+        among = f" among the first {_HEADER_LINES} lines" * (len(top) == _HEADER_LINES)
+        header, place = next(rows), f"{name}, line {number}, taken as the header{among},"
         column = header.index(find_field(header, corpus.text_field, place))
         number = above + rows.line_num + 1
         named, warned = max(i for i, title in enumerate(header, 1) if title.strip()), False

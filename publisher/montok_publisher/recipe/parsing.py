@@ -50,7 +50,7 @@ def spelled(key: object) -> str:
 class _Loader(yaml.SafeLoader):
     """Guesses no types: YAML would make `no` false, `007` seven and `1.10` one point one."""
 
-    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar = {
         first: [(tag, form) for tag, form in kinds if tag in (f"{_TAG}null", f"{_TAG}merge")]
         for first, kinds in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
