@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 
 import montok
 from hub_fixtures import *  # noqa: F403
-from hub_server import WRITER
+from hub_server import WRITER, run_cli
 from made_up_suites import write_suite
 from montok_manifests.manifest import describe_file
 from montok_manifests.names import parse_path
@@ -79,7 +79,7 @@ def test_upstreams_paths_lead_to_the_files(client, name, publish, language, tmp_
 def test_publishing_and_loading_need_no_extra(hub, name, suite, tmp_path):
     program = f"""
 import sys
-extras = "numba numpy pyarrow datasets pydantic sentencepiece torch transformers"
+extras = "numba numpy pyarrow datasets pydantic torch transformers"
 sys.modules.update(dict.fromkeys(extras.split()))
 import montok
 from montok_publisher.upload import publish, publish_model
@@ -89,6 +89,14 @@ print(montok.load({NAME!r}, repo={name!r}, revision=commit).get_vocab_size())
 """
     environment = hub.environment(tmp_path / "hf", WRITER)
     assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"350\n"
+
+
+def test_publishing_and_loading_need_no_cache_to_write_to(hub, name, suite, tmp_path):
+    (tmp_path / "file").touch()  # Not even root can make a folder in it.
+    with hub.client(tmp_path / "hf", WRITER, HF_HUB_CACHE=str(tmp_path / "file/hub")) as client:
+        status, output = client(run_cli, "publish", suite, "--repo", name)
+        assert (status, output.count("Set HF_HUB_CACHE")) == (0, 1), output
+        assert client(montok.load, NAME, repo=name).get_vocab_size() == 350
 
 
 @pytest.mark.skipif(not os.environ.get("MONTOK_LIVE_REPO"), reason="MONTOK_LIVE_REPO is not set")

@@ -1,7 +1,11 @@
 """The requests that read a repo. The client finds a fresh token for each of them."""
 
+import errno
+import logging
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from huggingface_hub import HfApi, RepoFile, constants, errors
@@ -10,6 +14,9 @@ from montok.hub.calling import ATTEMPTS, call, timeout
 from montok.hub.repo import Blob, HubRepo, is_commit
 from montok_manifests.errors import MontokError, NotFoundError, ValidationError
 
+_log = logging.getLogger(__name__)
+
+_CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR)
 _PATHS_IN_A_REQUEST = 400
 # Listings and downloads already try several times by themselves.
 _ATTEMPTS_ON_TOP = 2
@@ -81,10 +88,15 @@ def look_up(repo: HubRepo, commit: str, paths: Iterable[str]) -> dict[str, Blob]
 def download(repo: HubRepo, commit: str, path: str, again: bool) -> bytes:
     """A file, through the client's cache. `again` replaces what that holds."""
 
-    def fetch() -> bytes:
+    def through(cache_dir: str | None) -> bytes:
         try:
             cached = api().hf_hub_download(
-                repo.id, path, repo_type=repo.kind, revision=commit, force_download=again
+                repo.id,
+                path,
+                repo_type=repo.kind,
+                revision=commit,
+                cache_dir=cache_dir,
+                force_download=again,
             )
         except errors.RemoteEntryNotFoundError:
             raise ValidationError(
@@ -92,7 +104,26 @@ def download(repo: HubRepo, commit: str, path: str, again: bool) -> bytes:
             ) from None
         return Path(cached).read_bytes()
 
+    def fetch() -> bytes:
+        try:
+            return through(None)
+        except OSError as error:  # Those of the network are OSErrors too.
+            if error.errno not in _CANNOT_WRITE:
+                raise
+        _warn_of_no_cache()
+        with tempfile.TemporaryDirectory() as folder:
+            return through(folder)
+
     return call(repo, fetch, _ATTEMPTS_ON_TOP)
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    _log.warning(
+        "The cache in %s cannot be written, so downloads are not kept. "
+        "Set HF_HUB_CACHE to a folder that you can write.",
+        constants.HF_HUB_CACHE,
+    )
 
 
 def _blobs(items: Iterable[object]) -> dict[str, Blob]:

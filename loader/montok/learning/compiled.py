@@ -1,13 +1,17 @@
 """How functions are compiled, and the two machine operations that numba does not expose."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
+
+_log = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,7 +20,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 # which would count references, atomically, to every array of every tuple passed to a step.
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It runs without the GIL."""
-    return cast(F, njit(cache=True, nogil=True, _nrt=False)(function))
+    jit = partial(njit, function, nogil=True, _nrt=False)
+    try:
+        return cast(F, jit(cache=True))
+    except RuntimeError:  # Neither the install folder nor the user's cache folder can be written.
+        _warn_of_no_cache()
+        return cast(F, jit())
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    _log.warning(
+        "There is no place to keep compiled code, so every run compiles it again. "
+        "Set NUMBA_CACHE_DIR to a folder that you can write."
+    )
 
 
 def step(function: F) -> F:
