@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS ?= bpe superbpe unigram hub evaluation extension resizing
 
-.PHONY: demo test lint wheel-check bench
+.PHONY: demo test lint install-check install-check-full bench
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
@@ -17,8 +17,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-wheel-check: demo
-	PYTHON=$(PYTHON) bash .ci/check-wheel build/demo
+install-check: $(VENV)/.dev
+	$(BIN)/pytest .ci/test_install.py -m "not fresh"
+
+install-check-full: $(VENV)/.dev
+	$(BIN)/pytest .ci/test_install.py
 
 bench: $(VENV)/.dev $(VENV)/.bench
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
