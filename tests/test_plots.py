@@ -1,6 +1,11 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
+import pytest
+
 import montok
+from montok.store import FolderStore
+from montok_cards.card import CARD_PATH, derived_files
 from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH
 from support import SAMPLE, lines_of, tokens_in, write_recipe
 
@@ -51,3 +56,13 @@ def test_a_recipe_gives_the_card_its_title_as_text(cli, tmp_path):
     text = (tmp_path / "suite/README.md").read_text(encoding="utf-8")
     assert "pretty_name: Ours <b>\n" in text
     assert "# Ours \\<b\\>\n\nFor \\[all\\](x) of us.\n" in text
+
+
+@pytest.mark.parametrize("tokens", [0, 10**400], ids=["none", "too many"])
+def test_scores_that_cannot_be_drawn_are_left_out_of_the_plots(built_suite, tokens):
+    bengali, english = FolderStore(built_suite).manifests()
+    odd = [replace(e, scores=(replace(e.scores[0], tokens=tokens),)) for e in english.tokenizers]
+    files = derived_files([bengali, replace(english, tokenizers=tuple(odd))])
+    assert b"eng_latn" not in files[SIZE_CURVE_PATH]
+    assert PREMIUMS_PATH not in files
+    assert PREMIUMS_PATH.encode() not in files[CARD_PATH]

@@ -1,10 +1,8 @@
 """Change a suite on disk: all of a change or none of it, and one writer at a time."""
 
-import logging
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,10 +19,9 @@ from montok_cards.card import CARD_PATH, derived_files, own_notes
 from montok_cards.index import INDEX_PATH
 from montok_cards.plots import PLOT_PATHS
 from montok_manifests.errors import InputError
-from montok_manifests.manifest import Entry, Manifest, format_manifest
-from montok_publisher.merging import merged, rebuilt, refuse_moved_targets, same_bytes
-
-_log = logging.getLogger(__name__)
+from montok_manifests.manifest import Manifest, format_manifest
+from montok_publisher.conflicts import refuse_to_replace, warn_of_unlike_sizes
+from montok_publisher.merging import merged, rebuilt, refuse_moved_targets
 
 LOCK_PATH = ".montok.lock"
 
@@ -46,12 +43,12 @@ def add_to_suite(
         known = {entry.name: entry for entry in old.tokenizers}
         if not overwrite:
             for entry in new.tokenizers:
-                _refuse_to_replace(folder, entry, known.get(entry.name), files)
+                refuse_to_replace(folder, entry, known.get(entry.name), files)
             refuse_moved_targets(old, new, folder)
         manifest = merged(old, new)
         _save(folder, old, manifest, files, _derived_with(folder, manifest))
     for entry in new.tokenizers:
-        _warn_of_unlike_sizes(manifest, entry)
+        warn_of_unlike_sizes(manifest, entry)
 
 
 def rebuild_in_suite(folder: Path, new: Manifest, files: Mapping[str, bytes]) -> None:
@@ -97,41 +94,6 @@ def _save(
     plots = set(PLOT_PATHS if derived else ())
     if changed:
         write_together(folder, changed, remove=sorted(old_paths - new_paths | plots - set(derived)))
-
-
-def _refuse_to_replace(
-    folder: Path, entry: Entry, known: Entry | None, files: Mapping[str, bytes]
-) -> None:
-    for file in entry.files:
-        on_disk = read_if_present(folder / file.path)
-        if (known and not same_bytes(known, entry)) or on_disk not in (None, files[file.path]):
-            raise InputError(
-                f"{folder / file.path} exists with {_difference(known, entry)}, and models may "
-                "depend on its ids. Nothing was written. Choose another --out, or pass --overwrite."
-            )
-
-
-def _difference(old: Entry | None, new: Entry) -> str:
-    if old is None or same_bytes(old, new):
-        return "contents that no manifest describes"
-    if settings := _changed_settings(old, new):
-        return f"other settings ({settings})"
-    if old.corpus.sha256 != new.corpus.sha256:
-        return "other training text"
-    return "another share of the text held out (with --eval, none is)"
-
-
-def _changed_settings(old: Entry, new: Entry) -> str:
-    return ", ".join(key for key, value in new.settings.items() if old.settings.get(key) != value)
-
-
-def _warn_of_unlike_sizes(manifest: Manifest, new: Entry) -> None:
-    """Sizes of one name are expected to nest, and `derive` cuts from whichever is next."""
-    for old in manifest.tokenizers:
-        alike_in_name = replace(old.name, vocab=new.name.vocab) == new.name
-        if alike_in_name and (settings := _changed_settings(old, new)):
-            _log.warning("%s has other settings than %s: %s.", new.name, old.name, settings)
-            return
 
 
 def _derived_with(folder: Path, new: Manifest) -> dict[str, bytes]:
