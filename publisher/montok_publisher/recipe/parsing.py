@@ -50,11 +50,11 @@ def spelled(key: object) -> str:
 class _Loader(yaml.SafeLoader):
     """Guesses no types: YAML would make `no` false, `007` seven and `1.10` one point one."""
 
-    yaml_implicit_resolvers: ClassVar = {
+    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
         first: [(tag, form) for tag, form in kinds if tag in (f"{_TAG}null", f"{_TAG}merge")]
         for first, kinds in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
-    yaml_constructors: ClassVar = {  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
         tag: yaml.SafeLoader.yaml_constructors[tag]
         for tag in (None, *(_TAG + kind for kind in ("null", "str", "seq", "map")))
     }
