@@ -41,11 +41,11 @@ def precomposed(text):
     return text
 
 
-def results(lines, type, sizes, *, special=CHAT, normalize="nfc", threads=None, **options):
+def results(lines, type, sizes, *, special=CHAT, normalize="nfc", **options):
     pipeline = Pipeline(normalize=normalize, special_tokens=special)
     documents = [line.encode() for line in lines]
     options = SentencePieceOptions(**options)
-    return dict(train_sentencepiece(documents, type, sizes, pipeline, options, threads))
+    return dict(train_sentencepiece(documents, type, sizes, pipeline, options))
 
 
 class Pair:

@@ -247,6 +247,10 @@ def test_a_reference_that_nothing_makes_is_refused_before_any_work(cli, suite, t
     result = cli("build", recipe, target, "--out", tmp_path / "new")
     assert (result.exit_code, (tmp_path / "new").exists()) == (2, False)
     assert "the recipe does not make it" in result.stderr
+    assert cli("build", recipe, target, "--dry-run").stderr == result.stderr.replace(
+        str(tmp_path / "new"), "a suite that --out names"
+    )
+    assert cli("build", recipe, target, "--out", suite, "--dry-run").exit_code == 0
     assert cli("build", recipe, target, "--out", suite).exit_code == 0
 
 

@@ -59,7 +59,6 @@ SAME_TEXT = {
         f"joined.{suffix}": BOM + write(TEXTS[:2]) + BOM + write(TEXTS[2:])
         for suffix, write in {"csv": table, "jsonl": json_lines}.items()
     },
-    "joined.txt": BOM + PLAIN.replace(b"\n", b"\n" + BOM),
     "tabs.csv": table(TEXTS, "\t"),
     "one-column.csv": table(TEXTS, header=["text"]),
     "one-column-semicolons.csv": table(TEXTS, ";", header=["text"]),
@@ -290,6 +289,10 @@ def test_an_unknown_suffix_is_read_as_text_with_a_note(tmp_path, caplog):
 def test_json_lines_under_another_name_are_read_as_text_with_a_note(tmp_path, caplog):
     assert read(tmp_path / "a.txt", b'{"text": "a"}') == ['{"text": "a"}']
     assert "a.txt looks like JSON Lines" in caplog.text
+
+
+def test_plain_text_keeps_a_bom_beyond_its_start_as_other_trainers_do(tmp_path):
+    assert read(tmp_path / "a.txt", BOM + b"one\n" + BOM + b"two") == ["one", "\ufefftwo"]
 
 
 def test_a_stray_nul_and_a_page_that_is_meant_are_text(tmp_path):

@@ -87,8 +87,8 @@ def test_coverage_decides_whether_a_rare_character_gets_a_piece(type):
 @both_types
 def test_the_bytes_depend_on_nothing_but_the_text_and_the_settings(type):
     lines = generated_lines(300)
-    alone = results(lines, type, [500], threads=1)[500]
-    assert results(lines[::-1], type, [400, 500, 90_000], threads=4)[500] == alone
+    alone = results(lines, type, [500])[500]
+    assert results(lines[::-1], type, [400, 500, 90_000])[500] == alone
 
 
 def test_another_process_writes_the_same_bytes_and_no_file(tmp_path):

@@ -109,7 +109,7 @@ def _stored(
     first, *others = entries[name].files
     try:
         models = [store.read(file) for file in others if file.path.endswith(".model")]
-        return Trained(store.read(first), *models[:1])
+        return Trained(store.read(first), models[0] if models else None)
     except ValidationError:
         return None
 

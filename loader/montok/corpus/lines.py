@@ -27,21 +27,14 @@ def read_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
     with io.TextIOWrapper(stream, theirs, errors="montok") as text:
         # The limit keeps a file without line breaks from being read to its end.
         while block := text.read(_BLOCK) + text.readline(MAX_DOCUMENT_BYTES):
-            data = block.removesuffix("\n").encode(ours, "surrogatepass")
-            lines = _without_boms(data).split(b"\n")
-            if len(data) - data.rfind(b"\n") > MAX_DOCUMENT_BYTES:
+            lines = block.removesuffix("\n").encode(ours, "surrogatepass").split(b"\n")
+            if len(lines[-1]) >= MAX_DOCUMENT_BYTES:
                 raise too_long(f"{name}, line {number + len(lines) - 1}")
             if number == 1:
                 _refuse_binary(block, name, corpus)
+                lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
             yield from enumerate(lines, number)
             number += len(lines)
-
-
-def _without_boms(lines: bytes) -> bytes:
-    """Files that were joined end to end have one at the start of each."""
-    bom = codecs.BOM_UTF8
-    # Looking for one byte is far faster than looking for four, and few blocks have it.
-    return lines.removeprefix(bom).replace(b"\n" + bom, b"\n") if bom[0] in lines else lines
 
 
 def _refuse_binary(start: str, name: str, corpus: Corpus) -> None:
@@ -70,8 +63,9 @@ def undecodable(place: str, corpus: Corpus) -> InputError:
 
 
 def decoded_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Iterator[tuple[int, str]]:
+    """For structured formats, where a BOM before a line is left from joining files, not text."""
     for number, line in read_lines(stream, name, corpus):
         try:
-            yield number, line.decode()
+            yield number, line.removeprefix(codecs.BOM_UTF8).decode()
         except UnicodeDecodeError:
             raise undecodable(f"{name}, line {number}", corpus) from None

@@ -74,6 +74,7 @@ def build(
     recipe = load_recipe(recipe_path, overrides)
     jobs = planning.shard_of(recipe.jobs, shard) if shard is not None else recipe.jobs
     if dry_run:
+        planning.check_references(jobs, out)
         for line in yaml.safe_dump(
             recipe.document, sort_keys=False, default_flow_style=None, allow_unicode=True
         ).splitlines():

@@ -66,7 +66,7 @@ def _sentencepiece(job: Job, material: Material, names: Sequence[Name]) -> Resul
     from montok_publisher.training.sentencepiece import train_sentencepiece
 
     by_size, resources = {name.vocab: name for name in names}, material.resources
-    settings = job.pipeline, job.sentencepiece, resources.threads, resources.progress
+    settings = job.pipeline, job.sentencepiece, resources.progress
     documents = list(chain.from_iterable(material.documents))
     for size, result in train_sentencepiece(documents, job.type, list(by_size), *settings):
         if isinstance(result, str):

@@ -42,13 +42,12 @@ def train_sentencepiece(
     sizes: Sequence[int],
     pipeline: Pipeline,
     options: SentencePieceOptions,
-    threads: int | None = None,
     progress: Progress = silent,
 ) -> Iterator[tuple[int, tuple[dict[str, Any], bytes] | str]]:
     """Each size, smallest first, with its `tokenizer.json` and `.model`, or why it has none.
 
-    Training takes one thread whatever `threads` allows: Unigram's sums, and so its pieces, depend
-    on how the words are shared out, and BPE's merge loop is serial.
+    Training takes one thread: Unigram's sums, and so its pieces, depend on how the words
+    are shared out, and BPE's merge loop is serial.
     """
     if type not in SENTENCEPIECE_TYPES:
         raise InputError(f"{type!r} is not a SentencePiece type. Choose spbpe or spunigram.")
