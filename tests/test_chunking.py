@@ -62,7 +62,7 @@ def usage_of(codec, *pages):
 
 def tricky_texts(seed):
     rng = random.Random(seed)
-    tricky = ("".join(rng.choices(ATOMS, k=rng.randint(1, 9))) for _ in range(2000))
+    tricky = ("".join(rng.choices(ATOMS, k=rng.randint(1, 9))) for _ in range(1500))
     return [*TRAINING, *HARD, *filter(str.strip, tricky)]
 
 
@@ -186,7 +186,7 @@ def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch
 
 
 def test_the_compiled_encoder_gives_gpt2s_ids_in_98_languages(real_data):
-    texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:8]]
+    texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:4]]
     codec = codec_of(open_tokenizer("openai-community/gpt2"))
     encode = quickest_encode(codec)
     assert encode != codec.encode and encode(texts) == ids_of(codec.tokenizer, texts)

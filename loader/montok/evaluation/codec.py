@@ -179,7 +179,7 @@ class ModelCodec(Codec):
 
     def decode(self, encoded: Sequence[list[int]]) -> list[str]:
         # A lead, since sentencepiece tells what kind of batch it has by the first item.
-        return list(self.processor.Decode([[self.unknown_id], *encoded])[1:])
+        return list(self.processor.Decode([[0], *encoded])[1:])
 
     def pretokens(self, text: str) -> list[str]:
         return [self.processor.Normalize(text).replace(SPACE, " ")]

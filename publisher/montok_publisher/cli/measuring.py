@@ -192,7 +192,7 @@ def _remedies(
 
 
 def _flags(settings: dict[str, Any]) -> list[str]:
-    words = []
+    words: list[str] = []
     for name, value in settings.items():
         if value is not None:
             flag = name.replace("_", "-")

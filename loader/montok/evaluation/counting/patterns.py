@@ -10,17 +10,17 @@ from typing import NamedTuple
 from tokenizers import Regex, normalizers
 
 _ATOM = r"\[(?:\\.|[^][\\])+\]|\\[pP]\{\w+\}|\\u[0-9A-Fa-f]{4}|\\[sSdwrnt\W]|[^][\\(){}|^$*+?]"
-_COUNT = r"(?:[?*+][?+]?|\{\d*,?\d*\}[?+]?)?"
+_TIMES = r"(?:[?*+][?+]?|\{\d*,?\d*\}[?+]?)?"
 _PART = re.compile(
-    rf"(?P<atom>{_ATOM})(?P<count>{_COUNT})|\(\?!\\S\)|(?P<open>\((?:\?i?:|(?!\?)))"
-    rf"|(?P<close>\){_COUNT})|(?P<bar>\|)|(?P<other>.)",
+    rf"(?P<atom>{_ATOM})(?P<times>{_TIMES})|\(\?!\\S\)|(?P<open>\((?:\?i?:|(?!\?)))"
+    rf"|(?P<close>\){_TIMES})|(?P<bar>\|)|(?P<other>.)",
     re.DOTALL,
 )
 
 
 class _Atom(NamedTuple):
     text: str
-    count: str
+    times: str
     grouped: bool
 
 
@@ -34,7 +34,7 @@ def cuts_before_words(pattern: str) -> bool:
     """Whether a match begins at every space that follows anything but whitespace."""
     alternatives = _alternatives(pattern)
     # Without one for any space, the text that nothing matches would run on through it.
-    takes_any_space = any([_Atom(r"\s", count, False)] in alternatives for count in ("+", ""))
+    takes_any_space = any([_Atom(r"\s", times, False)] in alternatives for times in ("+", ""))
     return takes_any_space and all(map(_spaces_come_first, alternatives))
 
 
@@ -50,7 +50,7 @@ def _alternatives(pattern: str) -> list[list[_Atom]]:
         if part["other"]:
             return []
         if part["atom"]:
-            alternatives[-1].append(_Atom(part["atom"], part["count"], depth > 0))
+            alternatives[-1].append(_Atom(part["atom"], part["times"], depth > 0))
         elif part["bar"] and not depth:
             alternatives.append([])
     return alternatives
@@ -60,7 +60,7 @@ def _spaces_come_first(atoms: list[_Atom]) -> bool:
     in_word = False
     for atom in atoms:
         blank = atom.text in (" ", r"\s")
-        repeats_into_space = not blank and atom.count not in ("", "?", "?+")
+        repeats_into_space = not blank and atom.times not in ("", "?", "?+")
         if _takes_space(atom) and (in_word or atom.grouped or repeats_into_space):
             return False
         in_word |= not blank
