@@ -1,6 +1,6 @@
 """What must hold before an extension is written. A fault here is never left to the user."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
@@ -12,12 +12,12 @@ from montok_manifests.errors import ValidationError
 
 
 def check_extension(base: Base, after: Tokenizer, record: Extension, texts: Sequence[str]) -> None:
-    old = {token: record.id_map[id] for token, id in base.vocab.items()}
-    new = {token.token: token.id for token in record.tokens}
-    moved = [token for token, id in (old | new).items() if after.token_to_id(token) != id]
+    expected = {token: record.id_map[id] for token, id in base.vocab.items()}
+    expected |= {token.token: token.id for token in record.tokens}
+    moved = [token for token, id in expected.items() if after.token_to_id(token) != id]
     fault = (
         (moved and f"tokens that lost their ids, such as {moved[0]!r}")
-        or _unreachable(after, old.keys() - new.keys())
+        or _unreachable(after, record.tokens[0].id)
         or health.lost_text(_newly_lost(base.tokenizer, after, texts))
     )
     if fault:
@@ -27,11 +27,11 @@ def check_extension(base: Base, after: Tokenizer, record: Extension, texts: Sequ
         )
 
 
-def _unreachable(after: Tokenizer, old: Collection[str]) -> str | None:
+def _unreachable(after: Tokenizer, first: int) -> str | None:
     model = after.model
     # With `ignore_merges`, the model would find any token by looking it up.
     ignore_merges, model.ignore_merges = model.ignore_merges, False
-    fault = health.unreachable_tokens(after, exempt=old)
+    fault = health.unreachable_tokens(after, first=first)
     model.ignore_merges = ignore_merges
     return fault
 

@@ -5,6 +5,7 @@ import gc
 import os
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -79,8 +80,8 @@ def extend(
     from montok.extension.planning import Request, plan_extension
 
     reading = take_reading(options)
-    of_files = reading | {"config": None, "split": None}  # These select from --corpus alone.
-    scored_on = [Corpus(each, **of_files) for each in eval]
+    # --config and --split select from --corpus alone.
+    scored_on = [replace(Corpus(each, **reading), config=None, split=None) for each in eval]
     request = Request(
         corpus=Corpus(corpus, **reading) if corpus else None, eval=scored_on, **options
     )
