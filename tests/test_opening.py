@@ -104,6 +104,11 @@ def test_a_mistake_is_explained_without_asking_the_hub(tmp_path, monkeypatch, sp
         open_tokenizer(spec, repo=tmp_path)
 
 
+def test_a_suite_in_place_of_a_tokenizer_says_how_to_name_one(built_suite):
+    with pytest.raises(montok.NotFoundError, match=r"is a suite\. .*montok list --repo"):
+        open_tokenizer(built_suite)
+
+
 def test_a_model_that_the_hub_lacks_is_bad_input(tmp_path):
     command = [sys.executable, "-m", "montok_publisher", "show", "org/absent", "--text", "a"]
     with serving({}) as hub:

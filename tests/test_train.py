@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import montok
-from montok.corpus import Corpus, Reading
+from montok.corpus import Corpus, HoldOut, Reading
 from montok.store import open_store
 from montok_publisher import samples
 from montok_publisher.build import train
@@ -64,13 +64,12 @@ def test_one_command_gives_a_valid_suite_of_every_size(cli, tmp_path):
         assert score.fertility == round(tokens / 120, 4)
 
 
-def test_a_large_corpus_holds_out_a_thinner_share_and_trains_on_all_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(samples, "HELD_OUT_BYTES", 32_000)
+def test_a_large_corpus_holds_out_a_thinner_share_and_trains_on_all_the_rest(tmp_path):
     lines = [f"{number:0399}" for number in range(1, 30_001)]
-    hold_out = samples.HoldOut()
+    hold_out = HoldOut(32_000)
     batches = hold_out.withhold(Reading(Corpus(write_lines(tmp_path / "a.txt", lines))))
     trained = [document.decode() for batch in batches for document in batch.documents]
-    assert hold_out.sample().documents == lines[399::400]
+    assert samples.sample_of(hold_out).documents == lines[399::400]
     assert sorted(trained + lines[399::400]) == lines
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from montok_manifests.printing import one_line
+
 
 class Markdown(str):
     """Text that is safe to place as it is."""
@@ -22,9 +24,3 @@ def code(value: object) -> Markdown:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if text != text.strip("` ") else ""
     return Markdown(f"{fence}{padding}{text}{padding}{fence}")
-
-
-def one_line(text: str) -> str:
-    """Spell out whatever a terminal, a CI log or a table would obey, or could not print."""
-    controls = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-    return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)

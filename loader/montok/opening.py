@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from montok.catalog import Request, with_store
 from montok.extras import needs_extra
 from montok.files import read_if_present
+from montok.hub.models import MODEL_ID, download_model
 from montok.loading import read_tokenizer
 from montok.stand_ins import refuse_stand_in
 from montok.store import Repo
@@ -41,7 +42,6 @@ COMPANION_FILES = (
 
 # In the order of preference.
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
-_HUB_ID = re.compile(r"(?P<id>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 _KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
 
 
@@ -103,6 +103,16 @@ def is_library_error(error: BaseException) -> bool:
     return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 
+def exact_copy(tokenizer: Tokenizer) -> Tokenizer:
+    """A copy whose ids depend on the text alone: it never cuts, pads or draws lots."""
+    copy = Tokenizer.from_str(tokenizer.to_str())
+    copy.no_truncation()
+    copy.no_padding()
+    if getattr(copy.model, "dropout", None):
+        copy.model.dropout = None
+    return copy
+
+
 def open_tokenizer(
     spec: TokenizerSpec, repo: Repo | None = None, revision: str | None = None
 ) -> Opened:
@@ -132,8 +142,9 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
     if isinstance(spec, str) and not text.lower().endswith((".json", ".model")):
         if re.fullmatch(rf"({'|'.join(TYPES)})_\w+", text.strip().lower()):
             return _from_suite(parse_name(text), repo, revision)
-        if match := _HUB_ID.fullmatch(text):
-            return _from_folder(_download(match["id"], match["revision"]), text)
+        if MODEL_ID.fullmatch(text):
+            wanted = [*_TOKENIZER_FILES, *COMPANION_FILES, "config.json"]  # No weights, no code.
+            return _from_folder(download_model(text, wanted, show_progress=False), text)
     raise NotFoundError(f"{text!r} is not a file or a folder. Check the path, or give {_KINDS}.")
 
 
@@ -181,33 +192,12 @@ def _from_folder(folder: Path, label: str) -> Opened:
         if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
             found = _from_file(folder / name, label)
             return Opened(label, found.content, found.model, folder)
-    raise NotFoundError(
-        f"{label} has none of {', '.join(_TOKENIZER_FILES)}. Name the file itself, or in a suite "
-        "a tokenizer with --repo. For an older model, "
-        "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes a tokenizer.json."
-    )
-
-
-def _download(model_id: str, revision: str | None) -> Path:
-    """Only files of known names: never weights, and never code."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import tqdm
-
-    class NoBar(tqdm):
-        """The client would draw one even for files that it has cached."""
-
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
-
-    wanted = [*_TOKENIZER_FILES, *COMPANION_FILES, "config.json"]
-    try:
-        folder = snapshot_download(
-            model_id, revision=revision, allow_patterns=wanted, tqdm_class=NoBar
-        )
-        return Path(str(folder))
-    except Exception as error:  # The client's errors share no base class, and vary by version.
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    if os.path.isdir(folder / "manifests"):
         raise NotFoundError(
-            f"{model_id!r} is not a file or a folder, and the Hub gave no such model: {reason}. "
-            "Check the spelling and your connection; a gated model needs `hf auth login`."
-        ) from None
+            f"{label} is a suite. Give one of the names that `montok list --repo {label}` shows, "
+            f"with --repo {label}."
+        )
+    raise NotFoundError(
+        f"{label} has none of {', '.join(_TOKENIZER_FILES)}. Name the file itself. For an older "
+        "model, `AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes the first."
+    )

@@ -26,7 +26,8 @@ BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 # them in float64. Sums of multiples of 2**-7 are exact in both, so both break ties alike.
 _SCORE_STEPS = 2**7
 
-_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _BYTE = 1, 2, 3, 4, 6
+# The types of a piece, as sentencepiece_model.proto numbers them.
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,6 @@ def reserve(special_tokens: Sequence[str], byte_fallback: bool) -> Reserved:
         tokenizer.add_special_tokens(["<unk>"])
         special_tokens = [*special_tokens, "<unk>"]
     return Reserved(tuple(special_tokens), roles_of(tokenizer), byte_fallback)
-
-
-def special_pattern(special_tokens: Iterable[str]) -> str:
-    """Matches special tokens as both libraries do: the leftmost, and of those the longest."""
-    return "|".join(map(re.escape, sorted(special_tokens, key=len, reverse=True))) or "(?!)"
 
 
 def rounded(score: float) -> float:
@@ -143,16 +139,16 @@ def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes
     trainer = _field(3, 1 if learned.merges is None else 2)  # model_type
     trainer += _field(4, len(reserved.pieces) + len(learned.scores))  # vocab_size
     trainer += _field(35, reserved.byte_fallback)
-    kinds = dict.fromkeys(BYTE_PIECES, _BYTE) | dict.fromkeys(ids, _USER_DEFINED)
+    kinds = dict.fromkeys(BYTE_PIECES, BYTE) | dict.fromkeys(ids, USER_DEFINED)
     for offset, role in enumerate(("unk", "bos", "eos", "pad")):
         token = reserved.roles[f"{role}_token"]
         trainer += _field(40 + offset, ids[token]) + _field(45 + offset, token.encode())
         # Only a control piece can have a role, though sentencepiece then never finds it in text.
-        kinds[token] = _CONTROL
-    kinds[reserved.roles["unk_token"]] = _UNKNOWN
+        kinds[token] = CONTROL
+    kinds[reserved.roles["unk_token"]] = UNKNOWN
     pieces = [
         _field(
-            1, _field(1, piece.encode()) + _field(2, score) + _field(3, kinds.get(piece, _NORMAL))
+            1, _field(1, piece.encode()) + _field(2, score) + _field(3, kinds.get(piece, NORMAL))
         )
         for piece, score in (dict.fromkeys(reserved.pieces, 0.0) | learned.scores).items()
     ]

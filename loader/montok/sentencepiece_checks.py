@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from tokenizers import Tokenizer
 
 from montok.evaluation import health
+from montok.matching import any_of
 from montok.opening import Opened
 from montok.pretrained import roles_of
-from montok.sentencepiece import SPACE, special_pattern
+from montok.sentencepiece import SPACE
 from montok_manifests.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def _differing(
     special, roles = _special_tokens(tokenizer), roles_of(tokenizer)
     with_roles = {roles.get(f"{role}_token") for role in ("unk", "bos", "eos", "pad")}
     yield from filter(differs, (token for token in special if token not in with_roles))
-    between = re.compile(special_pattern(special)).split
+    between = re.compile(any_of(special)).split
     for text in health.HARD_STRINGS:
         yield from filter(differs, between(text))
     for text in documents:
@@ -64,7 +65,7 @@ def with_accepted_losses(
     U+2581 becomes a space. Without byte fallback, a run of characters that have no piece becomes
     the unknown token.
     """
-    special = re.compile(f"({special_pattern(_special_tokens(tokenizer))})")
+    special = re.compile(f"({any_of(_special_tokens(tokenizer))})")
     known = "".join(piece for piece in tokenizer.get_vocab() if len(piece) == 1)
     unknown = re.compile(f"[^ {re.escape(known)}]+")
     unknown_token = roles_of(tokenizer).get("unk_token", "")

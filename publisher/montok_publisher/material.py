@@ -6,14 +6,14 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from montok.corpus import Batch, Corpus, Reading, Source, find_sources
+from montok.corpus import Batch, Corpus, HoldOut, Reading, Source, find_sources
 from montok.learning.counting import count_pretokens
 from montok.learning.unigram_seeds import FIRST_MERGES
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 from montok_publisher.job import Job
 from montok_publisher.resources import Resources
-from montok_publisher.samples import HoldOut, Sample, read_sample
+from montok_publisher.samples import HELD_OUT_BYTES, Sample, read_sample, sample_of
 from montok_publisher.training.bpe import train_bpe
 from montok_publisher.training.superbpe import StageTwo
 
@@ -35,7 +35,7 @@ class Material:
         self._bpe_size = max(map(_bpe_size_for, jobs))
         self.reachable = 0
         """So many of the first entries of `bpe` have proved reachable in one of its cuts."""
-        job, hold_out = jobs[0], HoldOut()
+        job, hold_out = jobs[0], HoldOut(HELD_OUT_BYTES)
         readings = [
             Reading(corpus, budget, resources.progress, find(corpus))
             for corpus, budget in job.parts()
@@ -57,7 +57,7 @@ class Material:
         for reading in readings:
             _check_size(reading, job)
         self.text = _joined([reading.ledger.text() for reading in readings])
-        self.samples: list[Sample] = [*filter(None, [hold_out.sample()]), *samples]
+        self.samples: list[Sample] = [*filter(None, [sample_of(hold_out)]), *samples]
 
     @cached_property
     def bpe(self) -> dict[str, Any]:

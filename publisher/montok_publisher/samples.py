@@ -1,10 +1,9 @@
 """The text that tokenizers are scored on: a corpus of its own, or a held-out share."""
 
 import logging
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from montok.corpus import Batch, Corpus, Ledger, Reading, Source
+from montok.corpus import Corpus, HoldOut, Ledger, Reading, Source
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 
@@ -15,9 +14,7 @@ MAX_EVAL_BYTES = 100 * 10**6
 MAX_EVAL_DOCUMENT_BYTES = 10 * 10**6
 """`tokenizers` needs about a hundred times a document's size to encode it."""
 
-HELD_OUT_STRIDE = 100
 HELD_OUT_BYTES = 10**6
-_HELD_OUT_DOCUMENT_BYTES = HELD_OUT_BYTES // 4
 
 
 @dataclass(frozen=True)
@@ -55,39 +52,10 @@ def read_sample(
     return Sample(documents, reading.ledger.text(), held_out=False)
 
 
-class HoldOut:
-    """Keeps every 100th document from training; every 200th, 400th, ... if that exceeds 1 MB.
-
-    So the sample spans the whole corpus, and depends on nothing but the order of its documents.
-    """
-
-    def __init__(self) -> None:
-        self._held: dict[int, Batch] = {}  # Batches of one, by their place in the corpus.
-        self._stride, self._bytes = HELD_OUT_STRIDE, 0
-
-    def withhold(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """Pass on the rest. A document that is given back comes late, which counting ignores."""
-        seen = 0
-        for batch in batches:
-            count = len(batch.documents)
-            first_due = self._stride - 1 - seen % self._stride
-            for i in reversed(range(first_due, count, self._stride)):
-                if len(batch.documents[i]) <= _HELD_OUT_DOCUMENT_BYTES:
-                    self._bytes += len(batch.documents[i])
-                    taken = Batch(batch.source, [batch.numbers.pop(i)], [batch.documents.pop(i)])
-                    self._held[seen + i + 1] = taken
-            seen += count
-            yield batch
-            while self._bytes > HELD_OUT_BYTES:
-                self._stride *= 2
-                for place in [place for place in self._held if place % self._stride]:
-                    self._bytes -= len(self._held[place].documents[0])
-                    yield self._held.pop(place)
-
-    def sample(self) -> Sample | None:
-        """None if the corpus had too few documents to spare one."""
-        ledger, documents = Ledger(), []
-        for _, batch in sorted(self._held.items()):
-            ledger.add(batch.source.public_name, batch.documents)
-            documents.append(batch.documents[0].decode())
-        return Sample(documents, ledger.text(), held_out=True) if documents else None
+def sample_of(hold_out: HoldOut) -> Sample | None:
+    """None if the corpus had too few documents to spare one."""
+    ledger, documents = Ledger(), []
+    for batch in hold_out.held():
+        ledger.add(batch.source.public_name, batch.documents)
+        documents.append(batch.documents[0].decode())
+    return Sample(documents, ledger.text(), held_out=True) if documents else None

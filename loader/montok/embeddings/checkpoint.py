@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ from tokenizers import Tokenizer
 
 from montok.embeddings.shards import Shard, read_shard
 from montok.extension.companions import read_json
-from montok.opening import open_tokenizer
+from montok.hub.models import MODEL_ID, download_model
+from montok.opening import exact_copy, open_tokenizer
 from montok_manifests.errors import InputError, NotFoundError
 
 CONFIG = "config.json"
@@ -21,7 +21,6 @@ INDEX = "model.safetensors.index.json"
 SMALL_FILES = ("*.json", "*.jinja", "*.md", "*.py", "*.txt", "LICEN[CS]E*", "NOTICE*")
 """What travels with the weights. Code is among it to be passed on, and is never run."""
 
-_HUB_ID = re.compile(r"(?P<id>(\w[\w.-]*/)?\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 _SHARD_NAME = re.compile(r"\w[\w .+-]*\.safetensors")
 _PICKLES = ("pytorch_model*.bin", "*.pt", "*.pth", "*.ckpt")
 
@@ -54,9 +53,9 @@ def open_model(model: str | os.PathLike[str]) -> ModelFolder:
             f"{label!r} is not a folder. Give the folder that holds {CONFIG} and {WEIGHTS}."
         )
     if on_hub:
-        if not isinstance(model, str) or not _HUB_ID.fullmatch(label):
+        if not isinstance(model, str) or not MODEL_ID.fullmatch(label):
             raise NotFoundError(f"{label} does not exist. Give a model folder or a Hub model id.")
-        path = _download(label, SMALL_FILES)
+        path = download_model(label, SMALL_FILES)
     config = read_json(path / CONFIG)
     if config is None and (path / "adapter_config.json").exists():
         raise InputError(f"{label} is an adapter. Merge it into its base with PEFT, and give that.")
@@ -70,7 +69,7 @@ def open_weights(model: ModelFolder) -> Weights:
     index = None if (model.path / WEIGHTS).exists() else read_json(model.path / INDEX)
     names = [WEIGHTS] if index is None else _shard_names(index, model.path / INDEX)
     if model.on_hub:
-        _download(model.label, names)
+        download_model(model.label, names)
     if index is None and not (model.path / WEIGHTS).exists():
         raise _without_safetensors(model)
     weights = Weights(tuple(read_shard(model.path / name) for name in names), index)
@@ -120,29 +119,7 @@ def plain_tokenizer(folder: ModelFolder) -> Tokenizer:
 
 
 def unlimited(tokenizer: Tokenizer) -> Tokenizer:
-    """A copy that never cuts, pads or draws lots, and takes `<|endoftext|>` in a text as text."""
-    tokenizer = Tokenizer.from_str(tokenizer.to_str())
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    if getattr(tokenizer.model, "dropout", None):
-        tokenizer.model.dropout = None
+    """An exact copy that takes `<|endoftext|>` in a text as text."""
+    tokenizer = exact_copy(tokenizer)
     tokenizer.encode_special_tokens = True
     return tokenizer
-
-
-def _download(address: str, files: Sequence[str]) -> Path:
-    from huggingface_hub import snapshot_download
-
-    model_id, _, revision = address.partition("@")
-    wanted: dict[str, Any] = {"allow_patterns": list(files), "ignore_patterns": "*/*"}
-    try:
-        return Path(str(snapshot_download(model_id, revision=revision or None, **wanted)))
-    except Exception as error:  # The client's errors share no base class, and vary by version.
-        raise NotFoundError(
-            f"{address!r} is not a folder, and the Hub gave no such model: {first_line(error)}. "
-            "Check the spelling and your connection; a gated model needs `hf auth login`."
-        ) from None
-
-
-def first_line(error: BaseException) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

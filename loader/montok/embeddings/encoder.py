@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from montok.embeddings.blends import Blend
-from montok.embeddings.checkpoint import first_line, open_model, plain_tokenizer
+from montok.embeddings.checkpoint import open_model, plain_tokenizer
 from montok.embeddings.pretrained import load_model
 from montok.extension.record import NewToken
 from montok.progress import Progress
 from montok_manifests.errors import InputError
+from montok_manifests.printing import first_line
 
 TEMPERATURE = 0.1
 _BATCH_TEXTS = 256

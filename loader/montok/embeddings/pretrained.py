@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from montok.embeddings.checkpoint import ModelFolder, first_line, open_weights
+from montok.embeddings.checkpoint import ModelFolder, open_weights
 from montok.extras import needs_extra
 from montok_manifests.errors import InputError
+from montok_manifests.printing import first_line
 
 
 def load_model(folder: ModelFolder, auto_class: str, dtype: str, device: torch.device) -> Any:

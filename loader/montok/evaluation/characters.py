@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from tokenizers import Regex, normalizers, pre_tokenizers
 
+from montok.matching import any_of
 from montok_manifests.errors import InputError
 
 SCRIPTS = {
@@ -87,12 +88,6 @@ def graphemes(text: str) -> list[str]:
     return found
 
 
-def visible(text: str) -> str:
-    """Spell out the characters that a page or a terminal would obey, or could not show."""
-    controls = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-    return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
-
-
 nfc = partial(unicodedata.normalize, "NFC")
 
 
@@ -107,7 +102,7 @@ def _excluded_letters() -> tuple[re.Pattern[str], dict[str, str]]:
     """Unicode's composition exclusions, by what NFC makes of them."""
     decomposable = filter(unicodedata.decomposition, map(chr, range(0x20000)))
     letters = {nfc(letter): letter for letter in decomposable if len(nfc(letter)) > 1}
-    return re.compile("|".join(map(re.escape, sorted(letters, key=len, reverse=True)))), letters
+    return re.compile(any_of(letters)), letters
 
 
 NORMAL_FORMS: dict[str, Callable[[str], str]] = {

@@ -2,18 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
-from tokenizers import Tokenizer
-
-from montok.bpe import BYTE_ALPHABET
-from montok.opening import Opened, is_library_error
+from montok.bpe import BYTE_ALPHABET, bytes_of
+from montok.opening import Opened, exact_copy, is_library_error
 from montok.sentencepiece import BYTE_PIECES, SPACE
+from montok.steps import Step, is_byte_level, steps_of, varies
 from montok_manifests.errors import InputError
-
-_BYTE_OF = {character: byte for byte, character in enumerate(BYTE_ALPHABET)}
 
 
 class Codec(ABC):
@@ -62,7 +60,7 @@ class JsonCodec(Codec):
     def __init__(self, opened: Opened) -> None:
         super().__init__(opened)
         self.document: dict[str, Any] = json.loads(opened.content or b"")
-        self.tokenizer = _undistorted(opened.tokenizer)
+        self.tokenizer = exact_copy(opened.tokenizer) if varies(self.document) else opened.tokenizer
         self.kind = type(self.tokenizer.model).__name__
         self.vocab_size = self.tokenizer.get_vocab_size()
         model, added = self.document["model"], self.tokenizer.get_added_tokens_decoder()
@@ -73,14 +71,13 @@ class JsonCodec(Codec):
             self.unknown_id = self.tokenizer.token_to_id(model["unk_token"])
         ids = map(self.tokenizer.token_to_id, BYTE_PIECES if model.get("byte_fallback") else ())
         self.fallback_ids = frozenset(id for id in ids if id is not None)
-        first_steps = (*self.steps("normalizer"), *self.steps("pre_tokenizer"))
-        self.byte_level = any(step["type"] == "ByteLevel" for step in first_steps)
+        self.byte_level = is_byte_level(self.document)
         self.prefix: str = model.get("continuing_subword_prefix") or ""
         self.suffix: str = model.get("end_of_word_suffix") or ""
 
-    def steps(self, part: str) -> list[dict[str, Any]]:
+    def steps(self, part: str) -> list[Step]:
         """The steps of the `normalizer`, `pre_tokenizer` or `decoder`, in order."""
-        return list(_flattened(self.document.get(part)))
+        return steps_of(self.document.get(part))
 
     @property
     def is_bpe(self) -> bool:
@@ -153,8 +150,9 @@ class JsonCodec(Codec):
         if self.suffix and piece.endswith(self.suffix):
             after = b" "
         piece = piece.removeprefix(self.prefix).removesuffix(self.suffix)
-        if self.byte_level and _BYTE_OF.keys() >= set(piece):
-            return before + bytes(map(_BYTE_OF.__getitem__, piece)) + after
+        if self.byte_level:
+            with suppress(UnicodeEncodeError):
+                return before + bytes_of(piece) + after
         return before + piece.replace(SPACE, " ").encode() + after
 
 
@@ -196,25 +194,3 @@ class ModelCodec(Codec):
 
 def _byte_of_piece(piece: str) -> bytes:
     return bytes.fromhex(piece[3:5])
-
-
-def _undistorted(tokenizer: Tokenizer) -> Tokenizer:
-    dropout = getattr(tokenizer.model, "dropout", None)
-    if not (tokenizer.padding or tokenizer.truncation or dropout):
-        return tokenizer
-    copy = Tokenizer.from_str(tokenizer.to_str())  # Others may hold the original.
-    copy.no_padding()
-    copy.no_truncation()
-    if dropout:
-        copy.model.dropout = None
-    return copy
-
-
-def _flattened(step: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
-    if not step:
-        return
-    inner = [step[key] for key in ("normalizers", "pretokenizers", "decoders") if key in step]
-    if not inner:
-        yield {"type": None} | step  # The oldest files name no types.
-    for part in inner[0] if inner else ():
-        yield from _flattened(part)

@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from montok.evaluation import charts, tables
-from montok.evaluation.characters import visible
 from montok.evaluation.results import Report, Result
 from montok.files import created_on_trial, write_together
 from montok_manifests.errors import InputError, MontokError
 from montok_manifests.languages import language_name
+from montok_manifests.printing import one_line
 
 
 def render_page(report: Report) -> str:
@@ -23,7 +23,7 @@ def render_page(report: Report) -> str:
         loader=PackageLoader("montok.evaluation"),
         undefined=StrictUndefined,
         autoescape=True,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=lambda value: one_line(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -90,7 +90,7 @@ def _premium_bars(results: Sequence[Result], highest: float) -> list[charts.Bar]
 
 def _prose(text: str) -> Markup:
     """Commands become code, and a quotation keeps its direction of writing to itself."""
-    parts = re.split(r"""(`montok [^`]*`|(?<= )'(?:[^'\\]|\\.)*'|(?<= )"[^"]*")""", visible(text))
+    parts = re.split(r"""(`montok [^`]*`|(?<= )'(?:[^'\\]|\\.)*'|(?<= )"[^"]*")""", one_line(text))
     for i in range(1, len(parts), 2):
         tag = "<code>{}</code>" if parts[i].startswith("`") else "<bdi>{}</bdi>"
         parts[i] = Markup(tag).format(parts[i].strip("`"))

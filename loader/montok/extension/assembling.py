@@ -7,7 +7,7 @@ from typing import Any
 from montok.corpus import Reading
 from montok.evaluation.health import HARD_STRINGS
 from montok.extension.advice import EXPAND_SKIPS_ASCII, notes_for, warnings_for
-from montok.extension.base import Base, bytes_of, exact_tokenizer, varies
+from montok.extension.base import Base, bytes_of, exact_tokenizer
 from montok.extension.checks import check_extension
 from montok.extension.cleaning import cleaner
 from montok.extension.configuring import configuration_files
@@ -24,6 +24,7 @@ from montok.extension.scoring import score
 from montok.extension.scripts import script_of_text, tokens_of_script
 from montok.loading import format_tokenizer, parse_tokenizer
 from montok.progress import Progress
+from montok.steps import varies
 from montok_manifests.errors import InputError
 
 _EXAMPLES_TO_TRY = 100

@@ -1,6 +1,5 @@
 """The tokenizer to extend: what kind of BPE it is, and how its vocabulary spells text."""
 
-import codecs
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -10,19 +9,15 @@ from typing import Any
 
 from tokenizers import Tokenizer, models
 
-from montok.bpe import BYTE_ALPHABET
+from montok import bpe
 from montok.extension.record import fingerprint
 from montok.opening import Opened
 from montok.pipeline import first_keys
 from montok.sentencepiece import SPACE
+from montok.steps import Step, is_byte_level, steps_of, varies
 from montok_manifests.errors import InputError
 
-Step = dict[str, Any]
-"""A normaliser, a pre-tokenizer or the like, as `tokenizer.json` has it."""
-
-_UNSPELL = codecs.charmap_build(BYTE_ALPHABET)
 _BYTE_PIECE = re.compile("<0x[0-9A-F]{2}>")
-_SEQUENCES = ("normalizers", "pretokenizers", "processors", "decoders")
 _SUPPORTED = "Only byte-level and SentencePiece-style BPE tokenizers can be extended"
 
 
@@ -115,25 +110,6 @@ def added_token(id: int, content: str, flags: Mapping[str, object]) -> Step:
     return {key: bool(flags.get(key)) for key in model} | {"id": id, "content": content}
 
 
-def steps_of(step: Step | None) -> list[Step]:
-    """The steps of a stage in order, with every `Sequence` unpacked."""
-    if step is None:
-        return []
-    inner = next((step[key] for key in _SEQUENCES if key in step), None)
-    return [step] if inner is None else [leaf for part in inner for leaf in steps_of(part)]
-
-
-def is_byte_level(document: Mapping[str, Any]) -> bool:
-    steps = steps_of(document.get("normalizer")) + steps_of(document.get("pre_tokenizer"))
-    return any(step.get("type") == "ByteLevel" for step in steps)
-
-
-def varies(document: Mapping[str, Any]) -> bool:
-    """Whether the ids depend on more than the text, so that counts and comparisons would too."""
-    settings = document.get("padding"), document.get("truncation"), document["model"].get("dropout")
-    return any(settings)
-
-
 def exact_tokenizer(document: Mapping[str, Any]) -> Tokenizer:
     """Without padding, truncation or dropout."""
     exact = {"padding": None, "truncation": None, "model": document["model"] | {"dropout": None}}
@@ -153,7 +129,7 @@ def stages(normalizers: list[Step], pretokenizers: list[Step]) -> Tokenizer:
 def spelling_of(text: bytes, byte_level: bool) -> str:
     """How a vocabulary writes this text."""
     if byte_level:
-        return codecs.charmap_decode(text, "strict", BYTE_ALPHABET)[0]
+        return bpe.spelled(text)
     return text.decode().replace(" ", SPACE)
 
 
@@ -161,7 +137,7 @@ def bytes_of(token: str, byte_level: bool) -> bytes:
     """The text that a token stands for, which may be part of a character."""
     if byte_level:
         try:
-            return codecs.charmap_encode(token, "strict", _UNSPELL)[0]
+            return bpe.bytes_of(token)
         except UnicodeEncodeError:  # An added token is plain text.
             return token.encode()
     if _BYTE_PIECE.fullmatch(token):

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from montok.extension.base import Step, added_token
+from montok.extension.base import added_token
 from montok.files import read_if_present
 from montok.opening import COMPANION_FILES, TEMPLATE_FILES, Opened
+from montok.steps import Step
 from montok_manifests.errors import InputError
 
 TOKENIZER_FILES = ("tokenizer.json", *COMPANION_FILES)

@@ -9,14 +9,13 @@ from montok.bpe import bpe_model
 from montok.extension.base import added_token
 from montok.loading import format_tokenizer
 from montok.opening import Opened
-from montok.sentencepiece import SPACE, merges_of
+from montok.sentencepiece import BYTE, CONTROL, NORMAL, SPACE, UNKNOWN, USER_DEFINED, merges_of
 from montok_manifests.errors import InputError
 
 # The numbers of fields and of their values, from sentencepiece_model.proto.
 _PIECES, _TRAINER, _NORMALIZER = 1, 2, 3
 _PIECE_TYPE, _MODEL_TYPE, _SPACE_AS_SUFFIX = 3, 3, 24
 _CHARACTER_MAP, _DUMMY_PREFIX, _TRIM_SPACES = 2, 3, 4
-_NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _BYTE = 1, 2, 3, 4, 6
 _UNIGRAM, _BPE = 1, 2
 
 _Fields = dict[int, list[Any]]
@@ -34,16 +33,16 @@ def as_json(opened: Opened) -> Opened:
             f"{opened.label} is not a BPE or Unigram model whose words begin with {SPACE}. "
             "Give one that is."
         )
-    types = [_last(_fields(piece), _PIECE_TYPE, _NORMAL) for piece in proto[_PIECES]]
+    types = [_last(_fields(piece), _PIECE_TYPE, NORMAL) for piece in proto[_PIECES]]
     pieces = [processor.IdToPiece(id) for id in range(len(types))]
     scores = {piece: processor.GetScore(id) for id, piece in enumerate(pieces)}
-    learned = [piece for piece, type in zip(pieces, types, strict=True) if type == _NORMAL]
+    learned = [piece for piece, type in zip(pieces, types, strict=True) if type == NORMAL]
     merges = merges_of(sorted(learned, key=lambda p: -scores[p])) if model_type == _BPE else None
-    model = _model(scores, merges, pieces[processor.unk_id()]) | {"byte_fallback": _BYTE in types}
+    model = _model(scores, merges, pieces[processor.unk_id()]) | {"byte_fallback": BYTE in types}
     added = [
-        added_token(id, pieces[id], {"special": type != _USER_DEFINED})
+        added_token(id, pieces[id], {"special": type != USER_DEFINED})
         for id, type in enumerate(types)
-        if type in (_UNKNOWN, _CONTROL, _USER_DEFINED)
+        if type in (UNKNOWN, CONTROL, USER_DEFINED)
     ]
     document = {"version": "1.0", "added_tokens": added, **_steps(normalizer), "model": model}
     return replace(opened, content=format_tokenizer(document), model=None)

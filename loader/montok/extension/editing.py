@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from montok.extension.base import Base, Step
+from montok.extension.base import Base
 from montok.extension.continuing import Addition
+from montok.steps import Step
 
 IdMap = tuple[int | None, ...]
 

@@ -5,16 +5,17 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from montok.corpus import Batch, Corpus, Reading
-from montok.extension.base import bytes_of, is_byte_level
+from montok.corpus import Batch, Corpus, HoldOut, Reading
+from montok.extension.base import bytes_of
 from montok.extension.cleaning import Clean
 from montok.learning.chunks import Strings, count_chunks, count_strings, parts_of
 from montok.learning.sequences import Sequences
 from montok.opening import Opened
+from montok.steps import is_byte_level
 from montok_manifests.errors import InputError
 
 MAX_EVAL_BYTES = 10 * 10**6
-_HELD_OUT_STRIDE = 100
+_EXAMPLE_STRIDE = 100
 _SAMPLE_BYTES = 100_000
 _EXAMPLE_CHARACTERS = 2000
 _DONOR_EXAMPLES = 5000
@@ -47,28 +48,21 @@ def from_corpus(
     reading: Reading, hold_out: bool, leading_blank: bool, threads: int | None
 ) -> Material:
     seen: list[str] = []
-    held: list[str] = []
-    batches = _sampling(reading, seen, held if hold_out else None)
+    share = HoldOut(_SAMPLE_BYTES)
+    batches = _noting_examples(share.withhold(reading) if hold_out else reading, seen)
     chunks = count_chunks(batches, leading_blank, threads)
+    held = [batch.documents[0].decode() for batch in share.held()]
     sample = Sample("held-out text", held) if held else Sample("training text", seen)
     return Material(chunks, seen, sample)
 
 
-def _sampling(batches: Iterable[Batch], seen: list[str], held: list[str] | None) -> Iterator[Batch]:
-    """Note the start of some documents in `seen`, and move every 100th to `held` while it fits."""
-    position, room, unseen = 0, _SAMPLE_BYTES, _SAMPLE_BYTES
+def _noting_examples(batches: Iterable[Batch], seen: list[str]) -> Iterator[Batch]:
+    room = _SAMPLE_BYTES
     for batch in batches:
-        count = len(batch.documents)
-        due = range(_HELD_OUT_STRIDE - 1 - position % _HELD_OUT_STRIDE, count, _HELD_OUT_STRIDE)
-        position += count
-        for i in reversed(due):
-            if held is not None and len(batch.documents[i]) <= room:
-                room -= len(batch.documents[i])
-                held.append(batch.documents.pop(i).decode())
-                del batch.numbers[i]
-        for document in batch.documents[:: 1 + count // _HELD_OUT_STRIDE] if unseen > 0 else ():
+        stride = 1 + len(batch.documents) // _EXAMPLE_STRIDE
+        for document in batch.documents[::stride] if room > 0 else ():
             seen.append(document.decode()[:_EXAMPLE_CHARACTERS])
-            unseen -= len(seen[-1].encode())
+            room -= len(seen[-1].encode())
         yield batch
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from montok.corpus import Corpus, Source, find_sources
 from montok.corpus.spec import Address
-from montok.extension.base import Base, read_base, steps_of
+from montok.extension.base import Base, read_base
 from montok.extension.cleaning import cleaner
 from montok.extension.companions import Companions, read_companions
 from montok.extension.converting import as_json
@@ -14,6 +14,7 @@ from montok.extension.record import METHODS
 from montok.extension.scripts import script_of_language
 from montok.extension.splits import cuts_at_marks, with_marks_joined
 from montok.opening import Opened, TokenizerSpec, open_tokenizer
+from montok.steps import steps_of
 from montok.store import Repo
 from montok_manifests.errors import InputError
 from montok_manifests.sizes import parse_size

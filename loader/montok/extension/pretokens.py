@@ -1,24 +1,24 @@
 """From distinct chunks of text to the pre-tokens that the base's model would be given."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from montok.extension.base import Base, Step, bytes_of, stages, steps_of
+from montok.extension.base import Base, bytes_of, stages
 from montok.extension.splits import compiled_split
 from montok.learning.chunks import Strings, count_strings, parts_of
 from montok.learning.counting import normalizer_of
 from montok.learning.sequences import Sequences
+from montok.matching import any_of
 from montok.pipeline import SPLITS, Pipeline
 from montok.progress import Progress, silent
 from montok.sentencepiece import SPACE
+from montok.steps import Step, steps_of
 
 # These act on the ends of a text, and a chunk is from its middle.
 _EDGE_STEPS = ("Prepend", "Strip")
 _SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 _LONE_DIGITS = {"type": "Digits", "individual_digits": True}
-_TRIE_DEPTH = 8
 
 
 def pretokens_of(chunks: Sequences, base: Base, progress: Progress = silent) -> Sequences:
@@ -35,7 +35,7 @@ def pretokens_of(chunks: Sequences, base: Base, progress: Progress = silent) -> 
     ]
     parts: Iterable[Strings] = _reporting(parts_of(chunks), len(chunks.weights), progress)
     if base.added:
-        parts = map(partial(_without, re.compile(_any_of([t.encode() for t in base.added]))), parts)
+        parts = map(partial(_without, re.compile(any_of(base.added).encode())), parts)
     parts = map(partial(_normalized, normalizers), parts)
     if not base.byte_level:
         # The file may have no split at all. SentencePiece's trainer has one, and so must ours, or
@@ -54,17 +54,6 @@ def _reporting(parts: Iterable[Strings], total: int, progress: Progress) -> Iter
         progress("Splitting", done, total)
         yield part
         done += len(part.texts)
-
-
-def _any_of(tokens: Collection[bytes], depth: int = _TRIE_DEPTH) -> bytes:
-    """Matches the longest of `tokens`. As a trie, since a base may have thousands."""
-    if len(tokens) == 1 or not depth:
-        return b"(?:%b)" % b"|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
-    rests = defaultdict(list)
-    for token in sorted(tokens, reverse=True):  # The empty one, which always matches, goes last.
-        rests[token[:1]].append(token[1:])
-    branches = (re.escape(first) + _any_of(rest, depth - 1) for first, rest in rests.items())
-    return b"(?:%b)" % b"|".join(branches)
 
 
 def _without(added: re.Pattern[bytes], part: Strings) -> Strings:

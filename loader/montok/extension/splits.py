@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from montok.extension.base import Base, Step, stages, steps_of
+from montok.extension.base import Base, stages
 from montok.pipeline import SPLITS, Split
+from montok.steps import Step, steps_of
 from montok_manifests.errors import InputError
 
 # The other symbols still include marks, so that an emoji keeps its variation selector and its ids.

@@ -15,6 +15,9 @@ _log = logging.getLogger(__name__)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+MIX = -0x61C8864680B583EB
+"""For hashing: 2**64 / the golden ratio, as a signed integer."""
+
 
 # Kernels never allocate: NumPy does that for them. So they run without numba's runtime (`_nrt`),
 # which would count references, atomically, to every array of every tuple passed to a step.

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from montok.learning.compiled import kernel, step
+from montok.learning.compiled import MIX, kernel, step
 from montok.learning.sequences import Int32s, Int64s, Sequences
 
 _KEY, _RANK = range(2)
 _NO_MERGE = 2**63 - 1
-_MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 
 
 class Encoder(NamedTuple):
@@ -149,7 +148,7 @@ def _key(left: int, right: int) -> int:
 
 @step
 def _slot(ranks: Int64s, key: int) -> int:
-    slot = (key ^ key >> 29) * _MIX >> 32 & (len(ranks) - 1)
+    slot = (key ^ key >> 29) * MIX >> 32 & (len(ranks) - 1)
     while ranks[slot, _KEY] != key and ranks[slot, _KEY]:
         slot = (slot + 1) & (len(ranks) - 1)
     return slot

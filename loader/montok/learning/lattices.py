@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from montok.learning.compiled import kernel, step
+from montok.learning.compiled import MIX, kernel, step
 from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
 
 T = TypeVar("T")
@@ -22,7 +22,6 @@ NO_PIECE = -1
 _NEXT_BYTE, _FORKS, _FALLBACK, _LONGEST = range(4)
 _KEY, _CHILD = range(2)
 _ROOT, _NONE = 0, -1
-_MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 _MIN_BYTES_PER_THREAD = 1 << 16
 
 
@@ -156,7 +155,7 @@ def _child(automaton: _Automaton, node: int, byte: int) -> int:
 @step
 def _slot(forks: Int64s, key: int) -> int:
     """The slot that holds `key`, or the empty one where it belongs."""
-    slot = key * _MIX >> 32 & (len(forks) - 1)
+    slot = key * MIX >> 32 & (len(forks) - 1)
     while forks[slot, _KEY] != key and forks[slot, _KEY] != _NONE:
         slot = (slot + 1) & (len(forks) - 1)
     return slot

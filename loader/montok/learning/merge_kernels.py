@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from montok.learning.compiled import kernel, prefetch, step
+from montok.learning.compiled import MIX, kernel, prefetch, step
 from montok.learning.merge_arrays import (
     COUNT,
     FIRST,
@@ -23,7 +23,6 @@ from montok.learning.merge_arrays import (
 )
 from montok.learning.sequences import Int32s, Int64s, Sequences
 
-_MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 _LOOKAHEAD = 16
 _WEIGHT, _USES, _CURSOR = range(3)
 _PLACE, _RIGHT = range(2)
@@ -278,7 +277,7 @@ def _key_beside(neighbour: int, left: int, right: int) -> int:
 
 @step
 def _home(pairs: Int64s, key: int) -> int:
-    return (key ^ key >> 29) * _MIX >> 32 & (len(pairs) - 1)
+    return (key ^ key >> 29) * MIX >> 32 & (len(pairs) - 1)
 
 
 @step

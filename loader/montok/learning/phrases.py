@@ -17,6 +17,7 @@ from montok.learning.encoding import Encoder, encode, substitute
 from montok.learning.scanning import cut_phrases, rules_of
 from montok.learning.sequences import Sequences, bounds_of, concatenate
 from montok.learning.tally import Tally
+from montok.matching import any_of
 from montok.pipeline import Pipeline
 
 
@@ -30,7 +31,7 @@ def encode_phrases(
     threads = threads or available_cores()
     rules, normalize = rules_of(pipeline.lifted_split), normalizer_of(pipeline)
     joins_blank = _bytes_that_join_a_blank(encoder)
-    split = partial(_split_at, _any_of(pipeline.special_tokens))
+    split = partial(_split_at, re.compile(any_of(pipeline.special_tokens).encode()))
 
     def encode_share(first: int) -> Sequences:
         tally, phrases = Tally(), []
@@ -59,11 +60,6 @@ def _bytes_that_join_a_blank(encoder: Encoder) -> NDArray[np.bool_]:
     return joins
 
 
-def _any_of(tokens: Sequence[str]) -> re.Pattern[bytes] | None:
-    longest_first = sorted(map(str.encode, tokens), key=len, reverse=True)
-    return re.compile(b"|".join(map(re.escape, longest_first))) if tokens else None
-
-
-def _split_at(special: re.Pattern[bytes] | None, documents: Sequence[bytes]) -> Sequence[bytes]:
+def _split_at(special: re.Pattern[bytes], documents: Sequence[bytes]) -> Sequence[bytes]:
     """A tokenizer takes its special tokens out first, so no merge ever sees one."""
-    return [part for text in documents for part in special.split(text)] if special else documents
+    return [part for text in documents for part in special.split(text)]

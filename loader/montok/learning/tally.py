@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from montok.learning.compiled import kernel, load_eight_bytes, step
+from montok.learning.compiled import MIX, kernel, load_eight_bytes, step
 from montok.learning.sequences import Bytes, Int32s, Int64s, Sequences
 
 PADDING = 16
@@ -14,7 +14,6 @@ PADDING = 16
 # most look-ups touch one cache line. A longer string has a negative hash as its TAIL.
 _HEAD, _TAIL, _INDEX, _COUNT = range(4)
 _SHORT = 15
-_MIX = -0x61C8864680B583EB  # 2**64 / the golden ratio, as a signed integer
 _UNWANTED = np.empty(0, np.int32)
 
 
@@ -112,7 +111,7 @@ def _key(text: Bytes, start: int, length: int) -> tuple[int, int]:
         return head, _up_to_eight(text, start + 8, max(length - 8, 0)) | length << 56
     digest = length
     for offset in range(8, length, 8):
-        digest = (digest ^ _up_to_eight(text, start + offset, length - offset)) * _MIX
+        digest = (digest ^ _up_to_eight(text, start + offset, length - offset)) * MIX
         digest ^= digest >> 29
     return head, digest | -1 << 63
 
@@ -138,8 +137,8 @@ def _holds(table: _Table, index: int, text: Bytes, start: int, length: int) -> b
 
 @step
 def _home(slots: Int64s, head: int, tail: int) -> int:
-    mixed = head * _MIX + tail
-    return (mixed ^ mixed >> 32) * _MIX >> 32 & (len(slots) - 1)
+    mixed = head * MIX + tail
+    return (mixed ^ mixed >> 32) * MIX >> 32 & (len(slots) - 1)
 
 
 @kernel

@@ -10,8 +10,8 @@ import click
 from rich.cells import cell_len
 
 from montok.progress import Progress
-from montok_cards.escaping import one_line
 from montok_manifests.manifest import Entry, Manifest
+from montok_manifests.printing import one_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from tokenizers import normalizers
 
+from montok.matching import any_of
 from montok.progress import Progress, silent
-from montok.sentencepiece import SPACE, special_pattern
+from montok.sentencepiece import SPACE
 from montok_publisher.sentencepiece_options import Thinning
 
 _log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def count_words(
             raw.update(text.replace(space, b" ").replace(b" ", b" " + space).split(b" "))
 
     # Nothing composes with a space, so the rest can be done once for each distinct word.
-    gaps = re.compile(f"{special_pattern(special_tokens)}|{_MARKERS}")
+    gaps = re.compile(f"{any_of(special_tokens)}|{_MARKERS}")
     # sentencepiece's own split_digits knows only ASCII and full-width digits.
     parts = re.compile((r"\d|\D" if split_digits else "(?s).") + f"{{1,{MAX_WORD_LENGTH}}}")
     nfc = normalizers.NFC()
