@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= bpe superbpe unigram hub evaluation extension resizing
+BENCHMARKS ?= full bpe superbpe unigram hub evaluation extension resizing
 
 .PHONY: demo test lint install-check install-check-full bench
 

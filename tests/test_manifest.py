@@ -10,7 +10,7 @@ from itertools import product
 import pytest
 
 from montok import InputError
-from montok_cards.card import render_card
+from montok_cards.card import CARD_PATH, derived_files
 from montok_cards.index import render_index
 from montok_manifests.manifest import format_manifest, parse_manifest
 from support import ENGLISH
@@ -120,7 +120,7 @@ def test_any_changed_value_is_refused_by_name_or_is_usable_and_written_back(cont
         if manifest := parsed_or_refused_by_name(json.dumps(document).encode()):
             usable += 1
             assert render_index([manifest]).count(b"\n") == len(manifest.tokenizers)
-            assert render_card([manifest]).startswith(b"---\n")
+            assert derived_files([manifest])[CARD_PATH].startswith(b"---\n")
             # A name's fields are written from the name, and `about` with all of its keys.
             if path[-1] not in (*NAME_FIELDS, "about"):
                 assert json.loads(format_manifest(manifest)) == document, path

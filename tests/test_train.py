@@ -201,7 +201,12 @@ FAILURES = {
     "small.txt": (TEXT, "--size 2mb", 2, f"small.txt holds {len(TEXT):,} bytes"),
     "one-document.txt": (b"word " * 1000, "--size 1kb", 2, "one-document.txt is longer than"),
     "no-spaces.txt": (b"ok\n" + b"a" * 50_000_000, "", 2, "no-spaces.txt, line 2 runs for"),
-    "fills-nothing.txt": (b"a b c", "", 1, "fills-nothing.txt: the corpus fills only 258"),
+    "fills-nothing.txt": (
+        b"a b c",
+        "",
+        1,
+        "nothing.txt. For bpe at 310, the corpus fills only 258",
+    ),
 }
 
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tokenizers import Tokenizer
 
 from montok.catalog import Request, with_store
-from montok.extras import needs_extra
 from montok.files import read_if_present
 from montok.hub.models import MODEL_ID, download_model
 from montok.loading import read_tokenizer
@@ -81,8 +80,7 @@ class Opened:
     def processor(self) -> "SentencePieceProcessor":
         if self.model is None:
             raise InputError(f"{self.label} is a tokenizer.json. Give a SentencePiece .model.")
-        with needs_extra("train"):
-            from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor
+        from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor
 
         processor = SentencePieceProcessor()
         try:
