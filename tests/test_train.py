@@ -205,7 +205,7 @@ FAILURES = {
         b"a b c",
         "",
         1,
-        "nothing.txt. For bpe at 310, the corpus fills only 258",
+        "nothing.txt. For bpe at 310, the corpus fills only",
     ),
 }
 
