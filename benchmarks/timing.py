@@ -4,10 +4,15 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 SAMPLE = Path(__file__).parent.parent / "examples/sample.yaml"
 
@@ -28,16 +33,35 @@ class Run:
 def run_python(*arguments: object, **environment: str) -> Run:
     command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
+    with (
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
+        ) as process,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        ended = threading.Event()
+        together = pool.submit(peak_of_tree, psutil.Process(process.pid), ended)
         output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        ended.set()
     if status:
         sys.exit(f"Failed: {' '.join(command)}")
-    peak_mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    alone = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak_mb = max(alone, together.result()) / 1e6
     return Run(seconds, peak_mb, output, usage.ru_utime + usage.ru_stime)
+
+
+def peak_of_tree(process: psutil.Process, ended: threading.Event) -> int:
+    """Sampled, as the system records the peak of the largest process and not that of the sum."""
+    peak = 0
+    while not ended.wait(0.1):
+        with suppress(psutil.Error):
+            tree = [process, *process.children(recursive=True)]
+            # A child that has yet to start its own program shows its parent's memory.
+            own = [p for p in tree if p is process or p.cmdline() != p.parent().cmdline()]
+            peak = max(peak, sum(p.memory_info().rss for p in own))
+    return peak
 
 
 def run_benchmarks(usage: str | None, *benchmarks: Callable[[Path, Path], None]) -> None:

@@ -9,8 +9,9 @@ from montok.evaluation.health import HARD_STRINGS
 from montok.loading import format_tokenizer
 from montok_manifests.manifest import Entry, Manifest, Validation, describe_file
 from montok_manifests.names import Name, format_path
+from montok_publisher.checks import check_tokenizer
 from montok_publisher.suite import add_to_suite
-from montok_publisher.validation import check_tokenizer, validate_suite
+from montok_publisher.validation import validate_suite
 from sentencepiece_pairs import (
     PRECOMPOSED,
     both_types,

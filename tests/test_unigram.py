@@ -19,8 +19,8 @@ from montok.learning.pruning import Model, learn_unigrams, reestimate
 from montok.learning.sequences import Sequences, bounds_of
 from montok.pipeline import Pipeline
 from montok_manifests.names import parse_name
+from montok_publisher.checks import check_tokenizer
 from montok_publisher.training.unigram import train_unigram
-from montok_publisher.validation import check_tokenizer
 from support import (
     ENGLISH,
     SAMPLE,

@@ -1,15 +1,17 @@
 import json
 
 import pytest
+from tokenizers import Tokenizer, models
 
 from montok import ValidationError
 from montok.corpus import Corpus
+from montok.evaluation.health import unreachable_tokens
 from montok_manifests.manifest import describe_file
 from montok_manifests.names import parse_name
 from montok_publisher import build
+from montok_publisher.checks import check_tokenizer
 from montok_publisher.job import Job
 from montok_publisher.training import grid
-from montok_publisher.validation import check_tokenizer
 from support import ENGLISH, snapshot, write_lines
 
 NAME = "bpe_eng_latn_300_1kb_unscaled"
@@ -62,6 +64,12 @@ def failed(content, normalize="nfc"):
 def test_each_kind_of_damage_fails_its_own_checks(built_suite, name):
     damage, checks = DAMAGE[name]
     assert failed(damaged(built_suite, damage)) == checks
+
+
+def test_the_ids_that_are_named_are_tried_even_beyond_a_gap():
+    tokenizer = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 50, "ba": 51}, [("a", "b")]))
+    assert unreachable_tokens(tokenizer, ids=[50]) is None
+    assert unreachable_tokens(tokenizer, ids=[50, 51]).endswith("1, such as 'ba'")
 
 
 def test_nfc_is_excused_only_where_it_is_declared(built_suite):

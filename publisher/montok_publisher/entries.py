@@ -7,11 +7,11 @@ from montok.evaluation.measuring import Counts
 from montok_manifests.errors import ValidationError
 from montok_manifests.manifest import Entry, Score, Validation, describe_file
 from montok_manifests.names import Name, format_path, parse_path
+from montok_publisher.checkers import check_apart
 from montok_publisher.job import Job
 from montok_publisher.material import Material
 from montok_publisher.samples import Sample
 from montok_publisher.training.grid import Trained
-from montok_publisher.validation import check_tokenizer
 
 
 def files_of(name: Name, trained: Trained, optimal: bool) -> dict[str, bytes]:
@@ -27,9 +27,14 @@ def describe(
     trained: Trained,
     files: Mapping[str, bytes],
     earlier: Entry | None,
+    reachable: int,
 ) -> Entry:
-    """`earlier` describes the same files. It spares the checks if it has all the scores."""
-    scores, validation = _recalled(earlier, material) or _checked(job, material, name, trained)
+    """`earlier` describes the same files. It spares the checks if it has all the scores.
+
+    The first `reachable` entries are known to be so.
+    """
+    recalled = _recalled(earlier, material)
+    scores, validation = recalled or _checked(job, material, name, trained, reachable)
     # A size that the grid has anyway was fixed before any text was seen.
     if parse_path(next(iter(files)))[1] and name.vocab not in job.vocab:
         scores[0] = replace(scores[0], chose_size=True)
@@ -55,24 +60,22 @@ def _recalled(earlier: Entry | None, material: Material) -> tuple[list[Score], V
 
 
 def _checked(
-    job: Job, material: Material, name: Name, trained: Trained
+    job: Job, material: Material, name: Name, trained: Trained, reachable: int
 ) -> tuple[list[Score], Validation]:
-    verdict = check_tokenizer(
+    verdict = check_apart(
         trained.content,
         name,
         job.pipeline.normalize,
         *(sample.documents for sample in material.samples),
         model=trained.model,
         byte_fallback=job.sentencepiece.byte_fallback,
-        # Later merges cannot undo earlier ones, so what one cut of a BPE proved holds for all.
-        reachable=min(trained.shared, material.reachable),
+        reachable=reachable,
     )
     if verdict.faults:
         raise ValidationError(
             f"{name} fails {'; '.join(verdict.faults)}. It was not written. "
             "Check the pre-tokenizer and the special tokens."
         )
-    material.reachable = max(material.reachable, trained.shared)
     scores = list(map(_score, material.samples, verdict.counts))
     return scores, Validation(passed=True, checks=tuple(verdict.checks))
 

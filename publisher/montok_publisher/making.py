@@ -1,7 +1,8 @@
 """Make the tokenizers of a job, taking from the suite whatever is still current."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
 from montok.store import FolderStore
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
@@ -12,6 +13,7 @@ from montok_publisher.job import Job
 from montok_publisher.keys import digest
 from montok_publisher.material import Material
 from montok_publisher.merging import merged
+from montok_publisher.resources import side_by_side
 from montok_publisher.training.grid import Trained, train_names
 from montok_publisher.training.optimal import find_sizes
 
@@ -29,6 +31,15 @@ class Made:
         self.manifest = merged(self.manifest, other.manifest)
         self.files |= other.files
         self.trained |= other.trained
+
+
+class _Candidate(NamedTuple):
+    """Files that wait for their checks."""
+
+    name: Name
+    trained: Trained
+    earlier: Entry | None
+    reachable: int = 0
 
 
 def make_grid(job: Job, material: Material, store: FolderStore) -> Made:
@@ -74,28 +85,40 @@ def _make(
     entries: list[Entry] = []
     made = Made(Manifest(job.language, about=job.about))
 
-    def finish(name: Name, trained: Trained, earlier: Entry | None) -> None:
+    def report() -> None:
         material.resources.progress("Validating", len(entries) + len(skips), len(names))
+
+    def candidates() -> Iterator[_Candidate]:
+        untrained = []
+        for name in [name for name in names if name not in skips]:
+            if stored := _stored(store, known_entries, name, key):
+                yield _Candidate(name, stored, known_entries[name])
+            else:
+                untrained.append(name)
+        for name, result in train_names(job, material, untrained):
+            if isinstance(result, str):
+                skips[name] = Skip(name, result, key=key)
+            else:
+                made.trained.add(name)
+                report()
+                # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
+                yield _Candidate(name, result, None, min(result.shared, material.reachable))
+
+    def check(candidate: _Candidate) -> tuple[Entry, dict[str, bytes], int]:
+        name, trained, earlier, reachable = candidate
         files = files_of(name, trained, optimal)
-        entry = describe(job, material, name, trained, files, earlier)
+        entry = describe(job, material, name, trained, files, earlier, reachable)
+        return entry, files, trained.shared
+
+    for entry, files, shared in side_by_side(check, candidates(), material.resources.checkers()):
+        material.reachable = max(material.reachable, shared)
         if shortfall := job.floors.shortfall(entry.scores):
-            skips[name] = Skip(name, f"it misses a floor: {shortfall}", True, floors_key)
+            reason = f"it misses a floor: {shortfall}"
+            skips[entry.name] = Skip(entry.name, reason, True, floors_key)
         else:
             entries.append(replace(entry, key=key))
             made.files |= files
-
-    untrained = []
-    for name in (name for name in names if name not in skips):
-        if stored := _stored(store, known_entries, name, key):
-            finish(name, stored, known_entries[name])
-        else:
-            untrained.append(name)
-    for name, result in train_names(job, material, untrained):
-        if isinstance(result, str):
-            skips[name] = Skip(name, result, key=key)
-        else:
-            finish(name, result, None)
-            made.trained.add(name)
+        report()
     made.manifest = made.manifest.adding(entries, skips.values())
     return made
 

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from montok.cores import available_cores
 from montok.progress import Progress, silent
 
 DEFAULT_MEMORY = 8 * 10**9
+_MEMORY_PER_CHECKER = 2 * 10**9
+"""One takes about a quarter of this at 262,144 entries. The rest is the trainers'."""
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -31,6 +34,11 @@ class Resources:
             limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
             limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))  # A container's.
         return self.memory or min(limits)
+
+    def checkers(self) -> int:
+        """How many files may be checked at once."""
+        fit = self.memory_budget() // _MEMORY_PER_CHECKER
+        return max(1, min(self.threads or available_cores(), fit))
 
 
 def side_by_side(work: Callable[[A], R], items: Iterable[A], workers: int) -> Iterator[R]:

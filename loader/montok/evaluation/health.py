@@ -70,30 +70,27 @@ def different_ids(texts: Sequence[str]) -> str | None:
 
 
 def unreachable_tokens(
-    tokenizer: Tokenizer, exempt: Collection[str] = (), first: int = 0
+    tokenizer: Tokenizer, exempt: Collection[str] = (), ids: Iterable[int] | None = None
 ) -> str | None:
     """A token is reachable if the model, given just its text, gives just that token.
 
-    Ids below `first` are not tried.
+    Without `ids`, all tokens are tried.
     """
     added, tokenize = tokenizer.get_added_tokens_decoder(), tokenizer.model.tokenize
+    entries = (
+        tokenizer.get_vocab().items()
+        if ids is None
+        else ((tokenizer.id_to_token(id), id) for id in ids)
+    )
     unreachable = [
         token
-        for token, id in _entries_from(tokenizer, first)
-        if id not in added
+        for token, id in entries
+        if token is not None
+        and id not in added
         and token not in exempt
         and [piece.id for piece in tokenize(token)] != [id]
     ]
     return _listing("tokens that the merges never produce", sorted(unreachable))
-
-
-def _entries_from(tokenizer: Tokenizer, first: int) -> Iterable[tuple[str, int]]:
-    """By id where that finds them all, as `get_vocab` costs twice as much for each."""
-    ids = range(first, tokenizer.get_vocab_size(with_added_tokens=False))
-    tokens = list(map(tokenizer.model.id_to_token, ids))
-    if None in tokens:
-        return [(token, id) for token, id in tokenizer.get_vocab().items() if id >= first]
-    return zip(tokens, ids, strict=True)
 
 
 def _listing(what: str, items: Sequence[str]) -> str | None:

@@ -17,7 +17,7 @@ def check_extension(base: Base, after: Tokenizer, record: Extension, texts: Sequ
     moved = [token for token, id in expected.items() if after.token_to_id(token) != id]
     fault = (
         (moved and f"tokens that lost their ids, such as {moved[0]!r}")
-        or _unreachable(after, record.tokens[0].id)
+        or _unreachable(after, [token.id for token in record.tokens])
         or health.lost_text(_newly_lost(base.tokenizer, after, texts))
     )
     if fault:
@@ -27,11 +27,11 @@ def check_extension(base: Base, after: Tokenizer, record: Extension, texts: Sequ
         )
 
 
-def _unreachable(after: Tokenizer, first: int) -> str | None:
+def _unreachable(after: Tokenizer, ids: Sequence[int]) -> str | None:
     model = after.model
     # With `ignore_merges`, the model would find any token by looking it up.
     ignore_merges, model.ignore_merges = model.ignore_merges, False
-    fault = health.unreachable_tokens(after, first=first)
+    fault = health.unreachable_tokens(after, ids=ids)
     model.ignore_merges = ignore_merges
     return fault
 

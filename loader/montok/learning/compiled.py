@@ -42,7 +42,8 @@ def _warn_of_no_cache() -> None:
 def step(function: F) -> F:
     """Compile a function into the kernels that call it.
 
-    Keep it in their file: numba renews its cache only when a kernel's own file changes.
+    Keep it in their file: numba renews its cache only when a kernel's own file changes. So
+    after changing a constant that kernels import, delete `__pycache__`.
     """
     return cast(F, register_jitable(_nrt=False, forceinline=True)(function))
 

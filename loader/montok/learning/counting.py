@@ -1,6 +1,5 @@
 """Documents to distinct pre-tokens with counts, as the saved tokenizer would cut them."""
 
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Regex, normalizers, pre_tokenizers
 
+from montok.cores import available_cores
 from montok.learning.scanning import Rules, cut_pretokens, flag_unnormalized, rules_of
 from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
 from montok.learning.tally import PADDING, Tally
@@ -78,11 +78,6 @@ def count_cuts(
         tallies[-1].add(tally.counts())
     text, bounds, weights = tallies[-1].counts()
     return Sequences(text[:-PADDING], bounds, weights)
-
-
-def available_cores() -> int:
-    # A container or a batch job is often allowed fewer cores than the machine has.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def normalizer_of(pipeline: Pipeline) -> _Normalize:

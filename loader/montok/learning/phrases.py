@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from montok.learning.counting import available_cores, joined, normalizer_of
+from montok.cores import available_cores
+from montok.learning.counting import joined, normalizer_of
 from montok.learning.encoding import Encoder, encode, substitute
 from montok.learning.scanning import cut_phrases, rules_of
 from montok.learning.sequences import Sequences, bounds_of, concatenate

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from montok.bpe import cut
-from montok.learning.counting import available_cores
+from montok.cores import available_cores
 from montok.loading import format_tokenizer
 from montok.progress import silent
 from montok_manifests.names import Name, transition_point
@@ -14,7 +14,7 @@ from montok_publisher.job import Job
 from montok_publisher.material import Material
 from montok_publisher.resources import side_by_side
 
-# Beside the running cells: the interpreter, finished files, and the one that is being validated.
+# Beside the running cells: the interpreter, finished files, and one that is being checked.
 _RESERVED_BYTES = 1500 * 10**6
 _HELD_BYTES_PER_BYTE = 5
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from montok.bpe import bytes_of, spelled
-from montok.learning.counting import available_cores
+from montok.cores import available_cores
 from montok.learning.pruning import Checkpoint, learn_unigrams
 from montok.learning.sequences import Sequences
 from montok.learning.unigram_seeds import BYTES, seeds_for

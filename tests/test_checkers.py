@@ -1,0 +1,60 @@
+import json
+import sys
+
+import pytest
+
+from montok import MontokError
+from montok.corpus import Corpus
+from montok_manifests.names import parse_name
+from montok_publisher import checkers
+from montok_publisher.build import train
+from montok_publisher.checks import check_tokenizer
+from montok_publisher.job import Job
+from montok_publisher.validation import validate_suite
+from support import BENGALI, ENGLISH, snapshot
+
+NAME = parse_name("bpe_eng_latn_300_1kb_unscaled")
+
+
+@pytest.fixture
+def apart(monkeypatch):
+    """From here on, files count as large and cannot be checked in this process."""
+
+    def start():
+        monkeypatch.setattr(checkers, "MIN_BYTES_APART", 0)
+        monkeypatch.setattr(checkers, "check_tokenizer", None)
+
+    return start
+
+
+@pytest.fixture
+def content(built_suite):
+    return (built_suite / f"bpe_unscaled_tokenizers/{NAME}.json").read_bytes()
+
+
+@pytest.mark.parametrize("type", ["bpe", "spbpe"])
+def test_a_suite_is_the_same_wherever_it_was_checked(tmp_path, apart, type):
+    job = Job(Corpus(ENGLISH), "eng_latn", [330, 350], type=type, eval=Corpus(BENGALI))
+    train(job, tmp_path / "here")
+    apart()
+    train(job, tmp_path / "apart")
+    here, there = (snapshot(tmp_path / name).values() for name in ("here", "apart"))
+    assert list(here) == list(there)
+    assert validate_suite(tmp_path / "apart").faults == []
+
+
+def test_faults_come_back_as_they_were_found(content, apart):
+    document = json.loads(content)
+    document["normalizer"] = {"type": "Lowercase"}
+    arguments = json.dumps(document, indent=1).encode(), NAME, "nfc", ["Ауыл\n", "a"], ["B"]
+    apart()
+    verdict = checkers.check_apart(*arguments)
+    assert verdict == check_tokenizer(*arguments)
+    assert [counts.lost for counts in verdict.counts] == [("Ауыл\n",), ("B",)]
+
+
+def test_a_checker_that_dies_is_no_pass(content, apart, monkeypatch):
+    apart()
+    monkeypatch.setattr(sys, "executable", "false")
+    with pytest.raises(MontokError, match=f"checks {NAME} ended with 1. If memory ran out"):
+        checkers.check_apart(content, NAME, "nfc")
