@@ -241,6 +241,12 @@ def test_a_corpus_that_grew_leaves_the_earlier_set_with_a_note(tmp_path, caplog)
     assert len(montok.available(repo=tmp_path / "suite")) == 4
 
 
+def test_a_reference_may_be_an_optimal_size_that_is_yet_to_be_found(cli, tmp_path):
+    targets = {"eng_latn": 200, "afr_latn": "bpe_eng_latn_301_1kb_unscaled"}
+    own = {lang: {"tokenizers": {"bpe": {"target_tokens": [t]}}} for lang, t in targets.items()}
+    assert cli("build", write_recipe(tmp_path, per_language=own), "--dry-run").exit_code == 0
+
+
 def test_a_reference_that_nothing_makes_is_refused_before_any_work(cli, suite, tmp_path):
     recipe = write_recipe(tmp_path, languages="afr_latn")
     target = "tokenizers.bpe.target_tokens=bpe_eng_latn_350_1kb_unscaled"

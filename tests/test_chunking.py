@@ -118,6 +118,7 @@ def test_a_model_counts_as_if_sentencepiece_encoded_it_whole(options, chunked, t
     "pattern",
     [
         r" ?\w+",  # Unmatched text runs on.
+        r" ?\p{L}+|\s+(?!\S)",  # So it does here, through a space before a digit.
         r"[^.]+|\s+",
         r"\w \w|\s+",
         r"\w+\s?|\s+",

@@ -233,3 +233,9 @@ def test_the_expected_disk_use_is_within_a_half_of_the_real_one(cli, real_data, 
     entries = [e for m in open_store(tmp_path / "suite").manifests() for e in m.tokenizers]
     for job, entry in zip(load_recipe(recipe).jobs, entries, strict=True):
         assert 0.5 < sum(file.bytes for file in entry.files) / expected_bytes(job) < 1.5, entry.name
+
+
+def test_an_override_keeps_a_leading_apostrophe_and_a_licence_its_plus_signs(tmp_path):
+    overrides = ["card.title=‘n Stel #1", "card.license=OpenRAIL++"]
+    job = load_recipe(write_recipe(tmp_path), overrides).jobs[0]
+    assert (job.about.title, job.license) == ("‘n Stel #1", "openrail++")

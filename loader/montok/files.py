@@ -1,11 +1,13 @@
 """Local files, with errors that say what to do. A failed write of several leaves none of them."""
 
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from montok_manifests.errors import InputError, MontokError
 
@@ -80,3 +82,19 @@ def read_if_present(path: Path) -> bytes | None:
         return None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    content = read_if_present(path)
+    return None if content is None else parse_json(content, path)
+
+
+def parse_json(content: bytes, path: Path) -> dict[str, Any]:
+    try:
+        document, reason = json.loads(content), ""
+        json.dumps(document, ensure_ascii=False).encode()  # JSON can spell half a character.
+    except (ValueError, RecursionError) as error:
+        document, reason = None, f" ({error})"
+    if not isinstance(document, dict):
+        raise InputError(f"{path} is not a JSON object{reason}. Mend it, or download it again.")
+    return document

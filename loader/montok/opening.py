@@ -17,6 +17,7 @@ from montok.loading import read_tokenizer
 from montok.stand_ins import refuse_stand_in
 from montok.store import Repo
 from montok_manifests.errors import InputError, NotFoundError
+from montok_manifests.manifest import MANIFEST_FOLDER
 from montok_manifests.names import TYPES, Name, parse_name
 
 if TYPE_CHECKING:
@@ -190,7 +191,7 @@ def _from_folder(folder: Path, label: str) -> Opened:
         if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
             found = _from_file(folder / name, label)
             return Opened(label, found.content, found.model, folder)
-    if os.path.isdir(folder / "manifests"):
+    if os.path.isdir(folder / MANIFEST_FOLDER):
         raise NotFoundError(
             f"{label} is a suite. Give one of the names that `montok list --repo {label}` shows, "
             f"with --repo {label}."

@@ -20,6 +20,8 @@ from montok_manifests.errors import InputError
 
 SPACE = "\u2581"
 """How a piece spells a space."""
+MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+"""The normaliser of a `tokenizer.json` that spells them so."""
 BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 # sentencepiece adds Unigram scores in float32, keeping the sum below 2**17, and tokenizers adds

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from montok.extras import needs_extra
 from montok_manifests.errors import InputError, MontokError
+from montok_manifests.printing import first_line
 from montok_publisher.resources import DEFAULT_MEMORY, Resources
 
 _log = logging.getLogger(__name__)
@@ -111,5 +112,5 @@ def _result_of(result: Callable[[], Any]) -> Any:
     try:
         return result()
     except Exception as error:  # Each scheduler has its own errors for a worker that died.
-        reason = str(error).strip().partition("\n")[0]
-        return MontokError(f"Its worker failed ({type(error).__name__}: {reason}). See its log.")
+        reason = f"{type(error).__name__}: {first_line(error)}"
+        return MontokError(f"Its worker failed ({reason}). See its log.")

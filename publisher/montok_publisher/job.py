@@ -238,7 +238,7 @@ class Job:
 def _parse_license(text: str) -> str:
     """The Hub refuses a card with any other spelling, which would show only on publishing."""
     id = text.strip().lower()
-    if not re.fullmatch(r"[a-z0-9]+([.-][a-z0-9]+)*", id):
+    if not re.fullmatch(r"[a-z0-9]+([.-][a-z0-9]+)*\+*", id):
         raise InputError(
             f"{text!r} is not the Hub's id of a licence. Give one such as apache-2.0, mit, "
             "cc-by-4.0 or other."

@@ -9,6 +9,8 @@ from montok.files import output_folder
 from montok.store import FolderStore
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import languages
+from montok_manifests.names import Name
+from montok_manifests.sizes import parse_size
 from montok_publisher.job import Job
 
 # File bytes for each entry, as measured in Latin script.
@@ -64,7 +66,7 @@ def waves(jobs: Sequence[Job]) -> list[list[list[Job]]]:
 def check_references(jobs: Sequence[Job], out: str | Path | None) -> None:
     """Refuse a reference tokenizer that no job makes and the suite in `out` lacks."""
     for name in sorted({name for job in jobs for name in job.references}, key=str):
-        if any(job.makes(name) for job in jobs):
+        if any(job.makes(name) or _may_find(job, name) for job in jobs):
             continue
         entries = FolderStore(output_folder(out)).manifest(name.lang).tokenizers if out else ()
         if name not in (entry.name for entry in entries):
@@ -72,6 +74,12 @@ def check_references(jobs: Sequence[Job], out: str | Path | None) -> None:
                 f"The reference {name} is not in {out or 'a suite that --out names'}, and the "
                 "recipe does not make it. Check the name, or add its language and size."
             )
+
+
+def _may_find(job: Job, name: Name) -> bool:
+    """Whether it could be one of the job's optimal sizes, which only the build will show."""
+    families = job.families(parse_size(name.size)) if job.target_tokens else ()
+    return any(replace(family, vocab=name.vocab) == name for family in families)
 
 
 def optimal_sizes(job: Job) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.embeddings.shards import Shard, read_shard
-from montok.extension.companions import read_json
+from montok.files import read_json
 from montok.hub.models import MODEL_ID, download_model
 from montok.opening import exact_copy, open_tokenizer
 from montok_manifests.errors import InputError, NotFoundError

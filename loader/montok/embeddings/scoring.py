@@ -14,8 +14,8 @@ from montok.corpus import Corpus, Ledger, read_documents
 from montok.embeddings.checkpoint import ModelFolder, open_model, plain_tokenizer
 from montok.embeddings.configs import text_config
 from montok.embeddings.options import DEFAULT_WINDOW, DTYPES
-from montok.extension.companions import read_json
 from montok.extras import needs_extra
+from montok.files import read_json
 from montok.progress import Progress, silent
 from montok_manifests.errors import InputError, MontokError
 

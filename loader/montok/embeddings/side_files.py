@@ -12,11 +12,11 @@ from montok.embeddings.layout import Layout
 from montok.embeddings.new_tokenizer import NewTokenizer
 from montok.embeddings.shards import Shard
 from montok.extension.base import read_base
-from montok.extension.companions import TOKENIZER_FILES, read_companions, read_json
+from montok.extension.companions import TOKENIZER_FILES, read_companions
 from montok.extension.configuring import configuration_files, lost_split_warning
 from montok.extension.record import RECORD_FILE
 from montok.extension.result import SUMMARY_FILE
-from montok.files import read_if_present
+from montok.files import read_if_present, read_json
 from montok.opening import Opened
 from montok_manifests.errors import InputError
 

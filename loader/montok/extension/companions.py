@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from montok.extension.base import added_token
-from montok.files import read_if_present
+from montok.files import parse_json, read_if_present, read_json
 from montok.opening import COMPANION_FILES, TEMPLATE_FILES, Opened
 from montok.steps import Step
 from montok_manifests.errors import InputError
@@ -69,23 +69,7 @@ def read_files(folder: Path, patterns: Sequence[str]) -> dict[str, bytes]:
         if (content := read_if_present(path)) is None:
             continue
         if path.suffix == ".json":
-            _parsed(content, path)
+            parse_json(content, path)
             content = content.decode(json.detect_encoding(content), "replace").encode()
         files[path.relative_to(folder).as_posix()] = content
     return files
-
-
-def read_json(path: Path) -> dict[str, Any] | None:
-    content = read_if_present(path)
-    return None if content is None else _parsed(content, path)
-
-
-def _parsed(content: bytes, path: Path) -> dict[str, Any]:
-    try:
-        document, reason = json.loads(content), ""
-        json.dumps(document, ensure_ascii=False).encode()  # JSON can spell half a character.
-    except (ValueError, RecursionError) as error:
-        document, reason = None, f" ({error})"
-    if not isinstance(document, dict):
-        raise InputError(f"{path} is not a JSON object{reason}. Mend it, or download it again.")
-    return document

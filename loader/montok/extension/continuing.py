@@ -17,6 +17,7 @@ from montok.learning.encoding import encode, encoder_of, substitute
 from montok.learning.merge_arrays import FIRST, LAST, WORDS, Limits
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Int64s, Sequences, pack
+from montok.learning.unmerging import merge_rows
 from montok.progress import Progress, silent
 
 _WHOLE, _HALF = range(2)
@@ -71,7 +72,8 @@ def _without_whole_tokens(pretokens: Sequences, base: Base) -> Sequences:
 def _from_bytes(pretokens: Sequences, base: Base) -> _Start:
     # The base drops a byte that it lacks. Here it is a half without a partner: it joins nothing.
     byte_ids = np.array([base.vocab.get(symbol, base.size) for symbol in BYTE_ALPHABET], np.int32)
-    return _Start(encode(pretokens, encoder_of(byte_ids, _merges_of(base))), (), base.size + 1)
+    encoder = encoder_of(byte_ids, merge_rows(base.document["model"]))
+    return _Start(encode(pretokens, encoder), (), base.size + 1)
 
 
 def _from_characters(pretokens: Sequences, base: Base) -> _Start:
@@ -87,14 +89,9 @@ def _from_characters(pretokens: Sequences, base: Base) -> _Start:
     ids = [[halves[s], halves[s] + 1] if s in halves else [base.vocab[s]] for s in symbols]
     numbered = text._replace(items=np.searchsorted(alphabet, text.items).astype(np.int32))
     first_free_id = base.size + 2 * len(missing)
-    encoder = encoder_of(np.arange(first_free_id, dtype=np.int32), _merges_of(base))
+    merges = merge_rows(base.document["model"])
+    encoder = encoder_of(np.arange(first_free_id, dtype=np.int32), merges)
     return _Start(encode(substitute(numbered, pack(ids, ())), encoder), missing, first_free_id)
-
-
-def _merges_of(base: Base) -> Int64s:
-    vocab, merges = base.vocab, base.document["model"]["merges"]
-    rows = [(vocab[left], vocab[right], vocab[left + right]) for left, right in merges]
-    return np.array(rows, np.int64).reshape(-1, 3)
 
 
 def _limits(base: Base, start: _Start, size: int) -> Limits:

@@ -9,7 +9,16 @@ from montok.bpe import bpe_model
 from montok.extension.base import added_token
 from montok.loading import format_tokenizer
 from montok.opening import Opened
-from montok.sentencepiece import BYTE, CONTROL, NORMAL, SPACE, UNKNOWN, USER_DEFINED, merges_of
+from montok.sentencepiece import (
+    BYTE,
+    CONTROL,
+    MARK_SPACES,
+    NORMAL,
+    SPACE,
+    UNKNOWN,
+    USER_DEFINED,
+    merges_of,
+)
 from montok_manifests.errors import InputError
 
 # The numbers of fields and of their values, from sentencepiece_model.proto.
@@ -73,7 +82,7 @@ def _steps(normalizer: _Fields) -> dict[str, Any]:
     if _last(normalizer, _DUMMY_PREFIX, True):
         before.append({"type": "Prepend", "prepend": SPACE})
         after.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
-    before.append({"type": "Replace", "pattern": {"String": " "}, "content": SPACE})
+    before.append(MARK_SPACES)
     return {
         "normalizer": {"type": "Sequence", "normalizers": before},
         "decoder": {"type": "Sequence", "decoders": after},

@@ -12,12 +12,11 @@ from montok.learning.sequences import Sequences
 from montok.matching import any_of
 from montok.pipeline import SPLITS, Pipeline
 from montok.progress import Progress, silent
-from montok.sentencepiece import SPACE
+from montok.sentencepiece import MARK_SPACES, SPACE
 from montok.steps import Step, steps_of
 
 # These act on the ends of a text, and a chunk is from its middle.
 _EDGE_STEPS = ("Prepend", "Strip")
-_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 _LONE_DIGITS = {"type": "Digits", "individual_digits": True}
 
 
@@ -26,7 +25,7 @@ def pretokens_of(chunks: Sequences, base: Base, progress: Progress = silent) -> 
     normalizers = [
         step
         for step in steps_of(base.document["normalizer"])
-        if step["type"] not in (*_EDGE_STEPS, "ByteLevel") and step != _SPACES
+        if step["type"] not in (*_EDGE_STEPS, "ByteLevel") and step != MARK_SPACES
     ]
     steps = [
         step | {"add_prefix_space": False} if step["type"] == "ByteLevel" else step

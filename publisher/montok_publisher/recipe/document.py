@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def with_overrides(document: dict[str, Any], overrides: Sequence[str]) -> dict[s
         if not (key.strip() and equals):
             raise InputError(f"{override!r} is not an override. Write key=value, as in size=10mb.")
         # Anything else stays as typed, so `{lang}.txt` and `CC0: see #2` need no quotes.
-        structured = text.startswith(tuple("[{\"'“‘")) and not text.lower().startswith("{lang}")
+        structured = re.match(r"""[\["']|\{(?!lang})|[“‘].*[”’]$""", text, re.IGNORECASE)
         value = parse_yaml(text, f"The override of {key}") if structured else text
         keys = [spelled(part) for part in key.split(".")]
         document = _replaced(document, keys, None if text in ("", "null") else value)

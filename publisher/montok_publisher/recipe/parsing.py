@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import yaml
 
 from montok_manifests.errors import InputError
+from montok_manifests.printing import first_line
 
 MAX_VALUES = 10**6
 """Aliases count each time that they are used: a few lines of them can stand for billions."""
@@ -39,7 +40,7 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
     except InputError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
-        reason = str(error).partition("\n")[0]
+        reason = first_line(error)
         raise InputError(f"{origin} is not valid YAML: {reason}. Save it as UTF-8 text.") from None
 
 

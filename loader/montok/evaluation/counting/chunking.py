@@ -14,12 +14,12 @@ from typing import Any
 
 from montok.evaluation.codec import Codec, JsonCodec, ModelCodec
 from montok.evaluation.counting.patterns import cuts_before_words, stays_in_words
-from montok.sentencepiece import SPACE
+from montok.sentencepiece import MARK_SPACES, SPACE
+from montok.steps import Step
 
 ANCHOR = "a"
 """Stands for the text before a chunk, since tokenizers treat the start of a text specially."""
 
-_Step = dict[str, Any]
 
 # These normalise character by character, and never turn the end of a word into whitespace.
 _GENTLE = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}
@@ -27,7 +27,6 @@ _GENTLE = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}
 _HARSH = {"BertNormalizer", "Precompiled", "StripAccents", "Nmt"}
 
 _PREPEND = {"type": "Prepend", "prepend": SPACE}
-_MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 # The name in a `.model`'s normaliser or denormaliser that was given rules of its own.
 _OWN_RULES = b"\x0a\x0cuser_defined"
 
@@ -67,7 +66,7 @@ def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
     """Llama 2's kind: nothing splits the text, but no merge joins a word to the next space."""
     match codec.steps("normalizer"), codec.steps("pre_tokenizer"):
         case steps, []:
-            marks_spaces = steps in ([_MARK_SPACES], [_PREPEND, _MARK_SPACES])
+            marks_spaces = steps in ([MARK_SPACES], [_PREPEND, MARK_SPACES])
         case [], [{"type": "Metaspace", "replacement": mark}]:
             marks_spaces = mark == SPACE
         case _:
@@ -114,24 +113,24 @@ def _begin_at_spaces(pieces: Iterable[str]) -> bool:
     return not any(map(re.compile(f"[^ {SPACE}][ {SPACE}]").search, pieces))
 
 
-def _regex_of(step: _Step) -> str | None:
+def _regex_of(step: Step) -> str | None:
     isolates = step["type"] == "Split" and step["behavior"] == "Isolated" and not step["invert"]
     return step["pattern"].get("Regex") if isolates else None
 
 
-def _only_cuts_words(step: _Step, gentle: bool) -> bool:
+def _only_cuts_words(step: Step, gentle: bool) -> bool:
     if gentle and (regex := _regex_of(step)):
         return stays_in_words(regex)
     return bool(step["type"] == "Digits")
 
 
-def _cuts_at_every_space(step: _Step) -> bool:
+def _cuts_at_every_space(step: Step) -> bool:
     if step["type"] == "Metaspace":
         return bool(step.get("split", True))
     return step["type"] in ("Whitespace", "WhitespaceSplit", "BertPreTokenizer")
 
 
-def _cuts_before_words(step: _Step) -> bool:
+def _cuts_before_words(step: Step) -> bool:
     if regex := _regex_of(step):
         return cuts_before_words(regex)
     return step["type"] == "ByteLevel" and bool(step.get("use_regex", True))
@@ -146,7 +145,7 @@ def _stays_in_chunk(token: Any, gentle: bool) -> bool:
     return gentle and token.content.isspace() and not token.single_word
 
 
-def _decodes_in_place(step: _Step) -> bool:
+def _decodes_in_place(step: Step) -> bool:
     if step["type"] == "Replace":
         return len(step["pattern"].get("String", "")) == 1
     if step["type"] == "Strip":

@@ -12,7 +12,8 @@ from tokenizers import Regex, normalizers
 _ATOM = r"\[(?:\\.|[^][\\])+\]|\\[pP]\{\w+\}|\\u[0-9A-Fa-f]{4}|\\[sSdwrnt\W]|[^][\\(){}|^$*+?]"
 _TIMES = r"(?:[?*+][?+]?|\{\d*,?\d*\}[?+]?)?"
 _PART = re.compile(
-    rf"(?P<atom>{_ATOM})(?P<times>{_TIMES})|\(\?!\\S\)|(?P<open>\((?:\?i?:|(?!\?)))"
+    rf"(?P<atom>{_ATOM})(?P<times>{_TIMES})|(?P<ahead>\(\?!\\S\))"
+    r"|(?P<open>\((?:\?i?:|(?!\?)))"
     rf"|(?P<close>\){_TIMES})|(?P<bar>\|)|(?P<other>.)",
     re.DOTALL,
 )
@@ -22,6 +23,10 @@ class _Atom(NamedTuple):
     text: str
     times: str
     grouped: bool
+
+
+# It takes nothing, and holds before a space as it does at the end of a text.
+_NO_WORD_AHEAD = _Atom("(?!)", "", False)
 
 
 def stays_in_words(pattern: str) -> bool:
@@ -39,10 +44,7 @@ def cuts_before_words(pattern: str) -> bool:
 
 
 def _alternatives(pattern: str) -> list[list[_Atom]]:
-    """The atoms of each, or nothing if the pattern holds more than is understood.
-
-    `(?!\\S)` is left out: it holds before a space as it does at the end of a text.
-    """
+    """The atoms of each, or nothing if the pattern holds more than is understood."""
     alternatives: list[list[_Atom]] = [[]]
     depth = 0
     for part in _PART.finditer(pattern):
@@ -51,6 +53,8 @@ def _alternatives(pattern: str) -> list[list[_Atom]]:
             return []
         if part["atom"]:
             alternatives[-1].append(_Atom(part["atom"], part["times"], depth > 0))
+        elif part["ahead"]:
+            alternatives[-1].append(_NO_WORD_AHEAD)
         elif part["bar"] and not depth:
             alternatives.append([])
     return alternatives
