@@ -1,6 +1,6 @@
-"""One language at full size: `full.py [grid] [growth] [stream] [sentencepiece]`, run alone.
+"""One language at full size: `full.py [grid] [growth] [stream] [recipe] [sentencepiece]`.
 
-`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
+Nothing else may run. `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
 """
 
 import json
@@ -12,7 +12,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from timing import Run, run_benchmarks, run_python
+from timing import Run, flores, run_benchmarks, run_python
 
 HERE = Path(__file__).parent
 TOKENIZERS = {
@@ -34,11 +34,15 @@ def scored_on(data: Path) -> list[str]:
 
 
 def build(data: Path, corpus: Path, suite: Path, *types: str) -> Run:
-    recipe = suite.with_suffix(".yaml")
+    path = suite.with_suffix(".yaml")
     keys = {"languages": ["mul_zyyy"], "corpus": str(corpus), "eval": scored_on(data)}
     tokenizers = {type: (TOKENIZERS | SENTENCEPIECE)[type] for type in types}
-    recipe.write_text(json.dumps(keys | {"tokenizers": tokenizers}))
-    run = run_python("-m", "montok_publisher", "build", recipe, "--out", suite)
+    path.write_text(json.dumps(keys | {"tokenizers": tokenizers}))
+    return build_recipe(corpus, suite, path)
+
+
+def build_recipe(corpus: Path, suite: Path, *arguments: object) -> Run:
+    run = run_python("-m", "montok_publisher", "build", *arguments, "--out", suite)
     rows = (suite / "index.jsonl").read_text(encoding="utf-8").splitlines()
     made = dict(Counter(json.loads(row)["type"] for row in rows))
     files = sum(path.stat().st_size for path in suite.rglob("*.json"))
@@ -98,6 +102,17 @@ def stream(data: Path, scratch: Path) -> None:
             print(f"{corpus.name}, {megabytes:,.0f} MB: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
 
 
+def recipe(data: Path, scratch: Path) -> None:
+    """All that MonTok's recipe makes for one language, and the validation that publishing adds."""
+    corpus, suite = data / "mix.txt", scratch / "suite"
+    # With a premium of 1, the two scalings would share one pass.
+    overrides = ["languages=eng_latn", f"corpus={corpus}", "byte_premium=0.99"]
+    overrides.append(f"eval={json.dumps(list(map(str, flores(data, 'eng_latn'))))}")
+    build_recipe(corpus, suite, HERE.parent / "examples/montok.yaml", *overrides)
+    run = run_python("-m", "montok_publisher", "validate", suite)
+    print(f"Validating it again: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+
+
 def sentencepiece(data: Path, scratch: Path) -> None:
     """The two types that MonTok's grid lacks, one size each."""
     for type in SENTENCEPIECE:
@@ -105,4 +120,4 @@ def sentencepiece(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_benchmarks(__doc__, grid, growth, stream, sentencepiece)
+    run_benchmarks(__doc__, grid, growth, stream, recipe, sentencepiece)

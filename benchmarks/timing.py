@@ -55,7 +55,7 @@ def run_python(*arguments: object, **environment: str) -> Run:
 def peak_of_tree(process: psutil.Process, ended: threading.Event) -> int:
     """Sampled, as the system records the peak of the largest process and not that of the sum."""
     peak = 0
-    while not ended.wait(0.1):
+    while not ended.wait(0.25):
         with suppress(psutil.Error):
             tree = [process, *process.children(recursive=True)]
             # A child that has yet to start its own program shows its parent's memory.
