@@ -44,14 +44,18 @@ class Tally:
                 return
             self._grow(int(strings.bounds[done + 1] - strings.bounds[done]))
 
+    def strings(self) -> tuple[Bytes, Int64s]:
+        """The distinct strings, padded, in order of first appearance, and their bounds."""
+        bounds = self._table.bounds[: self._distinct + 1]
+        return self._table.text[: bounds[-1] + PADDING], bounds
+
     def counts(self) -> Sequences:
-        """The distinct strings, padded, in order of first appearance."""
-        slots, text, bounds = self._table
+        """The `strings` with their weights, which takes a pass over the whole table."""
+        slots = self._table.slots
         used = slots[slots[:, _COUNT] > 0]
         weights = np.empty(self._distinct, np.int64)
         weights[used[:, _INDEX]] = used[:, _COUNT]
-        bounds = bounds[: self._distinct + 1]
-        return Sequences(text[: bounds[-1] + PADDING], bounds, weights)
+        return Sequences(*self.strings(), weights)
 
     def _grow(self, next_length: int) -> None:
         old, distinct = self._table, self._distinct

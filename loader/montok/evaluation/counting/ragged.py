@@ -1,6 +1,7 @@
 """Tokens that begin or end inside a character, and the characters that they split."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from montok.learning.sequences import Bytes, Int64s, bounds_of
 _FIRST_BYTES = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF], np.uint32)
 
 
+@lru_cache(1 << 16)  # Each batch asks about much the same tokens.
 def is_ragged(token: bytes) -> bool:
     return token.decode(errors="ignore").encode() != token
 

@@ -74,7 +74,7 @@ class UsageCounter:
         self._bytes += len(texts.items)
         numbers = np.empty(len(texts.weights), np.int32)
         self._tally.add(texts, numbers)
-        distinct, bounds, _ = self._tally.counts()
+        distinct, bounds = self._tally.strings()
         text = distinct.tobytes()
         for first in range(len(self._lengths), len(bounds) - 1, _CHUNKS_PER_CALL):
             edges = bounds[first : first + _CHUNKS_PER_CALL + 1].tolist()
