@@ -38,10 +38,10 @@ PIPELINE = Pipeline()
 # Tokens over FLORES dev and devtest: the size, then sentencepiece's and those of tokenizers.
 # `benchmarks/unigram.py quality` runs the peers again.
 PEER_TOKENS = {
-    "vie_latn": (32768, 67_003, 89_430),
-    "eng_latn": (32768, 61_522, 71_604),
-    "ben_beng": (16384, 67_429, 69_699),
-    "kaz_cyrl": (16384, 61_559, 66_081),
+    "vie_latn": (32768, 66_998, 89_430),
+    "eng_latn": (32768, 61_524, 71_604),
+    "ben_beng": (16384, 66_305, 69_699),
+    "kaz_cyrl": (16384, 61_581, 66_081),
 }
 
 
