@@ -285,7 +285,8 @@ def test_a_write_that_the_system_refuses_leaves_the_suite_as_it_was(suite):
     before = snapshot(suite)
     options = ["--lang", "eng_latn", "--vocab", "310", "--out", suite]
     result = subprocess.run(
-        [sys.executable, "-m", "montok_publisher", "train", ENGLISH, *options],
+        # Without -B, Python would cache cut-off bytecode, which no later process can import.
+        [sys.executable, "-B", "-m", "montok_publisher", "train", ENGLISH, *options],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
         capture_output=True,
         text=True,
