@@ -4,6 +4,8 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import dask
 import distributed
@@ -66,12 +68,14 @@ def test_a_shard_alone_makes_the_reference_that_it_needs(cli, recipe, local, tmp
     assert "manifests/afr_latn.json" not in shard
 
 
-def holder_of(path, pids):
-    while True:
+def holder_of(path, pids, outcomes):
+    while not outcomes.done():
         for pid in pids:
-            folder = f"/proc/{pid}/fd"
-            if str(path) in (os.path.realpath(f"{folder}/{fd}") for fd in os.listdir(folder)):  # noqa: PTH208
-                return pid
+            for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+                with suppress(FileNotFoundError):  # The worker has closed this one meanwhile.
+                    if descriptor.readlink() == path:
+                        return pid
+    pytest.fail(f"The build ended before it opened {path}: {outcomes.result()}")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
@@ -85,8 +89,8 @@ def test_dask_gives_the_same_bytes_although_a_worker_is_killed(cluster, recipe, 
     jobs, executor = load_recipe(recipe).jobs, Dask(cluster.scheduler_address)
     with ThreadPoolExecutor() as pool:
         outcomes = pool.submit(build, jobs, "suite", executor=executor)
-        with pipe.open("wb"):
-            victim = holder_of(pipe, pids)
+        with pipe.open("r+b", buffering=0):  # "wb" would hang if the build failed early.
+            victim = holder_of(pipe, pids, outcomes)
             text.replace(tmp_path / "whole")
             os.kill(victim, signal.SIGSTOP)
             (tmp_path / "whole").replace(pipe)
