@@ -14,15 +14,21 @@ from pathlib import Path
 import pytest
 
 import montok
-from extension_bases import KAZAKH, TEMPLATE, base_of, model_folder
-from hub_server import WRITER, serving
-from montok.evaluation.health import HARD_STRINGS
+from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.names import TYPES
 from montok_publisher import Corpus, Job, train
 from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of
+from support.extension_bases import KAZAKH, TEMPLATE, base_of, model_folder
+from support.hub_server import WRITER, serving
 
 NAME = "bpe_kaz_cyrl_350_2kb_unscaled"
-TEXTS = [*HARD_STRINGS, "<s>a</s> b", *lines_of(KAZAKH), *lines_of(BENGALI), *lines_of(ENGLISH)]
+TEXTS = [
+    *EDGE_CASE_STRINGS,
+    "<s>a</s> b",
+    *lines_of(KAZAKH),
+    *lines_of(BENGALI),
+    *lines_of(ENGLISH),
+]
 # Root writes anywhere, until it gives that right up.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
 

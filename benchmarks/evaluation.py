@@ -21,7 +21,7 @@ PART = 30 * 10**6
 
 
 def bare(tokenizer: str, corpus: str) -> int:
-    from montok.opening import open_tokenizer
+    from montok.suites.lookup import open_tokenizer
 
     opened, tokens = open_tokenizer(tokenizer), 0
     if opened.content is None:

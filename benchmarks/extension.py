@@ -11,8 +11,8 @@ from statistics import median
 
 from tokenizers import Tokenizer
 
-from montok.evaluation.measuring import measure
-from montok.opening import open_tokenizer
+from montok.suites.lookup import open_tokenizer
+from montok.text.round_trip import measure
 from timing import run_python
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -30,7 +30,7 @@ def montok_command(*arguments):
 
 def train(corpus, vocab, folder):
     """In a process of its own: a child's peak memory starts from that of its parent."""
-    from montok.store import open_store
+    from montok.suites.stores import open_store
 
     options = "--lang", "vie_latn", "--vocab", vocab, "--out", folder
     montok_command("train", corpus, *options)
@@ -39,8 +39,8 @@ def train(corpus, vocab, folder):
 
 
 def write_many(work):
-    from made_up_suites import copies, write_suite
     from montok_manifests.languages import languages
+    from support.made_up_suites import copies, write_suite
 
     _, content = train(ROOT / "examples/sample/train/eng_latn.txt", 300, work / "small")
     sizes = {lang: [] for lang in languages()}
@@ -65,8 +65,8 @@ def publish_many(hub, work):
 
 
 def load_one(hub, work, corpus):
-    from made_up_suites import full_language
     from montok_manifests.manifest import format_manifest
+    from support.made_up_suites import full_language
 
     entry, content = train(corpus, VOCAB, work / "one")
     # Among the 85 entries of a full language, since a load reads the whole manifest.
@@ -110,7 +110,7 @@ def time_loads(count, name, commit, path):
 
 
 def main(corpus):
-    from hub_server import WRITER, serving
+    from support.hub_server import WRITER, serving
 
     with tempfile.TemporaryDirectory() as folder, serving() as hub:
         work = Path(folder)

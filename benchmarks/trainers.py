@@ -19,9 +19,9 @@ def lines(corpus: str) -> Iterator[str]:
 
 def montok(corpus: str, vocab: int, split: str) -> Trainer:
     from montok.corpus import Corpus, Reading
-    from montok.learning.counting import count_pretokens
+    from montok.learning.counts.pretokens import count_pretokens
+    from montok.learning.trainers.bpe import train_bpe
     from montok.pipeline import Pipeline
-    from montok_publisher.training.bpe import train_bpe
 
     pipeline = Pipeline(split, "nfc" if split == "marks" else "none")
     return lambda: train_bpe(count_pretokens(Reading(Corpus(corpus)), pipeline), pipeline, vocab)
@@ -30,7 +30,7 @@ def montok(corpus: str, vocab: int, split: str) -> Trainer:
 def tokenizers(corpus: str, vocab: int, split: str) -> Trainer:
     from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-    from montok.pipeline import SPLITS
+    from montok.text.splits import SPLITS
 
     tokenizer = Tokenizer(models.BPE())
     steps = [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=split == "gpt2")]
@@ -59,7 +59,7 @@ def gigabpe(corpus: str, vocab: int, split: str) -> Trainer:
 def rustbpe(corpus: str, vocab: int, split: str) -> Trainer:
     from rustbpe import Tokenizer
 
-    from montok.pipeline import SPLITS
+    from montok.text.splits import SPLITS
 
     pattern = SPLITS[split].pattern
     return lambda: Tokenizer().train_from_iterator(lines(corpus), vocab, pattern=pattern)

@@ -39,7 +39,7 @@ def sentencepiece(corpus: Path, vocab: int) -> Encoder:
 def tokenizers(corpus: Path, vocab: int) -> Encoder:
     from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-    from montok.pipeline import SPLITS
+    from montok.text.splits import SPLITS
 
     tokenizer = Tokenizer(models.Unigram())
     tokenizer.normalizer = normalizers.NFC()

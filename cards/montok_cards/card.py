@@ -8,11 +8,9 @@ from typing import Any
 import yaml
 
 from montok_cards import tables
-from montok_cards.escaping import Markdown, code, escape
 from montok_cards.index import INDEX_PATH, render_index
-from montok_cards.phrases import group, listing, shortened
+from montok_cards.markdown import Markdown, code, environment, escape, group, listing, shortened
 from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH, render_plots
-from montok_cards.templating import environment
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import About, Entry, Manifest
 

@@ -5,8 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from montok_cards.phrases import group
-from montok_cards.templating import environment
+from montok_cards.markdown import environment, group
 from montok_manifests.manifest import Entry, Manifest
 
 SIZE_CURVE_PATH = "plots/montok-size-curve.svg"

@@ -6,12 +6,20 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
-from montok_cards.escaping import Markdown, escape
-from montok_cards.phrases import ends, extent, group, listing, shortened, sizes, span
+from montok_cards.markdown import (
+    Markdown,
+    ends,
+    escape,
+    extent,
+    group,
+    listing,
+    shortened,
+    sizes,
+    span,
+)
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import Entry, Manifest, Score, Skip, Target
-from montok_manifests.names import TYPES, Name
-from montok_manifests.sizes import describe_size
+from montok_manifests.names import TYPES, Name, describe_size
 
 # The settings that languages share. Byte premiums and shares go with the data.
 SETTING_LABELS = {

@@ -2,26 +2,25 @@
 
 from typing import TYPE_CHECKING
 
-from montok.hub.errors import AccessError, OfflineError
 from montok.lazy import importer
 from montok_manifests.errors import (
+    AccessError,
     InputError,
     MissingExtraError,
     MontokError,
     NotFoundError,
+    OfflineError,
     ValidationError,
 )
 
 if TYPE_CHECKING:
-    from montok.catalog import available
     from montok.corpus import Corpus
-    from montok.embeddings.in_memory import resize_embeddings
-    from montok.embeddings.resizing import resize_checkpoint
-    from montok.embeddings.scoring import bits_per_byte
+    from montok.embeddings.bpb import bits_per_byte
+    from montok.embeddings.resize_files import resize_checkpoint
+    from montok.embeddings.resize_model import resize_embeddings
     from montok.evaluation.api import diagnose, evaluate
-    from montok.extension.extending import extend
-    from montok.loading import load
-    from montok.pretrained import fetch, load_transformers
+    from montok.extension.api import extend
+    from montok.suites.api import available, fetch, load, load_transformers
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,16 +46,16 @@ __all__ = [
 
 _HOMES = {
     "Corpus": "montok.corpus",
-    "available": "montok.catalog",
-    "bits_per_byte": "montok.embeddings.scoring",
+    "available": "montok.suites.api",
+    "bits_per_byte": "montok.embeddings.bpb",
     "diagnose": "montok.evaluation.api",
     "evaluate": "montok.evaluation.api",
-    "extend": "montok.extension.extending",
-    "fetch": "montok.pretrained",
-    "load": "montok.loading",
-    "load_transformers": "montok.pretrained",
-    "resize_checkpoint": "montok.embeddings.resizing",
-    "resize_embeddings": "montok.embeddings.in_memory",
+    "extend": "montok.extension.api",
+    "fetch": "montok.suites.api",
+    "load": "montok.suites.api",
+    "load_transformers": "montok.suites.api",
+    "resize_checkpoint": "montok.embeddings.resize_files",
+    "resize_embeddings": "montok.embeddings.resize_model",
 }
 
 if not TYPE_CHECKING:  # Or a type checker would accept any name.

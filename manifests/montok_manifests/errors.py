@@ -1,5 +1,7 @@
 """Every error that montok raises on purpose. Each message says what to do next."""
 
+import re
+
 
 class MontokError(Exception):
     """The base of all montok errors."""
@@ -19,3 +21,22 @@ class ValidationError(MontokError):
 
 class MissingExtraError(MontokError, ImportError):
     """The work needs an optional dependency."""
+
+
+class AccessError(NotFoundError):
+    """The Hub wants another token. Without one, it does not say whether the repo exists."""
+
+
+class OfflineError(MontokError, ConnectionError):
+    """The Hub cannot be reached or keeps failing, and the cache does not have the answer."""
+
+
+def one_line(text: str) -> str:
+    """Spell out whatever a terminal, a CI log or a table would obey, or could not print."""
+    controls = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, as part of a sentence."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -1,4 +1,4 @@
-"""Tokenizer names, and where each one lives in a suite (upstream MonTok's layout)."""
+"""Tokenizer names, corpus sizes, and where files lie in a suite (upstream MonTok's layout)."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from numbers import Integral, Real
 
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
-from montok_manifests.sizes import format_size, parse_size
+
+_UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
+_TOO_LARGE = 10**15  # Its kilobytes would have more digits than a size may.
 
 TYPES = ("bpe", "unigram", "superbpe", "spbpe", "spunigram")
 SCALINGS = ("unscaled", "scaled")
@@ -17,6 +19,28 @@ _NAME = re.compile(
     r"(?P<type>[a-z]+)_(?P<lang>[a-z]{3}_[a-z]{4})_(?P<vocab>[1-9][0-9]{0,11})"
     r"_(?P<size>[0-9]+[kmg]b)_(?P<scaling>[a-z]+)(?:_0_(?P<transition>[0-9]+))?"
 )
+
+
+def parse_size(text: str) -> int:
+    """The bytes in `300mb`, `1.5 GB` or `120kb`."""
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) ?([kmg]b)", str(text).strip().lower())
+    size = Decimal(match[1]) * _UNITS[match[2]] if match else 0
+    if not 0 < size < _TOO_LARGE or size % 1000:
+        raise InputError(
+            f"{text!r} is not a corpus size. Give whole kilobytes with a unit: 120kb, 300mb, 1.5gb."
+        )
+    return int(size)
+
+
+def format_size(size: int) -> str:
+    """The one spelling that names use for a whole number of kilobytes."""
+    return f"{size // 10**3}kb" if size % 10**6 else f"{size // 10**6}mb"
+
+
+def describe_size(size: int) -> str:
+    """A measured size, rounded. Below 10 MB a whole megabyte is too coarse to be truthful."""
+    unit = 10**6 if size >= 10**7 else 10**3
+    return format_size(max(1, round(size / unit)) * unit)
 
 
 @dataclass(frozen=True)

@@ -7,29 +7,29 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-from montok.extras import needs_extra
-from montok.files import cannot_write, output_folder
-from montok.progress import Progress, silent
-from montok.store import FolderStore
+from montok.runtime.extras import needs_extra
+from montok.runtime.files import cannot_write, output_folder
+from montok.runtime.progress import Progress, silent
+from montok.runtime.workers import Resources
+from montok.suites.stores import FolderStore
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import DEFAULT_SIZE
 from montok_publisher.executors import Executor
 from montok_publisher.job import Job
-from montok_publisher.planning import check_references, waves
-from montok_publisher.resources import Resources
-from montok_publisher.suite import add_to_suite, check_destination, conclude
+from montok_publisher.steps.plan import check_references, waves
+from montok_publisher.steps.write import add_to_suite, check_destination, conclude
 
 with needs_extra("train"):
-    from montok.learning.compiled import on_compile
-    from montok_publisher.language import (
+    from montok.learning.jit import on_compile
+    from montok_publisher.steps.entries import make_grid, make_optimal
+    from montok_publisher.steps.inputs import Material
+    from montok_publisher.steps.language import (
         COMPILING,
         Outcome,
         build_language,
         check_something_was_made,
     )
-    from montok_publisher.making import make_grid, make_optimal
-    from montok_publisher.material import Material
 
 __all__ = ["COMPILING", "Outcome", "build", "train"]
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from montok.evaluation.measuring import Counts
+from montok.text.round_trip import Counts
 from montok_manifests.errors import MontokError
 from montok_manifests.names import Name, parse_name
 from montok_publisher.checks import Verdict, check_tokenizer

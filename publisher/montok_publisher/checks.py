@@ -6,14 +6,14 @@ from itertools import chain
 
 from tokenizers import normalizers
 
-from montok.evaluation import health
-from montok.evaluation.measuring import Counts, measure
-from montok.loading import parse_tokenizer, without_word_cache
-from montok.sentencepiece import BYTE_PIECES
-from montok.sentencepiece_checks import disagreement, with_accepted_losses
+from montok.evaluation import checks as health
+from montok.evaluation.checks import disagreement, with_accepted_losses
+from montok.formats.sentencepiece import BYTE_PIECES
+from montok.formats.tokenizer_json import parse_tokenizer, without_word_cache
+from montok.text.round_trip import EDGE_CASE_STRINGS, Counts, measure
 from montok_manifests.errors import ValidationError
 from montok_manifests.names import Name
-from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES
+from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def check_tokenizer(
         checks["bytes"] = health.missing_bytes(tokenizer)
         checks["decoder"] = health.missing_decoder(tokenizer)
         checks["reachable"] = health.unreachable_tokens(tokenizer, ids=range(reachable, name.vocab))
-    hard = measure(tokenizer, health.HARD_STRINGS, normalizer)
+    hard = measure(tokenizer, EDGE_CASE_STRINGS, normalizer)
     checks["hard_strings"] = health.lost_text(hard.lost)
     if not documents:
         return Verdict(checks)

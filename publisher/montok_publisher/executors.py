@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from montok.extras import needs_extra
-from montok_manifests.errors import InputError, MontokError
-from montok_manifests.printing import first_line
-from montok_publisher.resources import DEFAULT_MEMORY, Resources
+from montok.runtime.extras import needs_extra
+from montok.runtime.workers import DEFAULT_MEMORY, Resources
+from montok_manifests.errors import InputError, MontokError, first_line
 
 _log = logging.getLogger(__name__)
 

@@ -6,28 +6,25 @@ from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from montok.bpe import BYTE_ALPHABET
 from montok.corpus import Corpus, Mixture
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.sentencepiece import reserve
 from montok.pipeline import MAX_WORDS, Pipeline
-from montok.sentencepiece import reserve
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About
 from montok_manifests.names import (
     DEFAULT_SIZE,
     Name,
+    describe_size,
     parse_scaling,
+    parse_size,
     parse_target,
     parse_type,
     transition_point,
 )
-from montok_manifests.sizes import describe_size, parse_size
+from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, THINNING, SentencePieceOptions
 from montok_publisher.floors import Floors
-from montok_publisher.sentencepiece_options import (
-    SENTENCEPIECE_TYPES,
-    THINNING,
-    SentencePieceOptions,
-)
 
 DEFAULT_VOCAB = (8192, 16384, 32768, 65536)
 DEFAULT_TRANSITION = 0.9

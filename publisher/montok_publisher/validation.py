@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from montok.corpus import Corpus
-from montok.files import read_if_present
-from montok.progress import Progress, silent
-from montok.store import FolderStore, open_store
+from montok.corpus.sample import read_sample
+from montok.runtime.files import read_if_present
+from montok.runtime.progress import Progress, silent
+from montok.runtime.workers import Resources, side_by_side
+from montok.suites.stores import FolderStore, open_store
 from montok_cards.card import CARD_PATH
 from montok_cards.index import INDEX_PATH, render_index
 from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.manifest import Entry, Manifest
 from montok_publisher.checkers import check_apart
-from montok_publisher.resources import Resources, side_by_side
-from montok_publisher.samples import read_sample
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import lzma
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from montok.extras import needs_extra
+from montok.runtime.extras import needs_extra
 
 _CHUNK = 1 << 16
 

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from montok.corpus.fields import text_of
-from montok.corpus.formats import SUFFIXES, check_start, is_corpus_file, read_rows, row_word
 from montok.corpus.lines import Rows, undecodable
+from montok.corpus.readers import SUFFIXES, check_start, is_corpus_file, read_rows, row_word
 from montok.corpus.spec import Corpus
-from montok.extras import needs_extra
+from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError, MontokError
 
 _log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from montok.extension.record import NewToken
+from montok.formats.extension_record import NewToken
 
 _BATCH_TOKENS = 1024
 

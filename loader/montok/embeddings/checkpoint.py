@@ -9,9 +9,10 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.embeddings.shards import Shard, read_shard
-from montok.files import read_json
+from montok.formats.tokenizer_json import exact_copy
 from montok.hub.models import MODEL_ID, download_model
-from montok.opening import exact_copy, open_tokenizer
+from montok.runtime.files import read_json
+from montok.suites.lookup import open_tokenizer
 from montok_manifests.errors import InputError, NotFoundError
 
 CONFIG = "config.json"

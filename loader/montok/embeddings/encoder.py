@@ -9,11 +9,10 @@ from torch import Tensor
 
 from montok.embeddings.blends import Blend
 from montok.embeddings.checkpoint import open_model, plain_tokenizer
-from montok.embeddings.pretrained import load_model
-from montok.extension.record import NewToken
-from montok.progress import Progress
-from montok_manifests.errors import InputError
-from montok_manifests.printing import first_line
+from montok.embeddings.torch_model import load_model
+from montok.formats.extension_record import NewToken
+from montok.runtime.progress import Progress
+from montok_manifests.errors import InputError, first_line
 
 TEMPERATURE = 0.1
 _BATCH_TEXTS = 256

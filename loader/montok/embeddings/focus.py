@@ -16,13 +16,12 @@ from torch import Tensor
 from montok.corpus import Corpus, Reading
 from montok.embeddings.blends import Blend, uniform
 from montok.embeddings.checkpoint import unlimited
-from montok.embeddings.layout import Layout
-from montok.embeddings.new_tokenizer import NewTokenizer
 from montok.embeddings.options import Initialisation
-from montok.extras import needs_extra
-from montok.progress import Progress
+from montok.embeddings.rows import Layout, NewTokenizer
+from montok.runtime.extras import needs_extra
+from montok.runtime.progress import Progress
 from montok_manifests.errors import InputError
-from montok_manifests.sizes import parse_size
+from montok_manifests.names import parse_size
 
 log = logging.getLogger(__name__)
 

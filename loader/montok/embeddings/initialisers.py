@@ -9,11 +9,10 @@ from torch import Tensor
 
 from montok.embeddings import blends
 from montok.embeddings.blends import Blend
-from montok.embeddings.layout import Layout
-from montok.embeddings.new_tokenizer import NewTokenizer
 from montok.embeddings.options import Initialisation, Role
-from montok.extension.record import Extension
-from montok.progress import Progress
+from montok.embeddings.rows import Layout, NewTokenizer
+from montok.formats.extension_record import Extension
+from montok.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
 

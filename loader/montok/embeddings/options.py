@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from montok.corpus import Corpus
-from montok.extension.record import Extension
+from montok.formats.extension_record import Extension
 from montok_manifests.errors import InputError
-from montok_manifests.sizes import parse_size
+from montok_manifests.names import parse_size
 
 INITIALISERS = (
     "mean",

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from io import FileIO
 from pathlib import Path
 
-from montok.embeddings.layout import Layout, Run
-from montok.extras import needs_extra
+from montok.embeddings.rows import Layout, Run
+from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError
 
 _CHUNK_BYTES = 1 << 26

@@ -7,17 +7,16 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from montok.embeddings.checkpoint import CONFIG, INDEX, SMALL_FILES, ModelFolder
-from montok.embeddings.configs import with_new_ids, with_new_size
-from montok.embeddings.layout import Layout
-from montok.embeddings.new_tokenizer import NewTokenizer
+from montok.embeddings.config import with_new_ids, with_new_size
+from montok.embeddings.rows import Layout, NewTokenizer
 from montok.embeddings.shards import Shard
 from montok.extension.base import read_base
 from montok.extension.companions import TOKENIZER_FILES, read_companions
 from montok.extension.configuring import configuration_files, lost_split_warning
-from montok.extension.record import RECORD_FILE
 from montok.extension.result import SUMMARY_FILE
-from montok.files import read_if_present, read_json
-from montok.opening import Opened
+from montok.formats.extension_record import RECORD_FILE
+from montok.runtime.files import read_if_present, read_json
+from montok.suites.lookup import Opened
 from montok_manifests.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -1,18 +1,15 @@
 """A new folder that appears whole or not at all, with its large files written in the background."""
 
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from montok.embeddings.checkpoint import CONFIG
 from montok.embeddings.shards import Copied
-from montok.files import STAGING_PREFIX, cannot_write, created_on_trial, output_folder
-from montok.progress import Progress
+from montok.runtime.files import STAGING_PREFIX, cannot_write, output_folder
+from montok.runtime.progress import Progress
 from montok_manifests.errors import InputError
 
 _WRITERS = 2
@@ -32,29 +29,6 @@ def vacant_folder(out: str | Path, source: Path) -> Path:
         # Old shards beside new ones could be loaded in their place, and may be the only copy.
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
     return folder
-
-
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A hidden folder to fill, which becomes `folder` if the block succeeds."""
-    # An empty folder that exists may be a mount point, or the shell's, and cannot be replaced.
-    exists = folder.is_dir()
-    home = folder if exists else folder.parent
-    try:
-        with ExitStack() as stack:
-            stack.enter_context(created_on_trial(home))
-            hidden = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=home))
-            stack.callback(shutil.rmtree, hidden, ignore_errors=True)
-            staging = hidden / "model"  # Unlike `hidden`, it has the usual permissions.
-            staging.mkdir()
-            yield staging
-            if exists:  # Nothing loads without the configuration, so that goes last.
-                for path in sorted(staging.iterdir(), key=lambda path: path.name == CONFIG):
-                    path.rename(folder / path.name)
-            else:
-                staging.rename(folder)
-    except OSError as error:
-        raise cannot_write(folder, error) from None
 
 
 @contextmanager

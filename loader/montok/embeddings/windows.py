@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from montok.progress import Progress, silent
+from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError
 
 _BATCH_TOKENS = 1024  # Each has a logit for every row, so this sets the memory.

@@ -6,10 +6,10 @@ from typing import Any
 from montok.evaluation.codec import codec_of
 from montok.evaluation.corpora import CorpusSpec, in_memory, subjects_of, whole
 from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, Report, Result
-from montok.extras import needs_extra
-from montok.opening import TokenizerSpec, open_tokenizer
-from montok.progress import Progress, silent
-from montok.store import Repo
+from montok.runtime.extras import needs_extra
+from montok.runtime.progress import Progress, silent
+from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
 

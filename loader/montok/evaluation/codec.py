@@ -7,10 +7,17 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
-from montok.bpe import BYTE_ALPHABET, bytes_of
-from montok.opening import Opened, exact_copy, is_library_error
-from montok.sentencepiece import BYTE_PIECES, SPACE
-from montok.steps import Step, is_byte_level, steps_of, varies
+from montok.formats.byte_level import BYTE_ALPHABET, bytes_of
+from montok.formats.sentencepiece import BYTE_PIECES, SPACE
+from montok.formats.tokenizer_json import (
+    Step,
+    exact_copy,
+    is_byte_level,
+    is_library_error,
+    steps_of,
+    varies,
+)
+from montok.suites.lookup import Opened
 from montok_manifests.errors import InputError
 
 

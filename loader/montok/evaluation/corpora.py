@@ -12,7 +12,8 @@ from pathlib import Path
 
 from montok.corpus import Corpus, Reading, find_sources
 from montok.corpus.spec import Address
-from montok.evaluation.characters import SCRIPTS, as_utf8
+from montok.text.characters import as_utf8
+from montok.text.scripts import SCRIPTS
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
 

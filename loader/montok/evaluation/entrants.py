@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from montok.catalog import available
 from montok.evaluation.codec import codec_of
-from montok.evaluation.counting.usage import UsageCounter
-from montok.loading import without_word_cache
-from montok.opening import TokenizerSpec, open_tokenizer
-from montok.store import Repo
+from montok.evaluation.counts.tokens import UsageCounter
+from montok.formats.tokenizer_json import without_word_cache
+from montok.suites.api import available
+from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok.suites.stores import Repo
 from montok_manifests.manifest import MANIFEST_FOLDER
 from montok_manifests.names import Name
 

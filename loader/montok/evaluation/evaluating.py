@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from montok.corpus import Ledger
+from montok.corpus import TextDigest
 from montok.evaluation.codec import Codec
 from montok.evaluation.corpora import Subject, find_reference, in_languages
-from montok.evaluation.counting.census import Census, Page
+from montok.evaluation.counts.text import Census, Page
 from montok.evaluation.doctor.examining import examine
 from montok.evaluation.entrants import Entrant, entrants_of, is_suite
 from montok.evaluation.results import Detail, Report
 from montok.evaluation.scoring import Scored, compared, score, with_premiums
-from montok.evaluation.showing import segments
-from montok.opening import TokenizerSpec
-from montok.progress import Progress
-from montok.store import Repo
+from montok.evaluation.segments import segments
+from montok.runtime.progress import Progress
+from montok.suites.lookup import TokenizerSpec
+from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 
 MAX_DETAILS = 48
@@ -65,7 +65,7 @@ def _one_pass(
     group: list[Entrant], subject: Subject, context: int, progress: Progress
 ) -> tuple[list[Scored], list[bytes]]:
     """Also gives the corpus's opening, since a pipe cannot be read again."""
-    census, ledger = Census(), Ledger()
+    census, ledger = Census(), TextDigest()
     opening: list[bytes] = []
     room = DETAIL_BYTES
     progress("Reading")

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from montok.evaluation.characters import UNSPACED_SCRIPTS, script_of
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counting.census import BUCKETS
-from montok.evaluation.counting.ragged import is_ragged
+from montok.evaluation.counts.text import BUCKETS
+from montok.evaluation.counts.tokens import is_ragged
 from montok.learning.sequences import Int64s
+from montok.text.scripts import UNSPACED_SCRIPTS, script_of
 
 RENYI_ALPHA = 2.5
 RESAMPLES = 1000

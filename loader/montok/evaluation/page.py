@@ -12,10 +12,9 @@ from markupsafe import Markup
 
 from montok.evaluation import charts, tables
 from montok.evaluation.results import Report, Result
-from montok.files import created_on_trial, write_together
-from montok_manifests.errors import InputError, MontokError
+from montok.runtime.files import created_on_trial, write_together
+from montok_manifests.errors import InputError, MontokError, one_line
 from montok_manifests.languages import language_name
-from montok_manifests.printing import one_line
 
 
 def render_page(report: Report) -> str:

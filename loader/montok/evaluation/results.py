@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from montok.evaluation.showing import Segment
+from montok.evaluation.segments import Segment
 
 DEFAULT_CONTEXT = 4096
 

@@ -9,12 +9,12 @@ import montok
 from montok.evaluation import metrics
 from montok.evaluation.codec import Codec
 from montok.evaluation.corpora import Subject
-from montok.evaluation.counting.census import Census
-from montok.evaluation.counting.usage import Usage
-from montok.evaluation.fidelity import Fidelity
+from montok.evaluation.counts.text import Census
+from montok.evaluation.counts.tokens import Usage
 from montok.evaluation.metrics import ratio
 from montok.evaluation.results import Comparison, Result, Signature
 from montok.learning.sequences import Int64s
+from montok.text.round_trip import Fidelity
 
 _log = logging.getLogger(__name__)
 

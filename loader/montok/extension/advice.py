@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from montok.extension.configuring import lost_split_warning
-from montok.extension.planning import Plan
-from montok.extension.scripts import share_letters
+from montok.extension.plan import Plan
+from montok.text.scripts import share_letters
 
 EXPAND_SKIPS_ASCII = (
     "expand makes no token of ASCII letters alone, as it would cut up English words. "

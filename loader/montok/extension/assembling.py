@@ -5,9 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from montok.corpus import Reading
-from montok.evaluation.health import HARD_STRINGS
 from montok.extension.advice import EXPAND_SKIPS_ASCII, notes_for, warnings_for
-from montok.extension.base import Base, bytes_of, exact_tokenizer
+from montok.extension.base import Base, bytes_of, exact_tokenizer, tokens_of_script
 from montok.extension.checks import check_extension
 from montok.extension.cleaning import cleaner
 from montok.extension.configuring import configuration_files
@@ -16,15 +15,15 @@ from montok.extension.floor import high_floor
 from montok.extension.growing import Grown, grow
 from montok.extension.material import Material, cleaned, from_corpus, from_donor, read_sample
 from montok.extension.pieces import new_tokens
-from montok.extension.planning import Plan
-from montok.extension.record import BaseIdentity, Extension
+from montok.extension.plan import Plan
 from montok.extension.reloading import Reload, reloading
 from montok.extension.result import Extended
 from montok.extension.scoring import score
-from montok.extension.scripts import script_of_text, tokens_of_script
-from montok.loading import format_tokenizer, parse_tokenizer
-from montok.progress import Progress
-from montok.steps import varies
+from montok.formats.extension_record import BaseIdentity, Extension
+from montok.formats.tokenizer_json import format_tokenizer, parse_tokenizer, varies
+from montok.runtime.progress import Progress
+from montok.text.round_trip import EDGE_CASE_STRINGS
+from montok.text.scripts import script_of_text
 from montok_manifests.errors import InputError
 
 _EXAMPLES_TO_TRY = 100
@@ -111,7 +110,7 @@ def _texts_to_try(base: Base, material: Material, grown: Grown) -> Sequence[str]
     new = (bytes_of(t, base.byte_level).decode(errors="ignore") for t in reversed(grown.tokens))
     added = sorted(base.added)[:_EXAMPLES_TO_TRY]
     between = [text + token + text for token, text in zip(added, new, strict=False)]
-    return [*HARD_STRINGS, *examples, *between]
+    return [*EDGE_CASE_STRINGS, *examples, *between]
 
 
 def _summary(plan: Plan, record: Extension, scores: list[dict[str, Any]]) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from typing import Any
 
 from tokenizers import Tokenizer, models
 
-from montok import bpe
-from montok.extension.record import fingerprint
-from montok.opening import Opened
+from montok.formats import byte_level as bpe
+from montok.formats.sentencepiece import SPACE
+from montok.formats.tokenizer_json import Step, fingerprint, is_byte_level, steps_of, varies
 from montok.pipeline import first_keys
-from montok.sentencepiece import SPACE
-from montok.steps import Step, is_byte_level, steps_of, varies
+from montok.suites.lookup import Opened
+from montok.text.scripts import letters_of, members_of
 from montok_manifests.errors import InputError
 
 _BYTE_PIECE = re.compile("<0x[0-9A-F]{2}>")
@@ -143,3 +143,17 @@ def bytes_of(token: str, byte_level: bool) -> bytes:
     if _BYTE_PIECE.fullmatch(token):
         return bytes.fromhex(token[3:5])
     return token.replace(SPACE, " ").encode()
+
+
+def tokens_of_script(base: Base, script: str) -> dict[str, int]:
+    """The learned tokens with a character of the script.
+
+    ASCII does not count: of Latin that leaves the accented letters, and spares English and code.
+    """
+    texts = {
+        token: bytes_of(token, base.byte_level).decode(errors="ignore")
+        for token in base.vocab
+        if not token.isascii() and token not in base.added
+    }
+    own = members_of(rf"[{letters_of(script)}&&[^\x00-\x7F]]", texts.values())
+    return {token: base.vocab[token] for token, text in texts.items() if not own.isdisjoint(text)}

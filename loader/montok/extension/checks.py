@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
-from montok.evaluation import health
-from montok.evaluation.measuring import measure
+from montok.evaluation import checks as health
 from montok.extension.base import Base
-from montok.extension.record import Extension
+from montok.formats.extension_record import Extension
+from montok.text.round_trip import measure
 from montok_manifests.errors import ValidationError
 
 

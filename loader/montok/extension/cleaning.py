@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from montok.extras import needs_extra
+from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError
 
 Clean = Callable[[str], str]

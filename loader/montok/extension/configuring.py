@@ -6,8 +6,8 @@ from typing import Any
 
 from montok.extension.base import Base
 from montok.extension.companions import Companions
-from montok.pretrained import roles_of
-from montok.steps import steps_of
+from montok.formats.tokenizer_json import steps_of
+from montok.formats.transformers_folder import roles_of
 
 _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 # These describe the base, name its code or its files, or hold ids that tokenizer.json has too.

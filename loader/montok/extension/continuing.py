@@ -10,15 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from montok.bpe import BYTE_ALPHABET
 from montok.extension.base import Base, spelling_of
-from montok.learning.chunks import characters_of, parts_of
-from montok.learning.encoding import encode, encoder_of, substitute
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.learning.counts.pretokens import characters_of, parts_of
+from montok.learning.encoder import encode, encoder_of, merge_rows, substitute
 from montok.learning.merge_arrays import FIRST, LAST, WORDS, Limits
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Int64s, Sequences, pack
-from montok.learning.unmerging import merge_rows
-from montok.progress import Progress, silent
+from montok.runtime.progress import Progress, silent
 
 _WHOLE, _HALF = range(2)
 

@@ -5,11 +5,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from montok.bpe import bpe_model
 from montok.extension.base import added_token
-from montok.loading import format_tokenizer
-from montok.opening import Opened
-from montok.sentencepiece import (
+from montok.formats.sentencepiece import (
     BYTE,
     CONTROL,
     MARK_SPACES,
@@ -19,6 +16,8 @@ from montok.sentencepiece import (
     USER_DEFINED,
     merges_of,
 )
+from montok.formats.tokenizer_json import bpe_model, format_tokenizer
+from montok.suites.lookup import Opened
 from montok_manifests.errors import InputError
 
 # The numbers of fields and of their values, from sentencepiece_model.proto.

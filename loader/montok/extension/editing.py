@@ -6,7 +6,7 @@ from typing import Any
 
 from montok.extension.base import Base
 from montok.extension.continuing import Addition
-from montok.steps import Step
+from montok.formats.tokenizer_json import Step
 
 IdMap = tuple[int | None, ...]
 

@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from montok.evaluation.measuring import encoded
 from montok.extension.base import Base, added_token, bytes_of, exact_tokenizer
 from montok.extension.continuing import Addition
+from montok.text.round_trip import encoded
 
 
 def with_added_tokens(base: Base, additions: Sequence[Addition]) -> dict[str, Any]:

@@ -3,14 +3,14 @@
 import unicodedata
 from dataclasses import dataclass
 
-from montok.evaluation.measuring import measure
 from montok.extension.base import Base, exact_tokenizer
 from montok.extension.growing import grow, joined_if_possible
 from montok.extension.material import Material, Sample
-from montok.extension.planning import Request
+from montok.extension.plan import Request
 from montok.extension.pretokens import pretokens_of
-from montok.learning.chunks import Strings, count_strings
-from montok.progress import Progress
+from montok.learning.counts.pretokens import Strings, count_strings
+from montok.runtime.progress import Progress
+from montok.text.round_trip import measure
 
 _HIGH = 1.1
 """A floor is high if it is this many times the one with marks joined."""

@@ -10,13 +10,13 @@ from montok.extension.base import Base
 from montok.extension.continuing import continue_bpe
 from montok.extension.editing import with_merges
 from montok.extension.expanding import content_of, usable, with_added_tokens
-from montok.extension.planning import Request
+from montok.extension.plan import Request
 from montok.extension.pretokens import pretokens_of
-from montok.extension.scripts import written_in
 from montok.extension.splits import with_marks_joined
-from montok.learning.chunks import parts_of
+from montok.learning.counts.pretokens import parts_of
 from montok.learning.sequences import Sequences
-from montok.progress import Progress
+from montok.runtime.progress import Progress
+from montok.text.scripts import written_in
 from montok_manifests.errors import InputError
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from montok.corpus import Batch, Corpus, HoldOut, Reading
 from montok.extension.base import bytes_of
 from montok.extension.cleaning import Clean
-from montok.learning.chunks import Strings, count_chunks, count_strings, parts_of
+from montok.formats.tokenizer_json import is_byte_level
+from montok.learning.counts.pretokens import Strings, count_chunks, count_strings, parts_of
 from montok.learning.sequences import Sequences
-from montok.opening import Opened
-from montok.steps import is_byte_level
+from montok.suites.lookup import Opened
 from montok_manifests.errors import InputError
 
 MAX_EVAL_BYTES = 10 * 10**6

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from montok.extension.base import Base, bytes_of
-from montok.extension.record import NewToken
+from montok.formats.extension_record import NewToken
 
 _USUAL_WIDTH = 3
 """Of a character whose first byte is not in the token to say so."""

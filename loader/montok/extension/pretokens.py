@@ -6,14 +6,14 @@ from functools import partial
 
 from montok.extension.base import Base, bytes_of, stages
 from montok.extension.splits import compiled_split
-from montok.learning.chunks import Strings, count_strings, parts_of
-from montok.learning.counting import normalizer_of
+from montok.formats.sentencepiece import MARK_SPACES, SPACE
+from montok.formats.tokenizer_json import Step, steps_of
+from montok.learning.counts.pretokens import Strings, count_strings, normalizer_of, parts_of
 from montok.learning.sequences import Sequences
-from montok.matching import any_of
-from montok.pipeline import SPLITS, Pipeline
-from montok.progress import Progress, silent
-from montok.sentencepiece import MARK_SPACES, SPACE
-from montok.steps import Step, steps_of
+from montok.pipeline import Pipeline
+from montok.runtime.progress import Progress, silent
+from montok.text.characters import any_of
+from montok.text.splits import SPLITS
 
 # These act on the ends of a text, and a chunk is from its middle.
 _EDGE_STEPS = ("Prepend", "Strip")

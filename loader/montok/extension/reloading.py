@@ -19,7 +19,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from montok.files import write_together
+from montok.runtime.files import write_together
 from montok_manifests.errors import ValidationError
 
 Reload = Callable[[str, Sequence[str]], list[list[int]]]

@@ -10,8 +10,8 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.extension.companions import TOKENIZER_FILES
-from montok.extension.record import RECORD_FILE, Extension
-from montok.files import output_folder, write_together
+from montok.formats.extension_record import RECORD_FILE, Extension
+from montok.runtime.files import output_folder, write_together
 from montok_manifests.errors import InputError
 
 SUMMARY_FILE = "summary.json"

@@ -4,9 +4,9 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from montok.evaluation.measuring import encoded
 from montok.extension.material import Sample
-from montok.extension.record import Extension
+from montok.formats.extension_record import Extension
+from montok.text.round_trip import encoded
 
 
 def score(sample: Sample, before: Tokenizer, after: Tokenizer, record: Extension) -> dict[str, Any]:

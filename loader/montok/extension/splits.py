@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from montok.extension.base import Base, stages
-from montok.pipeline import SPLITS, Split
-from montok.steps import Step, steps_of
+from montok.formats.tokenizer_json import Step, steps_of
+from montok.text.splits import SPLITS, Split
 from montok_manifests.errors import InputError
 
 # The other symbols still include marks, so that an emoji keeps its variation selector and its ids.

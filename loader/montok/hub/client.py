@@ -10,8 +10,8 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, RepoFile, constants, errors
 
-from montok.hub.calling import ATTEMPTS, call, timeout
 from montok.hub.repo import Blob, HubRepo, is_commit
+from montok.hub.retries import ATTEMPTS, call, timeout
 from montok_manifests.errors import MontokError, NotFoundError, ValidationError
 
 _log = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from montok_manifests.errors import NotFoundError
-from montok_manifests.printing import first_line
+from montok_manifests.errors import NotFoundError, first_line
 
 MODEL_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", re.ASCII)
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from montok.hub import cache
-from montok.hub.errors import OfflineError
 from montok.hub.repo import Blob, HubRepo, is_commit
-from montok_manifests.errors import InputError, NotFoundError, ValidationError
+from montok_manifests.errors import InputError, NotFoundError, OfflineError, ValidationError
 
 _log = logging.getLogger(__name__)
 

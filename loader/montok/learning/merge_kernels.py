@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from montok.learning.compiled import MIX, kernel, prefetch, step
+from montok.learning.jit import MIX, kernel, prefetch, step
 from montok.learning.merge_arrays import (
     COUNT,
     FIRST,

@@ -21,7 +21,7 @@ from montok.learning.merge_arrays import (
     Scratch,
 )
 from montok.learning.sequences import Int32s, Int64s, Sequences
-from montok.progress import Progress, silent
+from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError
 
 MAX_CELLS = 2**31 - 1

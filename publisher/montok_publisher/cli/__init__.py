@@ -8,25 +8,15 @@ from typing import Any
 import click
 
 import montok
-from montok_publisher.cli import (
-    building,
-    checking,
-    extending,
-    measuring,
-    models,
-    publishing,
-    reading,
-    releasing,
-    training,
-)
+from montok_publisher.cli import adapt, load, measure, publish, train
 from montok_publisher.cli.terminal import Notices, warn
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Train": [training.train, building.build, checking.validate, checking.card],
-    "Load": [reading.list_suite, reading.fetch],
-    "Measure": [measuring.show, measuring.evaluate, measuring.doctor],
-    "Adapt a model": [extending.extend, models.resize, models.bpb],
-    "Publish": [publishing.publish, releasing.shards, releasing.tag],
+    "Train": [train.train, train.build, train.validate, train.card],
+    "Load": [load.list_suite, load.fetch],
+    "Measure": [measure.show, measure.evaluate, measure.doctor],
+    "Adapt a model": [adapt.extend, adapt.resize, adapt.bpb],
+    "Publish": [publish.publish, publish.shards, publish.tag],
 }
 
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import click
 
 from montok.corpus import Corpus
-from montok.store import DEFAULT_REPO
-from montok_manifests.sizes import parse_size
+from montok.suites.stores import DEFAULT_REPO
+from montok_manifests.names import parse_size
 
 F = TypeVar("F", bound=Callable[..., Any])
 

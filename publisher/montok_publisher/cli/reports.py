@@ -9,9 +9,9 @@ import click
 
 from montok.evaluation import tables
 from montok.evaluation.results import Diagnosis, Result
-from montok.evaluation.showing import Segment
-from montok_cards.escaping import escape
-from montok_manifests.printing import one_line
+from montok.evaluation.segments import Segment
+from montok_cards.markdown import escape
+from montok_manifests.errors import one_line
 from montok_publisher.cli.terminal import aligned, say, say_styled
 
 _CHARACTERS_SHOWN = 5

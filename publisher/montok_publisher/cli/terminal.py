@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import click
 from rich.cells import cell_len
 
-from montok.progress import Progress
+from montok.runtime.progress import Progress
+from montok_manifests.errors import one_line
 from montok_manifests.manifest import Entry, Manifest
-from montok_manifests.printing import one_line
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 

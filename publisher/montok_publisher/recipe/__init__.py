@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from montok.extras import needs_extra
+from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError
 from montok_publisher.job import Job
 from montok_publisher.recipe.document import read_document, with_overrides

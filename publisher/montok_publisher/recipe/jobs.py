@@ -13,9 +13,9 @@ from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About
 from montok_manifests.names import TYPES, parse_scaling
+from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, SentencePieceOptions
 from montok_publisher.floors import Floors
 from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job
-from montok_publisher.sentencepiece_options import SENTENCEPIECE_TYPES, SentencePieceOptions
 
 Values = dict[str, Any]
 

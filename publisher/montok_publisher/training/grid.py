@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from montok.bpe import cut
-from montok.cores import available_cores
-from montok.loading import format_tokenizer
-from montok.progress import silent
+from montok.formats.tokenizer_json import cut, format_tokenizer
+from montok.runtime.progress import silent
+from montok.runtime.workers import available_cores, side_by_side
 from montok_manifests.names import Name, transition_point
 from montok_publisher.job import Job
-from montok_publisher.material import Material
-from montok_publisher.resources import side_by_side
+from montok_publisher.steps.inputs import Material
 
 # Beside the running cells: the interpreter, finished files, and one that is being checked.
 _RESERVED_BYTES = 1500 * 10**6
@@ -51,7 +49,7 @@ def _bpe(job: Job, material: Material, names: Sequence[Name]) -> Results:
 
 
 def _unigram(job: Job, material: Material, names: Sequence[Name]) -> Results:
-    from montok_publisher.training.unigram import train_unigram
+    from montok.learning.trainers.unigram import train_unigram
 
     by_size, resources = {name.vocab: name for name in names}, material.resources
     settings = job.min_frequency, resources.threads, resources.progress, material.bpe_of
@@ -63,7 +61,7 @@ def _unigram(job: Job, material: Material, names: Sequence[Name]) -> Results:
 
 
 def _sentencepiece(job: Job, material: Material, names: Sequence[Name]) -> Results:
-    from montok_publisher.training.sentencepiece import train_sentencepiece
+    from montok.learning.trainers.sentencepiece import train_sentencepiece
 
     by_size, resources = {name.vocab: name for name in names}, material.resources
     settings = job.pipeline, job.sentencepiece, resources.progress

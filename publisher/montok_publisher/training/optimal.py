@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from montok.evaluation.measuring import encoded
+from montok.formats.tokenizer_json import format_tokenizer, parse_tokenizer, without_word_cache
+from montok.learning.encoder import merge_rows, size_curve
 from montok.learning.sequences import Int32s
-from montok.learning.unmerging import merge_rows, size_curve
-from montok.loading import format_tokenizer, parse_tokenizer, without_word_cache
+from montok.runtime.workers import side_by_side
+from montok.text.round_trip import encoded
 from montok_manifests.names import transition_point
 from montok_publisher.job import Job
-from montok_publisher.material import Material
-from montok_publisher.resources import side_by_side
+from montok_publisher.steps.inputs import Material
 from montok_publisher.training.grid import superbpe_workers
 
 TOLERANCE = 0.001

@@ -5,29 +5,19 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 from huggingface_hub.errors import HfHubHTTPError
 
-from montok.hub.calling import call, status_of
 from montok.hub.client import api, head
 from montok.hub.repo import MAIN, HubRepo
+from montok.hub.retries import call, status_of
 from montok_manifests.errors import MontokError, ValidationError
-from montok_manifests.manifest import File
-from montok_publisher.upload.remote import Remote
+from montok_publisher.upload.remote import OnDisk, Remote
 
 # Each lost race is another publisher's commit, so this is met only in a very large crowd.
 _MOST_RACES = 200
 _BYTES_BETWEEN_REPORTS = 50_000_000
-
-
-@dataclass(frozen=True)
-class OnDisk:
-    """A file of a suite, which is not read until it is sent."""
-
-    folder: Path
-    file: File
 
 
 Changes = Mapping[str, bytes | OnDisk | None]

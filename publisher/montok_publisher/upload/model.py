@@ -5,21 +5,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from montok.catalog import Request, resolve
-from montok.files import write_together
+from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH
 from montok.hub.repo import HubRepo
-from montok.pretrained import DEFAULT_MAX_LENGTH, OVERRIDING_FILES, pretrained_files
-from montok.progress import Progress, silent
-from montok.store import FolderStore
+from montok.runtime.files import write_together
+from montok.runtime.progress import Progress, silent
+from montok.suites.api import OVERRIDING_FILES, pretrained_files
+from montok.suites.catalog import Request, resolve
+from montok.suites.stores import FolderStore
 from montok_cards.card import CARD_PATH, derived_files, render_model_card
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
 from montok_manifests.names import Name, parse_name
 from montok_publisher.upload.branch import Changes, Step
-from montok_publisher.upload.checking import open_folder, require_token, require_valid
-from montok_publisher.upload.delivery import Destination, Outcome, Plan, Work, deliver
 from montok_publisher.upload.describing import card_warnings, published_notes
 from montok_publisher.upload.remote import Remote
+from montok_publisher.upload.transfer import (
+    Destination,
+    Outcome,
+    Plan,
+    Work,
+    deliver,
+    open_folder,
+    require_token,
+    require_valid,
+)
 
 
 def publish_model(

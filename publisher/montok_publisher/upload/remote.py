@@ -1,15 +1,26 @@
-"""What a repo holds at one commit. A publisher never falls back on what the cache last saw."""
+"""What a repo holds at one commit, and what must change for it to hold local tokenizers."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from montok.hub import client
 from montok.hub.repo import MAIN, Blob, HubRepo, parse_revision
 from montok.hub.snapshot import Snapshot
-from montok.hub.stores import BareStore, HubStore
-from montok_manifests.manifest import Manifest
-from montok_manifests.names import Name
+from montok.suites.stores import BareStore, FolderStore, HubStore
+from montok_manifests.changes import merged, same_bytes
+from montok_manifests.manifest import Entry, File, Manifest, format_manifest
+from montok_manifests.names import Name, format_path
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """A file of a suite, which is not read until it is sent."""
+
+    folder: Path
+    file: File
 
 
 @dataclass(frozen=True)
@@ -62,3 +73,71 @@ class Remote:
     @cached_property
     def _store(self) -> HubStore:
         return HubStore(Snapshot(self.repo, str(self.commit)))
+
+
+@dataclass(frozen=True)
+class Difference:
+    files: dict[Name, dict[str, OnDisk | None]]
+    """For each tokenizer, its files to send and to delete."""
+    manifests: dict[str, Manifest]
+    """By language, those that change, as they will be."""
+    replaced: list[Name]
+    """The names whose bytes change."""
+
+    @property
+    def changes(self) -> dict[str, bytes | OnDisk | None]:
+        files = {path: new for some in self.files.values() for path, new in some.items()}
+        return files | {m.path: format_manifest(m) for m in self.manifests.values()}
+
+
+def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Difference:
+    published = {local.lang: remote.manifest(local.lang) for local in manifests}
+    known = {entry.name: entry for old in published.values() for entry in old.tokenizers}
+    entries = [entry for local in manifests for entry in local.tokenizers]
+    there = remote.look_up(path for e in entries for path in _paths(e, known.get(e.name)))
+
+    files: dict[Name, dict[str, OnDisk | None]] = {}
+    replaced = []
+    for entry in entries:
+        old = known.get(entry.name)
+        differing = [file for file in entry.files if not _holds(there.get(file.path), folder, file)]
+        files[entry.name] = {file.path: OnDisk(folder, file) for file in differing}
+        if old and not same_bytes(old, entry):
+            # Another copy of the old tokenizer would leave the name with two meanings.
+            stale = {file.path for file in old.files if _is_named_for(file.path, entry.name)}
+            stale -= {file.path for file in entry.files}
+            files[entry.name] |= dict.fromkeys(sorted(stale & there.keys()))
+            replaced.append(entry.name)
+        elif any(file.path in there for file in differing) or (
+            not old and _is_taken(there, folder, entry)
+        ):
+            replaced.append(entry.name)
+
+    joined = (merged(published[local.lang], local) for local in manifests)
+    return Difference(files, {m.lang: m for m in joined if m != published[m.lang]}, replaced)
+
+
+def _paths(entry: Entry, old: Entry | None) -> Iterator[str]:
+    yield from (file.path for file in entry.files)
+    yield from (file.path for file in old.files) if old else _conventional_paths(entry.name)
+
+
+def _conventional_paths(name: Name) -> list[str]:
+    return [format_path(name), format_path(name, optimal=True)]
+
+
+def _is_named_for(path: str, name: Name) -> bool:
+    """A manifest may come from anyone, and must not get another file deleted by listing it."""
+    return bool(re.match(rf"\w+_tokenizers/{name}[./]", path))
+
+
+def _is_taken(there: Mapping[str, Blob], folder: Path, entry: Entry) -> bool:
+    """A name may be published without a manifest, as upstream's are, in either of two folders."""
+    blobs = (there[path] for path in _conventional_paths(entry.name) if path in there)
+    return not all(_holds(blob, folder, entry.files[0]) for blob in blobs)
+
+
+def _holds(blob: Blob | None, folder: Path, file: File) -> bool:
+    if blob is None or blob.size != file.bytes:
+        return False
+    return blob.digest == file.sha256 if blob.lfs else blob.holds(FolderStore(folder).read(file))

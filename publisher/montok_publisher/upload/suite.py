@@ -9,20 +9,27 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from montok.files import read_if_present
 from montok.hub.repo import HubRepo
-from montok.progress import Progress, silent
+from montok.runtime.files import read_if_present
+from montok.runtime.progress import Progress, silent
 from montok_cards.card import CARD_PATH, own_notes
+from montok_manifests.changes import refuse_moved_targets
 from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.manifest import Entry, Manifest, format_manifest
 from montok_manifests.names import Name
-from montok_publisher.merging import refuse_moved_targets
 from montok_publisher.upload import describing
 from montok_publisher.upload.branch import Changes, Step
-from montok_publisher.upload.checking import open_folder, require_token, require_valid
-from montok_publisher.upload.comparing import Difference, compare
-from montok_publisher.upload.delivery import Destination, Outcome, Plan, Work, deliver
-from montok_publisher.upload.remote import Remote
+from montok_publisher.upload.remote import Difference, Remote, compare
+from montok_publisher.upload.transfer import (
+    Destination,
+    Outcome,
+    Plan,
+    Work,
+    deliver,
+    open_folder,
+    require_token,
+    require_valid,
+)
 
 FILES_IN_A_COMMIT = 100
 _MOST_NAMED = 3

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from montok.evaluation.characters import code_point, name_of, nfc
 from montok.evaluation.codec import Codec
-from montok.evaluation.counting.usage import Usage
+from montok.evaluation.counts.tokens import Usage
 from montok.evaluation.doctor.evidence import Evidence
 from montok.evaluation.results import Culprit, Finding, Severity
 from montok.evaluation.tables import percent
+from montok.text.characters import code_point, name_of, nfc
 
 # Shares of the corpus's tokens.
 NEGLIGIBLE, NOTABLE, SERIOUS = 0.001, 0.01, 0.05

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
 
-from montok.evaluation.characters import NORMAL_FORMS, is_in_word, is_mark, nfc
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counting.census import Census, Page
-from montok.evaluation.counting.usage import Usage, UsageCounter
-from montok.progress import Progress, silent
+from montok.evaluation.counts.text import Census, Page
+from montok.evaluation.counts.tokens import Usage, UsageCounter
+from montok.runtime.progress import Progress, silent
+from montok.text.characters import NORMAL_FORMS, is_in_word, is_mark, nfc
 
 _WORDS_REMEMBERED = 200_000
 

@@ -8,7 +8,7 @@ from montok.evaluation.doctor.costs import costly_findings
 from montok.evaluation.doctor.evidence import gather
 from montok.evaluation.doctor.faults import file_faults, round_trip_faults
 from montok.evaluation.results import Diagnosis, Finding
-from montok.progress import Progress, silent
+from montok.runtime.progress import Progress, silent
 
 
 def examine(

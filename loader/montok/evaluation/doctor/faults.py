@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from montok.bpe import BYTE_ALPHABET
-from montok.evaluation import health
-from montok.evaluation.characters import nfc
+from montok.evaluation import checks as health
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counting.usage import Usage
-from montok.evaluation.fidelity import Fidelity, fidelity
+from montok.evaluation.counts.tokens import Usage
 from montok.evaluation.results import Finding, Severity
-from montok.sentencepiece import BYTE_PIECES
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.sentencepiece import BYTE_PIECES
+from montok.text.characters import nfc
+from montok.text.round_trip import EDGE_CASE_STRINGS, Fidelity, fidelity
 from montok_manifests.errors import InputError
 
 _NOT_IN_UTF8 = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
@@ -84,7 +84,7 @@ def round_trip_faults(codec: Codec, usage: Usage) -> Iterator[Finding]:
             severity: Severity = "error" if lost else "warning"
             yield Finding("round_trip", severity, message, *_why_changed(codec, usage, lost))
             return
-    if fault := health.lost_text([text for text in health.HARD_STRINGS if _changes(codec, text)]):
+    if fault := health.lost_text([text for text in EDGE_CASE_STRINGS if _changes(codec, text)]):
         yield Finding(
             "hard_strings",
             "info",

@@ -1,0 +1,96 @@
+"""Text for the cards: escaping, short lists, and the Jinja environment."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from montok_manifests.errors import one_line
+from montok_manifests.names import Name
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_MOST_LISTED = 10
+
+T = TypeVar("T")
+
+
+class Markdown(str):
+    """Text that is safe to place as it is."""
+
+
+def escape(value: object) -> Markdown:
+    """For prose and table cells. Templates apply this to every value that they print."""
+    if isinstance(value, Markdown):
+        return value
+    # An underscore between letters or digits is no emphasis, and names are full of those.
+    active = r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])"
+    return Markdown(re.sub(active, r"\\\g<0>", one_line(str(value))))
+
+
+def code(value: object) -> Markdown:
+    """A code span. Not for table cells, where `|` would end it."""
+    text = one_line(str(value))
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if text != text.strip("` ") else ""
+    return Markdown(f"{fence}{padding}{text}{padding}{fence}")
+
+
+def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def ends(items: Sequence[T]) -> list[T]:
+    return [*items[:1], *items[1:][-1:]]
+
+
+def listing(items: Iterable[object], most: int = _MOST_LISTED, separator: str = ", ") -> Markdown:
+    distinct = list(dict.fromkeys(map(escape, items)))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return Markdown(separator.join(distinct[:most]) + more)
+
+
+def span(values: Iterable[float], format: str) -> str:
+    return " to ".join(f"{value:{format}}" for value in values) or "-"
+
+
+def extent(values: Iterable[float], format: str = ",") -> str:
+    """From the least to the greatest."""
+    return span(ends(sorted(set(values))), format)
+
+
+def sizes(names: Iterable[Name]) -> Markdown:
+    """Vocabulary sizes, for SuperBPE with their transitions: `65536, 81920 at 0.8, 0.9`."""
+    by_vocab = group(sorted(names, key=lambda name: name.vocab), lambda name: name.vocab)
+    phrases = []
+    for alike in group(by_vocab, lambda names: frozenset(name.transition for name in names)):
+        transitions = sorted({name.transition for name in alike[0] if name.transition})
+        at = f" at {listing(transitions)}" if transitions else ""
+        phrases.append(Markdown(listing(names[0].vocab for names in alike) + at))
+    return listing(phrases, separator="; ")
+
+
+def shortened(text: str, most: int = 300) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+def environment(escape: Callable[[object], str]) -> "Environment":
+    from jinja2 import (  # `--help` needs only the escaping.
+        Environment,
+        PackageLoader,
+        StrictUndefined,
+    )
+
+    """One that passes every value through `escape` before it prints it."""
+    return Environment(
+        loader=PackageLoader("montok_cards"),
+        undefined=StrictUndefined,
+        finalize=escape,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )

@@ -1,0 +1,157 @@
+"""Bits per byte: a loss that can be compared across tokenizers, since it is not per token."""
+
+import logging
+import math
+import os
+import unicodedata
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from montok.corpus import Corpus, TextDigest, read_documents
+from montok.embeddings.checkpoint import ModelFolder, open_model, plain_tokenizer
+from montok.embeddings.config import text_config
+from montok.embeddings.options import DEFAULT_WINDOW, DTYPES
+from montok.runtime.extras import needs_extra
+from montok.runtime.files import read_json
+from montok.runtime.progress import Progress, silent
+from montok_manifests.errors import InputError, MontokError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class BitsPerByte:
+    model: str
+    corpus: str
+    bpb: float
+    bits: float
+    bytes: int
+    tokens: int
+    documents: int
+    lossy_documents: int
+    """Those that do not decode to what they were. The model is not charged for what is lost."""
+    signature: str
+    """Two figures can be compared if this is the same: it covers the text and the settings."""
+
+
+def bits_per_byte(
+    model: str | os.PathLike[str],
+    corpus: Corpus | str | os.PathLike[str],
+    *,
+    window: int | None = None,
+    stride: int | None = None,
+    max_documents: int | None = None,
+    device: str = "auto",
+    dtype: str = DTYPES[0],
+    progress: Progress = silent,
+) -> BitsPerByte:
+    """Score a causal language model, from a folder or the Hub, on each document of a corpus.
+
+    The text is limited by documents and never by tokens, so that every tokenizer gets the same.
+    """
+    if dtype not in DTYPES:
+        raise InputError(f"{dtype!r} is not a type to score in. Choose from {', '.join(DTYPES)}.")
+    if max_documents is not None and max_documents < 1:
+        raise InputError(f"{max_documents} documents cannot be scored. Give a positive number.")
+    corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+    documents = list(islice(read_documents(corpus), max_documents))
+    folder = open_model(model)
+    tokenizer = plain_tokenizer(folder)
+    start = start_token(folder, tokenizer)
+    progress("Loading the model")
+    with needs_extra("models"):
+        from montok.embeddings.torch_model import load_model, on_device
+        from montok.embeddings.windows import check_causal, count_bits, slide
+
+    with on_device(device) as chosen:
+        loaded = load_model(folder, "AutoModelForCausalLM", dtype, chosen)
+        _check_ids(loaded, folder.label, start)
+        check_causal(loaded, folder.label, start)
+        window, stride = _window_and_stride(loaded, folder.label, window, stride)
+        texts, lossy = _encode(tokenizer, documents, folder.label, loaded)
+        windows = [part for ids in texts for part in slide([start, *ids], window, stride)]
+        bits = count_bits(loaded, windows, progress)
+    if not math.isfinite(bits):
+        raise MontokError(
+            f"{folder.label} gives a loss of {bits} in {dtype}. "
+            "Pass --dtype float32; if that does the same, its weights are damaged."
+        )
+    ledger, encoded = TextDigest(), [document.encode() for document in documents]
+    ledger.add(str(corpus), encoded)
+    size = sum(map(len, encoded))
+    return BitsPerByte(
+        model=folder.label,
+        corpus=str(corpus),
+        bpb=bits / size,
+        bits=bits,
+        bytes=size,
+        tokens=sum(map(len, texts)),
+        documents=len(documents),
+        lossy_documents=lossy,
+        signature=f"text:{ledger.text().sha256[:12]}|window:{window}|stride:{stride}|dtype:{dtype}",
+    )
+
+
+def start_token(folder: ModelFolder, tokenizer: Tokenizer) -> int:
+    """BOS, or else EOS. Without it a first token would be free, and long tokens would gain most."""
+    named = read_json(folder.path / "tokenizer_config.json") or {}
+    for role in ("bos_token", "eos_token"):
+        token = named.get(role)
+        token = token.get("content") if isinstance(token, dict) else token
+        from_tokenizer = tokenizer.token_to_id(token) if isinstance(token, str) else None
+        from_model = text_config(folder.config).get(f"{role}_id")
+        for id in (from_tokenizer, *(from_model if isinstance(from_model, list) else [from_model])):
+            if isinstance(id, int) and 0 <= id < tokenizer.get_vocab_size():
+                return id
+    raise InputError(
+        f"{folder.label} has no BOS or EOS token to start a document with. "
+        "Set bos_token_id in its config.json."
+    )
+
+
+def _check_ids(model: Any, label: str, highest: int) -> None:
+    if highest >= (rows := len(model.get_input_embeddings().weight)):
+        raise InputError(
+            f"{label} has {rows:,} rows, and its tokenizer gives the id {highest:,}. "
+            "Run `montok resize`, and score what that writes."
+        )
+
+
+def _window_and_stride(
+    model: Any, label: str, window: int | None, stride: int | None
+) -> tuple[int, int]:
+    config = model.config.get_text_config()
+    limits = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+    limit = next((limit for limit in limits if limit and limit > 0), math.inf)
+    window = int(min(DEFAULT_WINDOW, limit)) if window is None else window
+    stride = max(1, window // 4) if stride is None else stride
+    if window > limit:
+        raise InputError(f"{label} reads at most {limit:,} tokens. Lower --window to that.")
+    if not 1 <= stride <= window:
+        raise InputError(
+            f"A window of {window} cannot move by {stride}. Give a --stride from 1 to the --window."
+        )
+    return window, stride
+
+
+def _encode(
+    tokenizer: Tokenizer, documents: list[str], label: str, model: Any
+) -> tuple[list[list[int]], int]:
+    """The ids of each document, and the number of documents of which they lose something."""
+    texts = [e.ids for e in tokenizer.encode_batch_fast(documents, add_special_tokens=False)]
+    _check_ids(model, label, max(max(ids, default=0) for ids in texts))
+    decoded = tokenizer.decode_batch(texts, skip_special_tokens=False)
+    # Neither a prefix space nor another spelling of the same character is a loss.
+    lossy = sum(
+        len({unicodedata.normalize("NFC", text).strip(" ") for text in pair}) > 1
+        for pair in zip(documents, decoded, strict=True)
+    )
+    if lossy:
+        log.warning(
+            f"The tokenizer of {label} changes or drops text in {lossy:,} of {len(documents):,} "
+            "documents. What is lost costs no bits, so the figure flatters the model."
+        )
+    return texts, lossy

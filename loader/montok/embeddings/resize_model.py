@@ -1,0 +1,174 @@
+"""Resize a transformers model that is already loaded."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from montok.embeddings.config import with_new_ids, with_new_size
+from montok.embeddings.options import Initialisation, Role
+from montok.embeddings.rows import ExtensionSpec, Layout, fingerprint_in, open_extension, plan_rows
+from montok.embeddings.tensors import quantised, role_by_name
+from montok.formats.extension_record import Extension
+from montok.formats.tokenizer_json import fingerprint
+from montok.runtime.extras import needs_extra
+from montok.runtime.progress import Progress, silent
+from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok_manifests.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+# Set on a resized model, whose `name_or_path` still leads to the old tokenizer.
+_VOCABULARY = "montok_vocabulary"
+
+
+def resize_embeddings(
+    model: Any,
+    extension: ExtensionSpec,
+    init: str = "mean",
+    device: str = "auto",
+    *,
+    base: "TokenizerSpec | None" = None,
+    pad_to_multiple_of: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Any:
+    """Give `model` a row for each token of `extension`, in place. It then needs training.
+
+    `device` is where the rows are computed; the model stays where it is. `base` is the model's own
+    tokenizer, if that is not where the model was loaded from. The rest is as `resize_checkpoint`.
+    """
+    with needs_extra("models"):
+        from montok.embeddings.initialisers import fresh_rows, prepare
+        from montok.embeddings.torch_model import on_device
+
+    initialisation = Initialisation(init, **options)
+    new = open_extension(extension)
+    initialisation.check_extension(new.record)
+    label = getattr(model, "name_or_path", None) or f"This {type(model).__name__}"
+    roles = _vocabulary_tensors(model, label)
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    vocabulary = _vocabulary(model, base)
+    new.check_vocabulary(label, vocabulary)
+    new.check_rows(label, len(embedding.weight), verified=vocabulary is not None)
+    if head is not None and head.weight is embedding.weight:
+        initialisation.check_tied(label)
+
+    # All that can fail comes first, so that an error leaves the model as it was.
+    layout = plan_rows(new.record, len(embedding.weight), pad_to_multiple_of)
+    settings = _new_settings(model, new.record, layout)
+    with on_device(device) as chosen:
+        initialiser = prepare(initialisation, new, layout, chosen, progress)
+        resized = [
+            _assembled(old, fresh_rows(initialiser, old, role), layout)
+            for old, role in roles.items()
+        ]
+    for tensor, content in zip(roles, resized, strict=True):
+        tensor.data, tensor.grad = content, None  # The same objects, so that ties hold.
+    for holder, key, value in settings:
+        setattr(holder, key, value)
+    _update_modules(model, roles, new.record, layout)
+    setattr(model, _VOCABULARY, fingerprint(new.files["tokenizer.json"]))
+    return model
+
+
+def _vocabulary_tensors(model: Any, label: str) -> "dict[Tensor, Role]":
+    if not hasattr(model, "get_input_embeddings"):
+        raise InputError(
+            f"A {type(model).__name__} is not a transformers model. "
+            "For a folder or a Hub model id, call montok.resize_checkpoint."
+        )
+    if getattr(model, "is_quantized", False) or getattr(model.config, "quantization_config", None):
+        raise quantised(label, "it has a quantization_config")
+    weight, head = model.get_input_embeddings().weight, model.get_output_embeddings()
+    roles: dict[Tensor, Role] = {weight: "input"}
+    if head is not None:
+        roles.setdefault(head.weight, "output")
+    if getattr(head, "bias", None) is not None:
+        roles[head.bias] = "bias"
+    # Some models have more: a decoder's own embedding, or BART's buffer of biases.
+    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
+        if (role := role_by_name(name)) and _rows(tensor, role) == len(weight):
+            roles.setdefault(tensor, role)
+    for tensor, role in roles.items():
+        if tensor.is_meta or not tensor.is_floating_point() or _rows(tensor, role) != len(weight):
+            raise InputError(
+                f"{label} has embeddings and a head that are offloaded, packed or of different "
+                "sizes. Load it whole, in floating point, or call montok.resize_checkpoint."
+            )
+    return roles
+
+
+def _rows(tensor: "Tensor", role: Role) -> int:
+    return tensor.numel() if role == "bias" else len(tensor)
+
+
+def _vocabulary(model: Any, base: "TokenizerSpec | None") -> str | None:
+    """The fingerprint of the model's tokenizer, if that can be had without the network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if base is not None:
+        return fingerprint(open_tokenizer(base).tokenizer.to_str().encode())
+    if hasattr(model, _VOCABULARY):
+        return str(getattr(model, _VOCABULARY))
+    if not (origin := getattr(model, "name_or_path", None)):
+        return None
+    if Path(origin).is_dir():
+        return fingerprint_in(Path(origin))
+    try:
+        revision = getattr(model.config, "_commit_hash", None)
+        cached = try_to_load_from_cache(origin, "tokenizer.json", revision=revision)
+    except ValueError:  # It was a folder, and has gone.
+        return None
+    return fingerprint_in(Path(cached).parent) if isinstance(cached, str) else None
+
+
+def _assembled(old: "Tensor", fresh: "Tensor", layout: Layout) -> "Tensor":
+    rows = old.reshape(layout.old_rows, -1)[[origin or 0 for origin in layout.origins]]
+    rows[layout.fresh] = fresh
+    if len(old) == layout.old_rows:
+        return rows.reshape(layout.rows, *old.shape[1:])
+    return rows.reshape(1, layout.rows)
+
+
+def _new_settings(model: Any, extension: Extension, layout: Layout) -> list[tuple[Any, str, Any]]:
+    """The changes that `resize_checkpoint` makes to the files, as attributes to set."""
+    config = model.config.to_dict()
+    updated = with_new_ids(with_new_size(config, layout), extension, "the model's config")
+    settings = _differences(model.config, config, updated)
+    if (generation := getattr(model, "generation_config", None)) is not None:
+        config = generation.to_dict()
+        updated = with_new_ids(config, extension, "the model's generation_config")
+        settings += _differences(generation, config, updated)
+    return settings
+
+
+def _differences(
+    holder: Any, old: dict[str, Any], new: dict[str, Any]
+) -> list[tuple[Any, str, Any]]:
+    found = []
+    for key, value in new.items():
+        if value == old.get(key):
+            continue
+        if hasattr(part := getattr(holder, key, None), "to_dict"):
+            found += _differences(part, old[key], value)
+        else:
+            found.append((holder, key, value))
+    return found
+
+
+def _update_modules(
+    model: Any, resized: "dict[Tensor, Role]", extension: Extension, layout: Layout
+) -> None:
+    """Modules keep copies of sizes and ids, which the loss and the padding row depend on."""
+    from torch import nn
+
+    for module in model.modules():
+        if vars(module).get("vocab_size") == layout.old_rows:
+            module.vocab_size = layout.rows
+        if isinstance(module, nn.Linear) and module.weight in resized:
+            module.out_features = layout.rows
+        if isinstance(module, nn.Embedding) and module.weight in resized:
+            module.num_embeddings = layout.rows
+            if module.padding_idx is not None and module.padding_idx < extension.base.size:
+                module.padding_idx = extension.id_map[module.padding_idx]

@@ -1,0 +1,160 @@
+"""Faults that a tokenizer can have, for suite validation and the doctor alike.
+
+Each check gives a message, or else None.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tokenizers import Tokenizer
+
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.sentencepiece import SPACE
+from montok.formats.transformers_folder import roles_of
+from montok.suites.lookup import Opened
+from montok.text.characters import any_of
+from montok.text.round_trip import EDGE_CASE_STRINGS
+from montok_manifests.errors import InputError
+
+if TYPE_CHECKING:
+    from sentencepiece import SentencePieceProcessor
+
+
+_Normalize = Callable[[str], str]
+
+
+def wrong_size(tokenizer: Tokenizer, expected: int) -> str | None:
+    vocab = tokenizer.get_vocab()
+    if len(vocab) != expected:
+        return f"it has {len(vocab):,} entries, not {expected:,}"
+    if sorted(vocab.values()) == list(range(expected)):
+        return None
+    return clashing_ids(vocab.items()) or "its ids leave gaps"
+
+
+def clashing_ids(entries: Iterable[tuple[str, int]]) -> str | None:
+    distinct = set(entries)
+    tokens, ids = Counter(token for token, _ in distinct), Counter(id for _, id in distinct)
+    clashing = {token for token, id in distinct if tokens[token] > 1 or ids[id] > 1}
+    return _listing("tokens that share an id, or have two", sorted(clashing))
+
+
+def missing_bytes(
+    tokenizer: Tokenizer, spellings: Sequence[str] = BYTE_ALPHABET, exempt: Collection[int] = ()
+) -> str | None:
+    missing = [
+        f"0x{byte:02X}"
+        for byte, token in enumerate(spellings)
+        if tokenizer.token_to_id(token) is None and byte not in exempt
+    ]
+    return _listing("bytes without a token", missing)
+
+
+def missing_decoder(tokenizer: Tokenizer) -> str | None:
+    return "it has no decoder" if tokenizer.decoder is None else None
+
+
+def lost_text(lost: Sequence[str]) -> str | None:
+    return _listing("texts that change in a round trip", lost)
+
+
+def different_ids(texts: Sequence[str]) -> str | None:
+    return _listing("texts to which the .model gives other ids", texts)
+
+
+def unreachable_tokens(
+    tokenizer: Tokenizer, exempt: Collection[str] = (), ids: Iterable[int] | None = None
+) -> str | None:
+    """A token is reachable if the model, given just its text, gives just that token.
+
+    Without `ids`, all tokens are tried.
+    """
+    added, tokenize = tokenizer.get_added_tokens_decoder(), tokenizer.model.tokenize
+    entries = (
+        tokenizer.get_vocab().items()
+        if ids is None
+        else ((tokenizer.id_to_token(id), id) for id in ids)
+    )
+    unreachable = [
+        token
+        for token, id in entries
+        if token is not None
+        and id not in added
+        and token not in exempt
+        and [piece.id for piece in tokenize(token)] != [id]
+    ]
+    return _listing("tokens that the merges never produce", sorted(unreachable))
+
+
+def _listing(what: str, items: Sequence[str]) -> str | None:
+    examples = ", ".join(repr(item[:40]) for item in items[:3])
+    return f"{what}: {len(items):,}, such as {examples}" if items else None
+
+
+def disagreement(
+    tokenizer: Tokenizer, model: bytes | None, normalize: _Normalize, documents: Sequence[str]
+) -> str | None:
+    """How a `.model` differs from its `tokenizer.json`, or None if it gives the same ids."""
+    if not model:
+        return "it has no .model"
+    try:
+        processor = Opened(".model", model=model).processor
+    except InputError:
+        return "its .model is cut short, or does not load in sentencepiece"
+    pieces = {processor.IdToPiece(id): id for id in range(processor.GetPieceSize())}
+    if pieces != tokenizer.get_vocab():
+        return "its .model has another vocabulary"
+    return different_ids(list(_differing(tokenizer, processor, normalize, documents)))
+
+
+def _differing(
+    tokenizer: Tokenizer,
+    processor: "SentencePieceProcessor",
+    normalize: _Normalize,
+    documents: Sequence[str],
+) -> Iterator[str]:
+    def differs(text: str) -> bool:
+        return bool(tokenizer.encode(text, add_special_tokens=False).ids != processor.Encode(text))
+
+    # sentencepiece never finds a token with a role in text, and after any other special token its
+    # Unigram sums are no longer exact. So special tokens and the text between are compared apart.
+    special, roles = _special_tokens(tokenizer), roles_of(tokenizer)
+    with_roles = {roles.get(f"{role}_token") for role in ("unk", "bos", "eos", "pad")}
+    yield from filter(differs, (token for token in special if token not in with_roles))
+    between = re.compile(any_of(special)).split
+    for text in EDGE_CASE_STRINGS:
+        yield from filter(differs, between(text))
+    for text in documents:
+        # A .model's table cannot sort every run of marks. The hard strings show that it is there.
+        yield from (part for part in between(text) if differs(part) and differs(normalize(part)))
+
+
+def with_accepted_losses(
+    tokenizer: Tokenizer, normalize: _Normalize, byte_fallback: bool
+) -> _Normalize:
+    """`normalize`, and then what every SentencePiece model does to text.
+
+    U+2581 becomes a space. Without byte fallback, a run of characters that have no piece becomes
+    the unknown token.
+    """
+    special = re.compile(f"({any_of(_special_tokens(tokenizer))})")
+    known = "".join(piece for piece in tokenizer.get_vocab() if len(piece) == 1)
+    unknown = re.compile(f"[^ {re.escape(known)}]+")
+    unknown_token = roles_of(tokenizer).get("unk_token", "")
+
+    def between_special_tokens(text: str) -> str:
+        text = normalize(text).replace(SPACE, " ")
+        return text if byte_fallback else unknown.sub(lambda _: unknown_token, text)
+
+    def expected(text: str) -> str:
+        parts = special.split(text)
+        parts[::2] = map(between_special_tokens, parts[::2])
+        return "".join(parts)
+
+    return expected
+
+
+def _special_tokens(tokenizer: Tokenizer) -> list[str]:
+    return [token.content for _, token in sorted(tokenizer.get_added_tokens_decoder().items())]

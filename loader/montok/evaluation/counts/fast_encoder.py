@@ -1,0 +1,93 @@
+"""Encode with the trainer's kernels, where a file is a byte-level BPE with a split that they know.
+
+They give the ids that `tokenizers` gives in a fraction of its time, but take a second to load.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from montok.evaluation.codec import Codec, JsonCodec
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.learning.counts.pretokens import joined, normalizer_of
+from montok.learning.counts.scanner import Rules, cut_phrases, cut_pretokens, rules_of
+from montok.learning.encoder import encode, encoder_of
+from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
+from montok.pipeline import Pipeline
+from montok.text.splits import SPLITS
+
+Encode = Callable[[Sequence[str]], list[list[int]]]
+_Cut = Callable[[Bytes, Int64s, Int64s], int]
+"""Given a text and the bounds of its documents, writes those of its pre-tokens, and counts them."""
+
+
+def quickest_encode(codec: Codec) -> Encode:
+    if not isinstance(codec, JsonCodec) or not codec.is_bpe:
+        return codec.encode
+    normalizers = [step["type"] for step in codec.steps("normalizer")]
+    byte_ids = list(map(codec.tokenizer.token_to_id, BYTE_ALPHABET))
+    if normalizers not in ([], ["NFC"]) or None in byte_ids or not codec.merges:
+        return codec.encode
+    if not (cut := _cut_of(codec)):
+        return codec.encode
+    encoder = encoder_of(np.array(byte_ids, np.int32), np.array(codec.merges, np.int64))
+    normalize = normalizer_of(Pipeline(normalize="nfc" if normalizers else "none"))
+    added = [token.content for token in codec.tokenizer.get_added_tokens_decoder().values()]
+    spellings = {*map(str.encode, added), *normalize([token.encode() for token in added])}
+
+    def encode_texts(texts: Sequence[str]) -> list[list[int]]:
+        written = [text.encode() for text in texts]
+        documents = normalize(written)
+        text, starts = joined(documents), bounds_of(documents)
+        bounds = np.empty(len(text), np.int64)
+        found = cut(text, starts, bounds)
+        ids, ends, _ = encode(
+            Sequences(text, bounds[: found + 1], np.ones(found, np.int64)), encoder
+        )
+        flat, edges = ids.tolist(), ends[np.searchsorted(bounds[: found + 1], starts)].tolist()
+        encoded = [flat[start:end] for start, end in pairwise(edges)]
+        # Added tokens have rules of their own, so a text that holds one goes to `tokenizers`.
+        everything = b"".join(written if written == documents else written + documents)
+        if present := [token for token in spellings if token in everything]:
+            pairs = enumerate(zip(written, documents, strict=True))
+            places = [i for i, (a, b) in pairs if any(t in a or t in b for t in present)]
+            for i, its_ids in zip(places, codec.encode([texts[i] for i in places]), strict=True):
+                encoded[i] = its_ids
+        return encoded
+
+    return encode_texts
+
+
+def _cut_of(codec: JsonCodec) -> _Cut | None:
+    pattern = _pattern_of(codec)
+    for name, split in SPLITS.items():
+        lifted = Pipeline(name).lifted_split
+        if pattern == split.pattern:
+            return partial(_cut_words, rules_of(split))
+        if pattern == lifted.lifted_pattern:
+            return partial(_cut_phrases, rules_of(lifted))
+    return None
+
+
+def _pattern_of(codec: JsonCodec) -> str | None:
+    """The one expression that the file splits by, if it does nothing else but turn to bytes."""
+    match codec.steps("pre_tokenizer"):
+        case [{"type": "ByteLevel", "add_prefix_space": False} as step]:
+            return SPLITS["gpt2"].pattern if step.get("use_regex", True) else None
+        case [
+            {"pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False},
+            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+        ]:
+            return pattern
+    return None
+
+
+def _cut_words(rules: Rules, text: Bytes, documents: Int64s, bounds: Int64s) -> int:
+    return cut_pretokens(text, documents, rules, bounds)
+
+
+def _cut_phrases(rules: Rules, text: Bytes, documents: Int64s, bounds: Int64s) -> int:
+    # If every byte may join a space, the kernel's words are whole phrases.
+    return cut_phrases(text, documents, rules, np.ones(256, np.bool_), bounds, bounds.copy())[0]

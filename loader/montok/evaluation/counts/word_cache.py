@@ -1,0 +1,219 @@
+"""Whether a tokenizer treats the chunks of a text as it would treat each of them alone.
+
+A chunk begins at a space that has no whitespace on either side. Text repeats its chunks a great
+deal, so where the answer is yes, each distinct one is encoded once. Whatever is not known to be
+safe gets no, and its documents are encoded whole.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from itertools import dropwhile
+from typing import Any, NamedTuple
+
+from tokenizers import Regex, normalizers
+
+from montok.evaluation.codec import Codec, JsonCodec, ModelCodec
+from montok.formats.sentencepiece import MARK_SPACES, SPACE
+from montok.formats.tokenizer_json import Step
+
+ANCHOR = "a"
+"""Stands for the text before a chunk, since tokenizers treat the start of a text specially."""
+
+
+# These normalise character by character, and never turn the end of a word into whitespace.
+_GENTLE = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}
+# These may, or may remove a character, so that two spaces meet.
+_HARSH = {"BertNormalizer", "Precompiled", "StripAccents", "Nmt"}
+
+_PREPEND = {"type": "Prepend", "prepend": SPACE}
+# The name in a `.model`'s normaliser or denormaliser that was given rules of its own.
+_OWN_RULES = b"\x0a\x0cuser_defined"
+
+_ATOM = r"\[(?:\\.|[^][\\])+\]|\\[pP]\{\w+\}|\\u[0-9A-Fa-f]{4}|\\[sSdwrnt\W]|[^][\\(){}|^$*+?]"
+_TIMES = r"(?:[?*+][?+]?|\{\d*,?\d*\}[?+]?)?"
+_PART = re.compile(
+    rf"(?P<atom>{_ATOM})(?P<times>{_TIMES})|(?P<ahead>\(\?!\\S\))"
+    r"|(?P<open>\((?:\?i?:|(?!\?)))"
+    rf"|(?P<close>\){_TIMES})|(?P<bar>\|)|(?P<other>.)",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Chunking:
+    may_end_with: Callable[[str], bool] = lambda _: True
+    """No chunk begins after any other character."""
+    anchored: bool = False
+    """A chunk within a document has to be encoded after `ANCHOR`."""
+
+
+def chunking_of(codec: Codec) -> Chunking | None:
+    if isinstance(codec, ModelCodec):
+        found = _of_model(codec)
+    elif isinstance(codec, JsonCodec) and all(map(_decodes_in_place, codec.steps("decoder"))):
+        found = Chunking() if _splits_at_chunks(codec) else _of_unsplit_bpe(codec)
+    else:
+        return None
+    return found if found and found.may_end_with(ANCHOR) else None
+
+
+def _splits_at_chunks(codec: JsonCodec) -> bool:
+    normalizers = {step["type"] for step in codec.steps("normalizer")}
+    gentle = normalizers <= _GENTLE
+    splits = dropwhile(lambda step: _only_cuts_words(step, gentle), codec.steps("pre_tokenizer"))
+    first = next(splits, {"type": None})  # Later steps see only the pieces that this one cuts.
+    added = codec.tokenizer.get_added_tokens_decoder().values()
+    return (
+        normalizers <= _GENTLE | _HARSH
+        and (_cuts_at_every_space(first) or (gentle and _cuts_before_words(first)))
+        and all(_stays_in_chunk(token, gentle) for token in added)
+    )
+
+
+def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
+    """Llama 2's kind: nothing splits the text, but no merge joins a word to the next space."""
+    match codec.steps("normalizer"), codec.steps("pre_tokenizer"):
+        case steps, []:
+            marks_spaces = steps in ([MARK_SPACES], [_PREPEND, MARK_SPACES])
+        case [], [{"type": "Metaspace", "replacement": mark}]:
+            marks_spaces = mark == SPACE
+        case _:
+            return None
+    added = codec.tokenizer.get_added_tokens_decoder().values()
+    if (
+        not (marks_spaces and codec.is_bpe)
+        or codec.document["model"].get("ignore_merges")
+        or (codec.unknown_id is None and len(codec.fallback_ids) < 256)  # It drops characters.
+        or any(token.single_word or token.lstrip or token.rstrip for token in added)
+        or not _begin_at_spaces(codec.tokenizer.get_vocab())
+        or codec.tokenizer.model.token_to_id(SPACE) is None
+    ):
+        return None
+    # After an added token, the text starts anew.
+    endings = {SPACE, *(token.content[-1:] for token in added)}
+    return Chunking(lambda character: character not in endings, anchored=True)
+
+
+def _of_model(codec: ModelCodec) -> Chunking | None:
+    """Only a BPE: Unigram rounds its sums along the whole document, which decides close calls."""
+    processor, ids = codec.processor, range(codec.vocab_size)
+    if (
+        not codec.is_bpe
+        or any(map(processor.IsUnused, ids))
+        or not _begin_at_spaces(map(processor.IdToPiece, ids))
+        or not codec.has_token_for(SPACE, starts_word=True)
+        or not processor.Normalize("1 1").endswith(f"1{SPACE}1")
+        or _OWN_RULES in processor.serialized_model_proto()
+    ):
+        return None
+
+    @cache
+    def may_end_with(character: str) -> bool:
+        """Not if the normaliser removes it, or makes it end in a space."""
+        normalized: str = processor.Normalize(f"1{character}1")
+        return normalized != processor.Normalize("11") and normalized[-2:-1] != SPACE
+
+    return Chunking(may_end_with, anchored=True)
+
+
+def _begin_at_spaces(pieces: Iterable[str]) -> bool:
+    """Whether spaces come only at the start of a piece."""
+    return not any(map(re.compile(f"[^ {SPACE}][ {SPACE}]").search, pieces))
+
+
+def _regex_of(step: Step) -> str | None:
+    isolates = step["type"] == "Split" and step["behavior"] == "Isolated" and not step["invert"]
+    return step["pattern"].get("Regex") if isolates else None
+
+
+def _only_cuts_words(step: Step, gentle: bool) -> bool:
+    if gentle and (regex := _regex_of(step)):
+        return stays_in_words(regex)
+    return bool(step["type"] == "Digits")
+
+
+def _cuts_at_every_space(step: Step) -> bool:
+    if step["type"] == "Metaspace":
+        return bool(step.get("split", True))
+    return step["type"] in ("Whitespace", "WhitespaceSplit", "BertPreTokenizer")
+
+
+def _cuts_before_words(step: Step) -> bool:
+    if regex := _regex_of(step):
+        return cuts_before_words(regex)
+    return step["type"] == "ByteLevel" and bool(step.get("use_regex", True))
+
+
+def _stays_in_chunk(token: Any, gentle: bool) -> bool:
+    if token.rstrip or (token.lstrip and token.normalized and not gentle):
+        return False
+    if not any(map(str.isspace, token.content)):
+        return True
+    # A run of whitespace lies within one chunk.
+    return gentle and token.content.isspace() and not token.single_word
+
+
+def _decodes_in_place(step: Step) -> bool:
+    if step["type"] == "Replace":
+        return len(step["pattern"].get("String", "")) == 1
+    if step["type"] == "Strip":
+        return bool(step["content"] == " " and step["start"] <= 1 and not step["stop"])
+    return step["type"] in ("ByteLevel", "Metaspace", "WordPiece", "ByteFallback", "Fuse")
+
+
+class _Atom(NamedTuple):
+    text: str
+    times: str
+    grouped: bool
+
+
+# It takes nothing, and holds before a space as it does at the end of a text.
+_NO_WORD_AHEAD = _Atom("(?!)", "", False)
+
+
+def stays_in_words(pattern: str) -> bool:
+    """Whether no match holds a space, or depends on anything beyond one."""
+    alternatives = _alternatives(pattern)
+    return bool(alternatives) and not any(_takes_space(a) for atoms in alternatives for a in atoms)
+
+
+def cuts_before_words(pattern: str) -> bool:
+    """Whether a match begins at every space that follows anything but whitespace."""
+    alternatives = _alternatives(pattern)
+    # Without one for any space, the text that nothing matches would run on through it.
+    takes_any_space = any([_Atom(r"\s", times, False)] in alternatives for times in ("+", ""))
+    return takes_any_space and all(map(_spaces_come_first, alternatives))
+
+
+def _alternatives(pattern: str) -> list[list[_Atom]]:
+    """The atoms of each, or nothing if the pattern holds more than is understood."""
+    alternatives: list[list[_Atom]] = [[]]
+    depth = 0
+    for part in _PART.finditer(pattern):
+        depth += bool(part["open"]) - bool(part["close"])
+        if part["other"]:
+            return []
+        if part["atom"]:
+            alternatives[-1].append(_Atom(part["atom"], part["times"], depth > 0))
+        elif part["ahead"]:
+            alternatives[-1].append(_NO_WORD_AHEAD)
+        elif part["bar"] and not depth:
+            alternatives.append([])
+    return alternatives
+
+
+def _spaces_come_first(atoms: list[_Atom]) -> bool:
+    in_word = False
+    for atom in atoms:
+        blank = atom.text in (" ", r"\s")
+        repeats_into_space = not blank and atom.times not in ("", "?", "?+")
+        if _takes_space(atom) and (in_word or atom.grouped or repeats_into_space):
+            return False
+        in_word |= not blank
+    return True
+
+
+def _takes_space(atom: _Atom) -> bool:
+    return not normalizers.Replace(Regex(atom.text), "").normalize_str(" ")

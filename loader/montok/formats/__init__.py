@@ -1,0 +1,1 @@
+"""What tokenizer files hold, as bytes in and bytes out. Nothing here touches a file."""

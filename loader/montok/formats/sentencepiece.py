@@ -1,0 +1,174 @@
+"""One SentencePiece vocabulary, written as a `.model` and as a `tokenizer.json` with equal ids.
+
+Both are spelled out here, so a suite's hashes depend on neither library's serialiser. Neither
+file puts a space before the text: the two libraries would put it in different places.
+"""
+
+import re
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from tokenizers import Tokenizer, models
+
+from montok.formats.tokenizer_json import bpe_model
+from montok.formats.transformers_folder import roles_of
+from montok.pipeline import first_keys
+from montok_manifests.errors import InputError
+
+SPACE = "\u2581"
+"""How a piece spells a space."""
+MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+"""The normaliser of a `tokenizer.json` that spells them so."""
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+
+# sentencepiece adds Unigram scores in float32, keeping the sum below 2**17, and tokenizers adds
+# them in float64. Sums of multiples of 2**-7 are exact in both, so both break ties alike.
+_SCORE_STEPS = 2**7
+
+# The types of a piece, as sentencepiece_model.proto numbers them.
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
+
+
+@dataclass(frozen=True)
+class Reserved:
+    """The entries that come before the learned pieces."""
+
+    special_tokens: tuple[str, ...]
+    roles: dict[str, str]
+    """Keyed as in transformers, such as `eos_token`. There is always an `unk_token`."""
+    byte_fallback: bool
+
+    @property
+    def pieces(self) -> tuple[str, ...]:
+        return self.special_tokens + (BYTE_PIECES if self.byte_fallback else ())
+
+
+@dataclass(frozen=True)
+class Learned:
+    scores: dict[str, float]
+    """The pieces in the order of their ids."""
+    merges: list[tuple[str, str]] | None = None
+    """None for Unigram."""
+
+
+def reserve(special_tokens: Sequence[str], byte_fallback: bool) -> Reserved:
+    """The special tokens, then `<unk>` unless one of them is the unknown token, then the bytes."""
+    for token in special_tokens:
+        if re.search(f"[ {SPACE}]|^<0x..>$", token):
+            raise InputError(
+                f"SentencePiece would read the special token {token!r} as a space or a byte. "
+                "Give one without spaces, such as <s>."
+            )
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.add_special_tokens(list(special_tokens))
+    if "unk_token" not in roles_of(tokenizer):
+        tokenizer.add_special_tokens(["<unk>"])
+        special_tokens = [*special_tokens, "<unk>"]
+    return Reserved(tuple(special_tokens), roles_of(tokenizer), byte_fallback)
+
+
+def rounded(score: float) -> float:
+    """The nearest Unigram score with which the two libraries agree."""
+    return round(score * _SCORE_STEPS) / _SCORE_STEPS
+
+
+def merges_of(pieces: Iterable[str]) -> list[tuple[str, str]]:
+    """The merge behind each BPE piece, in order, leaving out pieces that earlier ones cannot make.
+
+    sentencepiece joins any two neighbours that spell a piece. Yet wherever a piece forms, it forms
+    as its own text would alone, so this one merge is enough, and listing others would change ties.
+    """
+    ranks: dict[str, int] = {}
+    merges = []
+    for piece in pieces:
+        parts = list(piece)
+        while found := [
+            (ranks[a + b], i) for i, (a, b) in enumerate(pairwise(parts)) if a + b in ranks
+        ]:
+            _, i = min(found)
+            parts[i : i + 2] = [parts[i] + parts[i + 1]]
+        if len(parts) == 2:
+            ranks[piece] = len(ranks)
+            merges.append((parts[0], parts[1]))
+    return merges
+
+
+def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict[str, Any]:
+    steps: list[dict[str, Any]] = [
+        {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "never", "split": True}
+    ]
+    if reserved.byte_fallback and learned.merges is None:
+        # Unigram in tokenizers would take the text "<0x41>" for that byte. Cutting it changes
+        # nothing else, since no learned piece joins a digit to a letter.
+        pattern = {"Regex": "<0(?=x[0-9A-F]{2}>)"}
+        steps.append(
+            {"type": "Split", "pattern": pattern, "behavior": "MergedWithPrevious", "invert": False}
+        )
+    spaces = {"type": "Replace", "pattern": {"String": SPACE}, "content": " "}
+    decoders = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return {
+        **first_keys(reserved.special_tokens, normalize),
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+        "post_processor": None,
+        "decoder": {"type": "Sequence", "decoders": decoders},
+        "model": _json_model(reserved, learned),
+    }
+
+
+def _json_model(reserved: Reserved, learned: Learned) -> dict[str, Any]:
+    scores = dict.fromkeys(reserved.pieces, 0.0) | learned.scores
+    unknown = reserved.roles["unk_token"]
+    if learned.merges is None:
+        return {
+            "type": "Unigram",
+            "unk_id": reserved.special_tokens.index(unknown),
+            "vocab": list(scores.items()),
+            "byte_fallback": reserved.byte_fallback,
+        }
+    model = bpe_model({piece: id for id, piece in enumerate(scores)}, learned.merges)
+    return model | {"unk_token": unknown, "fuse_unk": True, "byte_fallback": reserved.byte_fallback}
+
+
+def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes:
+    """A `ModelProto`. `normalizer` is a serialised `NormalizerSpec` with its rules, or empty.
+
+    The numbers are those of the fields in sentencepiece_model.proto.
+    """
+    ids = {token: id for id, token in enumerate(reserved.special_tokens)}
+    trainer = _field(3, 1 if learned.merges is None else 2)  # model_type
+    trainer += _field(4, len(reserved.pieces) + len(learned.scores))  # vocab_size
+    trainer += _field(35, reserved.byte_fallback)
+    kinds = dict.fromkeys(BYTE_PIECES, BYTE) | dict.fromkeys(ids, USER_DEFINED)
+    for offset, role in enumerate(("unk", "bos", "eos", "pad")):
+        token = reserved.roles[f"{role}_token"]
+        trainer += _field(40 + offset, ids[token]) + _field(45 + offset, token.encode())
+        # Only a control piece can have a role, though sentencepiece then never finds it in text.
+        kinds[token] = CONTROL
+    kinds[reserved.roles["unk_token"]] = UNKNOWN
+    pieces = [
+        _field(
+            1, _field(1, piece.encode()) + _field(2, score) + _field(3, kinds.get(piece, NORMAL))
+        )
+        for piece, score in (dict.fromkeys(reserved.pieces, 0.0) | learned.scores).items()
+    ]
+    # The last value of a field wins: name, add_dummy_prefix, remove_extra_whitespaces and
+    # escape_whitespaces.
+    name = _field(1, b"nfc" if normalizer else b"identity")
+    normalizer += name + _field(3, False) + _field(4, False) + _field(5, True)
+    return b"".join([*pieces, _field(2, trainer), _field(3, normalizer)])
+
+
+def _field(number: int, value: bytes | float) -> bytes:
+    """Protocol Buffers' wire format, which is too little to be worth a dependency."""
+    if isinstance(value, bytes):
+        return _varint(number << 3 | 2) + _varint(len(value)) + value
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    return _varint(number << 3 | 5) + struct.pack("<f", value)
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

@@ -1,0 +1,1 @@
+"""Text to distinct pre-tokens with their counts."""

@@ -1,0 +1,244 @@
+"""Kernels that walk valid UTF-8, to cut it into pre-tokens or phrases and to check its NFC."""
+
+import sys
+import unicodedata
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Regex, normalizers
+
+from montok.learning.jit import kernel, step
+from montok.learning.sequences import Bytes, Int64s
+from montok.text.splits import Split
+
+_UNLIMITED = 2**62
+_BLANK, _APOSTROPHE = b" '"
+_AFTER_PUNCTUATION = tuple(b"\r\n/")
+_ONE_LETTER_ENDINGS = tuple(b"stmd")
+_TWO_LETTER_ENDINGS = tuple(int.from_bytes(ending) for ending in (b"re", b"ve", b"ll"))
+
+# Bits, not values: under `marks`, ZWJ continues a word and also a run of other symbols.
+WORD, NUMBER, OTHER, SPACE = 1, 2, 4, 8
+
+# Above the combining class, which takes the low byte.
+CHANGES = 1 << 8  # NFC replaces it wherever it stands, or may do.
+JOINS_BACK = 1 << 9  # It composes with some earlier character.
+JOINS_ON = 1 << 10  # Some later character may compose with it.
+COMBINING_CLASS = 0xFF
+
+# Planes 4 to 13 are empty and 15 and 16 are for private use. Leaving them out saves most of the
+# time that these tables take; the tests compare every code point.
+_IN_USE = np.r_[0:0xD800, 0xE000:0x40000, 0xE0000:0xE1000].astype("<u4")
+_HANGUL_VOWELS, _HANGUL_FINALS = slice(0x1161, 0x1176), slice(0x11A8, 0x11C3)
+_HANGUL_INITIALS, _HANGUL_SYLLABLES = slice(0x1100, 0x1113), slice(0xAC00, 0xD7A4)
+
+
+class Rules(NamedTuple):
+    """A `Split`, in the form that kernels take."""
+
+    classes: Bytes
+    max_digits: int
+    contractions: bool
+
+
+def rules_of(split: Split) -> Rules:
+    return Rules(character_classes(split), split.max_digits or _UNLIMITED, split.contractions)
+
+
+@kernel
+def cut_pretokens(text: Bytes, documents: Int64s, rules: Rules, bounds: Int64s) -> int:
+    """Write the bounds of the pre-tokens, given those of the documents. Returns their number."""
+    found = bounds[0] = 0
+    for i in range(len(documents) - 1):
+        at, stop = documents[i], documents[i + 1]
+        while at < stop:
+            at = _pretoken_end(text, at, stop, rules)
+            found += 1
+            bounds[found] = at
+    return found
+
+
+@step
+def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
+    """The alternatives of `Split.pattern`, in order."""
+    if rules.contractions and text[start] == _APOSTROPHE:
+        if start + 1 < stop and text[start + 1] in _ONE_LETTER_ENDINGS:
+            return start + 2
+        if start + 2 < stop and text[start + 1] << 8 | text[start + 2] in _TWO_LETTER_ENDINGS:
+            return start + 3
+    first = start + 1 if text[start] == _BLANK and start + 1 < stop else start
+    code_point, second = _decode(text, first)
+    classes = rules.classes[code_point]
+    if classes & WORD:
+        return _run_end(text, second, stop, rules.classes, WORD, _UNLIMITED)
+    if classes & NUMBER:
+        return _run_end(text, second, stop, rules.classes, NUMBER, rules.max_digits - 1)
+    if classes & OTHER:
+        return _run_end(text, second, stop, rules.classes, OTHER, _UNLIMITED)
+    end = _run_end(text, second, stop, rules.classes, SPACE, _UNLIMITED)
+    # A longer run of whitespace leaves its last character to whatever follows it.
+    last = end - 1
+    while text[last] & 0xC0 == 0x80:
+        last -= 1
+    return last if start < last and end < stop else end
+
+
+@kernel
+def cut_phrases(
+    text: Bytes,
+    documents: Int64s,
+    rules: Rules,
+    joins_blank: NDArray[np.bool_],
+    words: Int64s,
+    phrases: Int64s,
+) -> tuple[int, int]:
+    """Write the bounds of words in the text, and of phrases in the words. Returns their numbers.
+
+    A word starts with each phrase, and at each blank unless the byte before it `joins_blank`.
+    """
+    found = whole = words[0] = phrases[0] = 0
+    for i in range(len(documents) - 1):
+        at, stop = documents[i], documents[i + 1]
+        while at < stop:
+            end = _isolated_end(text, at, stop, rules)
+            isolated = end > at
+            while not isolated:
+                end = _decode(text, end)[1]
+                if end == stop or _isolated_end(text, end, stop, rules) > end:
+                    break
+                if _byte(text, end) == _BLANK and not joins_blank[_byte(text, end - 1)]:
+                    found += 1
+                    words[found] = end
+            found, whole, at = found + 1, whole + 1, end
+            words[found], phrases[whole] = end, found
+    return found, whole
+
+
+@step
+def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
+    """The end of a match of `Split.lifted_pattern` at `start`, or else `start`."""
+    blank = _byte(text, start) == _BLANK
+    if blank and start + 1 == stop:
+        return stop
+    code_point, second = _decode(text, start + blank)
+    classes = rules.classes[np.uint64(code_point)]
+    if classes & WORD:
+        return start
+    if classes & NUMBER:
+        return _run_end(text, second, stop, rules.classes, NUMBER, rules.max_digits - 1)
+    if classes & OTHER:
+        end = _run_end(text, second, stop, rules.classes, OTHER, _UNLIMITED)
+        if end == second:
+            return start
+        while end < stop and text[end] in _AFTER_PUNCTUATION:
+            end += 1
+        return end
+    end = start
+    while end < stop and text[end] == _BLANK:
+        end += 1
+    # Blanks leave their last one to a word that follows them.
+    return end - 1 if end < stop and blank and not _is_space(text, end, rules) else end
+
+
+@step
+def _is_space(text: Bytes, at: int, rules: Rules) -> bool:
+    return bool(rules.classes[_decode(text, at)[0]] & SPACE)
+
+
+@step
+def _run_end(text: Bytes, at: int, stop: int, classes: Bytes, wanted: int, most: int) -> int:
+    while at < stop and most > 0:
+        code_point, after = _decode(text, at)
+        if not classes[np.uint64(code_point)] & wanted:
+            break
+        at = after
+        most -= 1
+    return at
+
+
+@kernel
+def flag_unnormalized(
+    text: Bytes, documents: Int64s, flags: NDArray[np.uint16], flagged: NDArray[np.bool_]
+) -> None:
+    """Flag every document that NFC changes, and now and then one that it does not."""
+    for i in range(len(documents) - 1):
+        flagged[i] = _may_change(text, documents[i], documents[i + 1], flags)
+
+
+@step
+def _may_change(text: Bytes, at: int, stop: int, flags: NDArray[np.uint16]) -> bool:
+    """Unicode's quick check, with its "maybe" narrowed to starters that can compose at all."""
+    starter = previous_class = 0
+    while at < stop:
+        code_point, at = _decode(text, at)
+        own = flags[np.uint64(code_point)]
+        combining_class = own & COMBINING_CLASS
+        out_of_order = (combining_class > 0) & (combining_class < previous_class)
+        composes = (own & JOINS_BACK > 0) & (starter & JOINS_ON > 0)
+        if (own & CHANGES > 0) | out_of_order | composes:
+            return True
+        previous_class = combining_class
+        starter = starter if combining_class else own
+    return False
+
+
+@step
+def _decode(text: Bytes, at: int) -> tuple[int, int]:
+    """The code point at `at`, and where the next one starts."""
+    lead = _byte(text, at)
+    if lead < 0x80:
+        return lead, at + 1
+    second = _byte(text, at + 1) & 0x3F
+    if lead < 0xE0:
+        return (lead & 0x1F) << 6 | second, at + 2
+    third = _byte(text, at + 2) & 0x3F
+    if lead < 0xF0:
+        return (lead & 0x0F) << 12 | second << 6 | third, at + 3
+    return (lead & 0x07) << 18 | second << 12 | third << 6 | _byte(text, at + 3) & 0x3F, at + 4
+
+
+@step
+def _byte(text: Bytes, at: int) -> int:
+    # An unsigned index spares numba its check for counting from the end.
+    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
+
+
+@cache
+def character_classes(split: Split) -> Bytes:
+    """The classes of each code point, asked of the regex engine in `tokenizers` itself.
+
+    Python's own tables follow another Unicode version, and would disagree with the saved file.
+    """
+    classes = np.full(sys.maxunicode + 1, OTHER, np.uint8)
+    classes[_IN_USE] = 0
+    characters = _IN_USE.tobytes().decode("utf-32-le")
+    patterns = {WORD: split.word, NUMBER: r"\p{N}", OTHER: split.other, SPACE: r"\s"}
+    for bit, pattern in patterns.items():
+        members = normalizers.Replace(Regex(f"[^{pattern}]+"), "").normalize_str(characters)
+        classes[np.frombuffer(members.encode("utf-32-le"), "<u4")] |= bit
+    return classes
+
+
+@cache
+def composition_flags() -> NDArray[np.uint16]:
+    """Enough to prove that text is in NFC already. `tokenizers` normalises the rest.
+
+    Python's tables are safe for that in any version: the NFC of known characters never changes,
+    and the characters that Python does not know are flagged.
+    """
+    flags = np.full(sys.maxunicode + 1, CHANGES, np.uint16)
+    known = [c for c in _IN_USE.tobytes().decode("utf-32-le") if unicodedata.category(c) != "Cn"]
+    flags[list(map(ord, known))] = list(map(unicodedata.combining, known))
+    for character in filter(unicodedata.decomposition, known):
+        parts = unicodedata.decomposition(character).split()
+        if not unicodedata.is_normalized("NFC", character):
+            flags[ord(character)] |= CHANGES
+        elif not parts[0].startswith("<"):  # NFC ignores <compatibility> decompositions.
+            flags[[ord(character), int(parts[0], 16)]] |= JOINS_ON
+            flags[int(parts[1], 16)] |= JOINS_BACK
+    # Hangul composes by arithmetic, so the tables do not list it.
+    flags[np.r_[_HANGUL_INITIALS, _HANGUL_SYLLABLES]] |= JOINS_ON
+    flags[np.r_[_HANGUL_VOWELS, _HANGUL_FINALS]] |= JOINS_BACK
+    return flags

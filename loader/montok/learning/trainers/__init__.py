@@ -1,0 +1,1 @@
+"""Trainers: counts in, tokenizer files out."""

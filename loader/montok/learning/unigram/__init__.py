@@ -1,0 +1,1 @@
+"""The Unigram engine: lattices, EM and pruning."""

@@ -1,0 +1,81 @@
+"""A split as an expression over the byte-level spelling of text.
+
+tokenizers 1.0 refuses a ByteLevel pre-tokenizer before any model but BPE, and accepts a ByteLevel
+normaliser. That runs before the split, which must then know a letter by its bytes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.learning.counts.scanner import NUMBER, OTHER, SPACE, WORD, character_classes
+from montok.text.splits import Split
+
+MAX_RUN = 20_000
+"""Characters in one match. Each can fail a hundred options, and `tokenizers` panics at 10**7."""
+
+# For each length of UTF-8: its first code point, the high bits of its first byte, the number of
+# values in the low bits, and the code points under each.
+_UTF8 = ((0, 0, 128, 1), (0x80, 0xC0, 32, 64), (0x800, 0xE0, 16, 64**2), (0x10000, 0xF0, 5, 64**3))
+_CONTINUATION = 0x80
+
+
+@cache
+def byte_level_pattern(split: Split) -> str:
+    """Cuts the spelling of a text where `split.pattern` cuts the text, and after `MAX_RUN`."""
+    classes, blank = character_classes(split), BYTE_ALPHABET[ord(" ")]
+    word, number, other, space = (
+        _one_character(classes & flag > 0) for flag in (WORD, NUMBER, OTHER, SPACE)
+    )
+    run, digits = (f"{{1,{most}}}" for most in (MAX_RUN, split.max_digits or MAX_RUN))
+    return (
+        ("'s|'t|'re|'ve|'m|'ll|'d|" if split.contractions else "")
+        + f"{blank}?{word}{run}|{blank}?{number}{digits}|{blank}?{other}{run}"
+        + rf"|{space}{run}(?={space}|\z)|{space}"
+    )
+
+
+def _one_character(members: NDArray[np.bool_]) -> str:
+    """A group that matches any code point that is flagged in `members`."""
+    blocks: list[tuple[int, bytes]] = []
+    for first, high_bits, values, size in _UTF8:
+        flags = (bytes(first) + members[first:].tobytes()).ljust(values * size, b"\0")
+        blocks += [(high_bits | low, flags[low * size : (low + 1) * size]) for low in range(values)]
+    # Atomic, or tokenizers 1.0 would unroll the group `MAX_RUN` times and give up.
+    return f"(?>{_one_of(blocks)})"
+
+
+def _one_of(blocks: Iterable[tuple[int, bytes]]) -> str:
+    """A byte and what may follow it, given each byte with the flags of the code points under it."""
+    alike = defaultdict(list)
+    for byte, flags in blocks:
+        if 1 in flags:
+            alike[flags].append(byte)
+    options = [_byte_class(firsts) + _continuation(flags) for flags, firsts in alike.items()]
+    return options[0] if len(options) == 1 else f"(?:{'|'.join(options)})"
+
+
+def _continuation(flags: bytes) -> str:
+    size = len(flags) // 64
+    if not size:
+        return ""
+    return _one_of((_CONTINUATION | low, flags[low * size : (low + 1) * size]) for low in range(64))
+
+
+def _byte_class(members: Iterable[int]) -> str:
+    codes = {ord(BYTE_ALPHABET[byte]) for byte in members}
+    firsts = sorted(code for code in codes if code - 1 not in codes)
+    lasts = sorted(code for code in codes if code + 1 not in codes)
+    ranges = (
+        _escaped(first) if first == last else f"{_escaped(first)}-{_escaped(last)}"
+        for first, last in zip(firsts, lasts, strict=True)
+    )
+    return f"[{''.join(ranges)}]"
+
+
+def _escaped(code: int) -> str:
+    return rf"\x{code:02X}" if code < 0x80 and not chr(code).isalnum() else chr(code)

@@ -1,0 +1,161 @@
+"""Every way to cut byte strings into pieces, in four bytes for each byte of text.
+
+The pieces that start at one place are all prefixes of the longest one. So a lattice keeps only
+that one, and each piece leads to the next shorter. Pruning changes those links, never a lattice.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from montok.learning.jit import MIX, kernel, step
+from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
+
+T = TypeVar("T")
+
+NO_PIECE = -1
+
+# The columns of a node. A child that was made straight after its parent is the next row, and is
+# reached by NEXT_BYTE. Most are, so a walk seldom leaves the cache. FORKS says if it has others.
+_NEXT_BYTE, _FORKS, _FALLBACK, _LONGEST = range(4)
+_KEY, _CHILD = range(2)
+_ROOT, _NONE = 0, -1
+_MIN_BYTES_PER_THREAD = 1 << 16
+
+
+class Lattices(NamedTuple):
+    """A lattice is `Sequences` with the longest piece that starts at each byte in its place."""
+
+    corpus: Sequences
+    seed: Sequences
+    """The pieces themselves, as strings to be cut."""
+    shorter: Int32s
+    """For each piece, its longest proper prefix that is a piece, or `NO_PIECE`."""
+
+
+class _Automaton(NamedTuple):
+    """Aho-Corasick, reading from right to left. A node is a suffix of some piece.
+
+    Its FALLBACK is its longest proper prefix that is a node, and LONGEST its longest prefix that
+    is a piece.
+    """
+
+    nodes: Int32s
+    forks: Int64s
+    """The other children. Open addressing, at most half full: a piece adds one at most."""
+
+
+def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1) -> Lattices:
+    """`seed` holds distinct pieces that ascend in length, starting with all 256 bytes."""
+    text = np.frombuffer(bytearray().join(seed), np.uint8)
+    pieces = Sequences(text, bounds_of(seed), np.ones(len(seed), np.int64))
+    automaton = _Automaton(
+        nodes=np.full((len(text) + 1, 4), _NONE, np.int32),
+        forks=np.full((2 << len(seed).bit_length(), 2), _NONE, np.int64),
+    )
+    suffixes = np.empty(len(text), np.int32)
+    _insert(pieces, automaton, suffixes)
+    _link_fallbacks(pieces, automaton, suffixes)
+
+    longest = np.empty(len(pretokens.items), np.int32)
+    share_out(lambda part: _match(part, automaton, longest), pretokens, threads)
+    fallbacks = automaton.nodes[suffixes[pieces.bounds[:-1]], _FALLBACK]
+    return Lattices(
+        corpus=pretokens._replace(items=longest),
+        seed=pieces._replace(items=automaton.nodes[suffixes, _LONGEST]),
+        shorter=automaton.nodes[fallbacks, _LONGEST],
+    )
+
+
+def share_out(work: Callable[[Sequences], T], strings: Sequences, threads: int) -> list[T]:
+    """Do `work` on parts of about equal length, side by side. All parts have the same `items`."""
+    items, bounds, weights = strings
+    threads = min(threads, len(items) // _MIN_BYTES_PER_THREAD)
+    if threads < 2:
+        return [work(strings)]
+    cuts = np.searchsorted(bounds, np.arange(threads) * len(items) // threads).tolist()
+    parts = [
+        Sequences(items, bounds[first : stop + 1], weights[first:stop])
+        for first, stop in zip(cuts, [*cuts[1:], len(weights)], strict=True)
+    ]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, parts))
+
+
+@kernel
+def _insert(pieces: Sequences, automaton: _Automaton, suffixes: Int32s) -> None:
+    """Make the nodes, and note in `suffixes` the one that starts at each byte of each piece."""
+    nodes, forks = automaton
+    newest = _ROOT
+    for piece in range(len(pieces.weights)):
+        node = _ROOT
+        for at in range(pieces.bounds[piece + 1] - 1, pieces.bounds[piece] - 1, -1):
+            byte = pieces.items[at]
+            child = _child(automaton, node, byte)
+            if child == _NONE:
+                if node == newest:
+                    nodes[node, _NEXT_BYTE] = byte
+                else:
+                    slot = _slot(forks, node << 8 | byte)
+                    forks[slot, _KEY], forks[slot, _CHILD] = node << 8 | byte, newest + 1
+                    nodes[node, _FORKS] = True
+                child = newest = newest + 1
+            node = suffixes[at] = child
+        nodes[node, _LONGEST] = piece
+
+
+@kernel
+def _link_fallbacks(pieces: Sequences, automaton: _Automaton, suffixes: Int32s) -> None:
+    """From short nodes to long ones, since each needs the links of those shorter than itself."""
+    nodes, bounds = automaton.nodes, pieces.bounds
+    for length in range(1, bounds[-1] - bounds[-2] + 1):
+        for piece in range(len(pieces.weights) - 1, -1, -1):
+            at = bounds[piece + 1] - length
+            if at < bounds[piece]:
+                break
+            node, fallback = suffixes[at], _ROOT
+            if length > 1:
+                fallback = _advance(automaton, nodes[suffixes[at + 1], _FALLBACK], pieces.items[at])
+            nodes[node, _FALLBACK] = fallback
+            if nodes[node, _LONGEST] == NO_PIECE:
+                nodes[node, _LONGEST] = nodes[fallback, _LONGEST]
+
+
+@kernel
+def _match(strings: Sequences, automaton: _Automaton, longest: Int32s) -> None:
+    for i in range(len(strings.weights)):
+        node = _ROOT
+        for at in range(strings.bounds[i + 1] - 1, strings.bounds[i] - 1, -1):
+            node = _advance(automaton, node, strings.items[at])
+            longest[at] = automaton.nodes[node, _LONGEST]
+
+
+@step
+def _advance(automaton: _Automaton, node: int, byte: int) -> int:
+    """The longest node that is a prefix of `byte` + `node`. The root has a child for any byte."""
+    while True:
+        child = _child(automaton, node, byte)
+        if child != _NONE:
+            return child
+        node = automaton.nodes[node, _FALLBACK]
+
+
+@step
+def _child(automaton: _Automaton, node: int, byte: int) -> int:
+    if automaton.nodes[node, _NEXT_BYTE] == byte:
+        return node + 1
+    if automaton.nodes[node, _FORKS] == _NONE:
+        return _NONE
+    child: int = automaton.forks[_slot(automaton.forks, node << 8 | byte), _CHILD]
+    return child
+
+
+@step
+def _slot(forks: Int64s, key: int) -> int:
+    """The slot that holds `key`, or the empty one where it belongs."""
+    slot = key * MIX >> 32 & (len(forks) - 1)
+    while forks[slot, _KEY] != key and forks[slot, _KEY] != _NONE:
+        slot = (slot + 1) & (len(forks) - 1)
+    return slot

@@ -1,0 +1,177 @@
+"""Unigram training: EM and pruning in turns, from a seed down to each wanted size.
+
+The run descends a ladder whose rungs are the seed, half of it, a quarter and so on. A wanted size
+is a side branch from the rung above it, so it comes out the same whichever others are wanted.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from montok.learning.sequences import Int64s, Sequences
+from montok.learning.unigram import kernels
+from montok.learning.unigram.kernels import EDGE, Edges, Flags, Floats, Scratch, Splits
+from montok.learning.unigram.lattice import Lattices, build_lattices, share_out
+from montok.runtime.progress import Progress, silent
+
+COSTS_PER_NAT = 64
+"""Scores are multiples of 1/64. Their sums are exact, so every encoder sees the same ties."""
+
+_CUT = 0.95
+"""The share of pieces that stays before the rest are judged again."""
+
+BYTES = 256
+MAX_PIECE_BYTES = 64
+"""This also bounds the edges at one place in a lattice, whatever the text repeats."""
+FIRST_MERGES = 2**18
+"""Enough for all of MonTok's sizes. It must not depend on the sizes that are asked for."""
+
+_MOST_KEPT = 2 / 3
+
+
+class Model(NamedTuple):
+    """For each piece of the seed, whether it is still there, and how often the corpus uses it."""
+
+    kept: Flags
+    uses: Floats
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.kept))
+
+    @property
+    def probabilities(self) -> Floats:
+        """Each piece gets one more use, so that a byte which the corpus lacks is possible."""
+        smoothed = np.where(self.kept, self.uses + 1, 0.0)
+        return smoothed / float(smoothed.sum())
+
+
+class Checkpoint(NamedTuple):
+    pieces: Int64s
+    """Indices into the seed, ascending."""
+    scores: Floats
+    """Log probabilities. Each piece scores higher than any split of it."""
+
+
+def learn_unigrams(
+    pretokens: Sequences,
+    seed: Sequence[bytes],
+    sizes: Sequence[int],
+    threads: int = 1,
+    progress: Progress = silent,
+) -> Iterator[Checkpoint]:
+    """A checkpoint for each of `sizes`, which descend, and lie between 256 and the seed's."""
+    if not sizes:
+        return
+    progress("Building lattices")
+    lattices = build_lattices(pretokens, seed, threads)
+    uniform = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
+    rung = reestimate(lattices, uniform, threads)
+
+    def descend(model: Model, size: int) -> Model:
+        progress("Pruning", len(seed) - size, len(seed) - sizes[-1])
+        if size == model.size:
+            return model
+        return reestimate(lattices, _prune(lattices, model, size), threads)
+
+    for size in sizes:
+        while rung.size // 2 >= size:
+            rung = descend(rung, rung.size // 2)
+        yield _checkpoint(lattices, descend(rung, size))
+
+
+def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
+    """One round of EM: the uses that the corpus is expected to make of each piece."""
+    edges, lengths = _edges(lattices, model), np.diff(lattices.corpus.bounds)
+    places = int(lengths.max(initial=0)) + 1
+    # As fine a unit as cannot overflow: no piece has more uses than the corpus has bytes.
+    unit = 2.0 ** (62 - int(lengths @ lattices.corpus.weights).bit_length())
+
+    def count(part: Sequences) -> Int64s:
+        scratch = Scratch(np.empty(places), np.empty(places, np.int32), np.zeros(places))
+        uses = np.zeros(len(edges), np.int64)
+        kernels.add_expected_uses(part, edges, scratch, unit, uses)
+        return uses
+
+    return model._replace(uses=np.sum(share_out(count, lattices.corpus, threads), axis=0) / unit)
+
+
+def _prune(lattices: Lattices, model: Model, size: int) -> Model:
+    """Drop the pieces that save the fewest tokens, a few at a time.
+
+    Their parts inherit their uses, which stands in for a pass over the corpus.
+    """
+    model = Model(model.kept.copy(), model.uses.copy())
+    while model.size > size:
+        pieces, _, splits = _split(lattices, model)
+        # Less one use: a piece that was met once says nothing about text to come.
+        saved = (model.uses[pieces] - 1) * (splits.counts[pieces] - 1)
+        staying = max(int(model.size * _CUT), size) - BYTES
+        pruned = np.sort(pieces[np.argsort(-saved, kind="stable")[staying:]])[::-1].copy()
+        kernels.hand_over(lattices.seed.bounds, splits.parts, pruned, model.uses)
+        model.kept[pruned] = False
+    return model
+
+
+def _checkpoint(lattices: Lattices, model: Model) -> Checkpoint:
+    _, costs, _ = _split(lattices, model)
+    return Checkpoint(np.flatnonzero(model.kept), -costs[model.kept] / COSTS_PER_NAT)
+
+
+def _split(lattices: Lattices, model: Model) -> tuple[Int64s, Int64s, Splits]:
+    """The kept pieces that are not bytes, the costs of all, and how the former would split."""
+    seed = lattices.seed
+    costs = np.zeros(len(model.kept), np.int64)
+    costs[model.kept] = np.rint(-COSTS_PER_NAT * np.log(model.probabilities[model.kept]))
+    pieces = np.flatnonzero(model.kept)[BYTES:]
+    splits = Splits(np.empty_like(seed.items), np.zeros_like(costs))
+    rest = np.empty(seed.bounds[-1] - seed.bounds[-2] + 1, np.int64)
+    kernels.split_pieces(seed, _edges(lattices, model), pieces, costs, rest, splits)
+    return pieces, costs, splits
+
+
+def _edges(lattices: Lattices, model: Model) -> Edges:
+    edges = np.empty(len(model.kept), EDGE)
+    kernels.link_edges(lattices, model.kept, model.probabilities, edges)
+    return edges
+
+
+class Seed(NamedTuple):
+    pieces: list[bytes]
+    """The 256 bytes, then the rest by length, and within a length in the order of merging."""
+    complete: bool
+    """Whether the corpus has no more merges to give."""
+
+    @property
+    def capacity(self) -> int:
+        """The largest vocabulary that it serves. Pruning needs a choice, if there is one."""
+        return len(self.pieces) if self.complete else int(len(self.pieces) * _MOST_KEPT)
+
+
+def seeds_for(
+    sizes: Sequence[int],
+    learn: Callable[[int], Sequence[bytes]],
+    reserved: Sequence[bytes] = (),
+) -> Iterator[Seed]:
+    """Ever larger seeds, until one serves the largest of `sizes` or the corpus has no more.
+
+    `learn` gives the tokens of up to so many merges. A size belongs to the first seed that serves
+    it, and seeds too small for any size are not learned.
+    """
+    merges, unserved = FIRST_MERGES, list(sizes)
+    while unserved:
+        if min(unserved) <= (BYTES + merges) * _MOST_KEPT:
+            tokens = learn(merges)
+            seed = Seed(_pieces(tokens, reserved), complete=len(tokens) < merges)
+            yield seed
+            unserved = [] if seed.complete else [size for size in sizes if size > seed.capacity]
+        merges *= 4
+
+
+def _pieces(tokens: Sequence[bytes], reserved: Sequence[bytes]) -> list[bytes]:
+    """The bytes and `tokens`, but for those too long or with a `reserved` string."""
+    pieces = [token for token in tokens if len(token) <= MAX_PIECE_BYTES]
+    for string in reserved:
+        pieces = [piece for piece in pieces if string not in piece]
+    return [bytes([byte]) for byte in range(BYTES)] + sorted(pieces, key=len)

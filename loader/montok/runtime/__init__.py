@@ -1,0 +1,1 @@
+"""What all work needs of the machine: files, threads, processes, progress and extras."""

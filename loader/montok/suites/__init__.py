@@ -1,0 +1,1 @@
+"""From a name to a verified tokenizer: stores, the catalog and any TOKENIZER argument."""

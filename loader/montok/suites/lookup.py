@@ -1,0 +1,180 @@
+"""From whatever names a tokenizer to its file: the one way to open a TOKENIZER argument."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tokenizers import Tokenizer
+
+from montok.formats.tokenizer_json import is_library_error
+from montok.formats.transformers_folder import COMPANION_FILES
+from montok.hub.models import MODEL_ID, download_model
+from montok.runtime.files import read_if_present, refuse_placeholder
+from montok.suites.api import read_tokenizer
+from montok.suites.catalog import Request
+from montok.suites.stores import Repo, with_store
+from montok_manifests.errors import InputError, NotFoundError
+from montok_manifests.manifest import MANIFEST_FOLDER
+from montok_manifests.names import TYPES, Name, parse_name
+
+if TYPE_CHECKING:
+    from sentencepiece import SentencePieceProcessor
+    from transformers import PreTrainedTokenizerBase
+
+
+TokenizerSpec: TypeAlias = (
+    "str | os.PathLike[str] | Name | Tokenizer | PreTrainedTokenizerBase | Opened"
+)
+
+MAX_FILE_BYTES = 10**9
+"""A model's weights, given by mistake, would be read whole."""
+
+# In the order of preference.
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
+
+
+@dataclass(frozen=True)
+class Opened:
+    """Exactly one of `content` and `model` is set."""
+
+    label: str
+    content: bytes | None = field(default=None, repr=False)
+    """The `tokenizer.json`, byte for byte apart from a BOM."""
+    model: bytes | None = field(default=None, repr=False)
+    """The SentencePiece `.model`."""
+    folder: Path | None = None
+    """The model folder or Hub snapshot that holds its configuration and chat templates."""
+    name: Name | None = None
+    """Its name, if it came from a suite."""
+    pretrained: Any = field(default=None, repr=False)
+    """The transformers tokenizer that it came from, if one was given in memory."""
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """Parsed once, and shared with whoever else holds this object."""
+        if self.content is None:
+            raise InputError(f"{self.label} is a SentencePiece .model. Give a tokenizer.json.")
+        try:
+            return Tokenizer.from_buffer(self.content)
+        except BaseException as error:
+            if not is_library_error(error):
+                raise
+            reason = str(error).removeprefix("Cannot instantiate Tokenizer from buffer: ")[:200]
+            advice = "Download it again" if reason.startswith("EOF") else f"Give {_KINDS}"
+            raise InputError(
+                f"{self.label} does not load in tokenizers: {reason}. {advice}."
+            ) from None
+
+    @cached_property
+    def processor(self) -> "SentencePieceProcessor":
+        if self.model is None:
+            raise InputError(f"{self.label} is a tokenizer.json. Give a SentencePiece .model.")
+        from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor
+
+        processor = SentencePieceProcessor()
+        try:
+            processor.LoadFromSerializedProto(self.model)
+            normalizer = SentencePieceNormalizer(model_proto=self.model)
+        except (RuntimeError, ValueError, OSError):
+            raise InputError(
+                f"{self.label} does not load in sentencepiece. Download it again, or give {_KINDS}."
+            ) from None
+        # A file that ends after any piece loads, with fewer pieces. The normaliser follows them.
+        if not normalizer.serialized_normalizer_spec():
+            raise InputError(f"{self.label} is cut short. Download it again.")
+        return processor
+
+
+def open_tokenizer(
+    spec: TokenizerSpec, repo: Repo | None = None, revision: str | None = None
+) -> Opened:
+    """Open a montok name, a file, a model folder, a Hub model id or a tokenizer in memory.
+
+    `repo` and `revision` say which suite a montok name belongs to; a Hub model takes its revision
+    as `org/model@revision`. A path that exists comes before a name or an id of the same spelling.
+    """
+    if isinstance(spec, Opened):
+        return spec
+    opened = _find(spec, repo, revision)
+    _ = opened.processor if opened.content is None else opened.tokenizer  # Fail before any work.
+    return opened
+
+
+def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
+    if isinstance(spec, Name):
+        return _from_suite(spec, repo, revision)
+    if not isinstance(spec, str | os.PathLike):
+        return _from_memory(spec)
+    text = os.fspath(spec)
+    path = os.path.expanduser(text)
+    if os.path.isdir(path):
+        return _from_folder(Path(path), text)
+    if os.path.exists(path):  # noqa: PTH110 (pathlib raises on an overlong name)
+        return _from_file(Path(path), text)
+    if isinstance(spec, str) and not text.lower().endswith((".json", ".model")):
+        if re.fullmatch(rf"({'|'.join(TYPES)})_\w+", text.strip().lower()):
+            return _from_suite(parse_name(text), repo, revision)
+        if MODEL_ID.fullmatch(text):
+            wanted = [*_TOKENIZER_FILES, *COMPANION_FILES, "config.json"]  # No weights, no code.
+            return _from_folder(download_model(text, wanted, show_progress=False), text)
+    raise NotFoundError(f"{text!r} is not a file or a folder. Check the path, or give {_KINDS}.")
+
+
+def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> Opened:
+    content = with_store(repo, revision, lambda store: read_tokenizer(store, Request(name)))
+    return Opened(str(name), content, name=name)
+
+
+def _from_memory(spec: object) -> Opened:
+    if isinstance(spec, Tokenizer):
+        try:
+            return Opened("tokenizer", spec.to_str().encode())
+        except Exception as error:  # It has a step written in Python.
+            raise InputError(
+                f"That tokenizer cannot be saved: {error}. Give one that `save` can write."
+            ) from None
+    label = getattr(spec, "name_or_path", None) or "tokenizer"
+    if isinstance(backend := getattr(spec, "backend_tokenizer", None), Tokenizer):
+        return Opened(label, _from_memory(backend).content, pretrained=spec)
+    processor: Any = getattr(spec, "sp_model", spec)
+    if hasattr(processor, "serialized_model_proto"):
+        return Opened(label, model=processor.serialized_model_proto())
+    raise InputError(f"A {type(spec).__name__} is not a tokenizer. Give {_KINDS}.")
+
+
+def _from_file(path: Path, label: str) -> Opened:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over 1 GB, the limit for a tokenizer's file. Give {_KINDS}.")
+    content = read_if_present(path)
+    if not content:
+        raise InputError(f"{path} is empty. Download it again, or give {_KINDS}.")
+    refuse_placeholder(str(path), content)
+    # Beside any other file name, a configuration would be some other tokenizer's.
+    configured = path.name in _TOKENIZER_FILES and (path.parent / COMPANION_FILES[0]).is_file()
+    folder = path.parent if configured else None
+    if path.suffix.lower() == ".model":
+        return Opened(label, model=content, folder=folder)
+    if b"\0" in content[:4]:
+        raise InputError(f"{path} is binary, or in UTF-16. Save it as UTF-8, or give {_KINDS}.")
+    return Opened(label, content.removeprefix(codecs.BOM_UTF8), folder=folder)
+
+
+def _from_folder(folder: Path, label: str) -> Opened:
+    for name in _TOKENIZER_FILES:
+        if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
+            found = _from_file(folder / name, label)
+            return Opened(label, found.content, found.model, folder)
+    if os.path.isdir(folder / MANIFEST_FOLDER):
+        raise NotFoundError(
+            f"{label} is a suite. Give one of the names that `montok list --repo {label}` shows, "
+            f"with --repo {label}."
+        )
+    raise NotFoundError(
+        f"{label} has none of {', '.join(_TOKENIZER_FILES)}. Name the file itself. For an older "
+        "model, `AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes the first."
+    )

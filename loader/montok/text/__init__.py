@@ -1,0 +1,1 @@
+"""Characters, scripts, splits and round trips. Nothing here touches a file."""

@@ -1,0 +1,63 @@
+"""Commands that read a suite."""
+
+import json
+from typing import Any
+
+import click
+
+import montok
+from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH
+from montok.suites.catalog import entries
+from montok.suites.stores import BareStore, Store, with_store
+from montok_cards.index import bare_row, index_row
+from montok_publisher.cli.options import suite_options
+from montok_publisher.cli.terminal import print_entries, say, warn
+
+
+@click.command("list")
+@suite_options
+@click.option("--lang", metavar="LANG", help="Only this language.")
+@click.option("--type", metavar="TYPE", help="Only this type.")
+@click.option("--json", "as_json", is_flag=True, help="Print the rows of the index.")
+def list_suite(
+    repo: str | None, revision: str | None, lang: str | None, type: str | None, as_json: bool
+) -> None:
+    """List the tokenizers of a suite, with their scores.
+
+    \b
+    Example:
+      montok list --repo suite --lang vie_latn
+    """
+
+    def show(store: Store) -> None:
+        found = entries(store, type, lang)
+        if as_json:
+            row = bare_row if isinstance(store, BareStore) else index_row
+            click.echo(json.dumps([row(entry) for entry in found], indent=2))
+        elif found:
+            print_entries(found)
+        else:
+            languages = ", ".join(store.languages()) or "none"
+            warn(f"Nothing in {store} matches. Its languages are {languages}.")
+
+    with_store(repo, revision, show)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--out", metavar="DIR", required=True, help="The folder to write.")
+@suite_options
+@click.option("--max-length", default=DEFAULT_MAX_LENGTH, help="The model's context, in tokens.")
+@click.option("--derive", is_flag=True, help="Cut a BPE size that is missing from a larger one.")
+@click.option("--overwrite", is_flag=True, help="Replace another tokenizer in that folder.")
+def fetch(name: str, out: str, **options: Any) -> None:
+    """Write a tokenizer as a folder for AutoTokenizer.from_pretrained.
+
+    NAME is a whole name, as `montok list` prints it.
+
+    \b
+    Example:
+      montok fetch bpe_vie_latn_32768_78mb_unscaled --repo suite --out tokenizer
+    """
+    folder = montok.fetch(name, out, **options)
+    say(f"Wrote {name} to {folder}")

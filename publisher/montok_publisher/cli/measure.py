@@ -1,0 +1,226 @@
+"""Commands that measure any tokenizer, and say why it is bad."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from montok.corpus import Corpus
+from montok.evaluation import api
+from montok.evaluation.codec import codec_of
+from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis
+from montok.evaluation.segments import segments
+from montok.suites.lookup import open_tokenizer
+from montok_manifests.names import parse_size
+from montok_publisher.cli import reports
+from montok_publisher.cli.options import corpus_options, suite_options
+from montok_publisher.cli.terminal import say, showing_progress, warn
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _ManyCorpora(click.Command):
+    """Lets `--corpus a b` mean `--corpus a --corpus b`, so that a shell's globs work."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(_repeating("--corpus", args)))
+
+
+def _repeating(option: str, arguments: list[str]) -> Iterator[str]:
+    last_option = previous = ""
+    for argument in arguments:
+        if argument.startswith("-"):
+            last_option = argument.partition("=")[0]
+        elif last_option == option != previous:
+            yield option
+        yield (previous := argument)
+
+
+@click.command("eval", cls=_ManyCorpora)
+@click.argument("tokenizers", metavar="TOKENIZER...", nargs=-1)
+@click.option(
+    "--corpus",
+    "corpora",
+    metavar="CORPUS...",
+    multiple=True,
+    required=True,
+    help="Text to measure on. Each is scored apart, and so is each language of a folder with "
+    "files such as eng_latn.txt.",
+)
+@click.option("--context", metavar="N", default=DEFAULT_CONTEXT, help="The window, in tokens.")
+@click.option(
+    "--reference",
+    metavar="LANG",
+    help="The language that premiums are set against.  [default: a folder's eng_latn]",
+)
+@click.option(
+    "--lang",
+    "langs",
+    metavar="LANG,...",
+    multiple=True,
+    help="Only these languages. For premiums, list the reference too.",
+)
+@suite_options
+@_json
+@click.option("--markdown", is_flag=True, help="Print the tables as Markdown.")
+@click.option("--html", metavar="FILE", help="Also write a page with charts, findings and samples.")
+@corpus_options
+def evaluate(
+    tokenizers: tuple[str, ...],
+    corpora: tuple[str, ...],
+    context: int,
+    reference: str | None,
+    langs: tuple[str, ...],
+    repo: str | None,
+    revision: str | None,
+    as_json: bool,
+    markdown: bool,
+    html: str | None,
+    **reading: Any,
+) -> None:
+    """Measure tokenizers on corpora, side by side.
+
+    A TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
+    model id. A suite's folder, or --repo alone, scores each of its tokenizers on its own language.
+
+    \b
+    Examples:
+      montok eval openai-community/gpt2 ours.json --corpus bengali.txt --html report.html
+      montok eval openai-community/gpt2 suite --corpus flores --lang ben_beng,eng_latn
+    """
+    from montok.evaluation.page import page_path, write_page  # Jinja is slow to import.
+
+    if not tokenizers and not repo:
+        raise click.UsageError("Give a TOKENIZER before --corpus, or a whole suite with --repo.")
+    if as_json and markdown:
+        raise click.UsageError("Choose --json or --markdown.")
+    page = None if html is None else page_path(html)
+    with showing_progress() as progress:
+        report = api.build_report(
+            tokenizers,
+            [Corpus(corpus, **reading) for corpus in corpora],
+            context=context,
+            reference=reference,
+            langs=[lang for listed in langs for lang in listed.split(",")],
+            details=page is not None,
+            repo=repo,
+            revision=revision,
+            progress=progress,
+        )
+    if as_json:
+        click.echo(json.dumps([asdict(result) for result in report.results], indent=2))
+    elif markdown:
+        reports.print_markdown(report.results)
+    else:
+        reports.print_results(report.results)
+    if page:
+        warn(f"Wrote {write_page(report, page)}")
+
+
+@click.command(cls=_ManyCorpora)
+@click.argument("tokenizer")
+@click.option(
+    "--corpus",
+    "corpora",
+    metavar="CORPUS...",
+    multiple=True,
+    required=True,
+    help="Text in the language; several are read as one.",
+)
+@click.option("--size", metavar="10mb", help="Read only this much.  [default: all]")
+@suite_options
+@_json
+@corpus_options
+def doctor(
+    tokenizer: str,
+    corpora: tuple[str, ...],
+    size: str | None,
+    repo: str | None,
+    revision: str | None,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Find why a tokenizer is bad for a text, and how to mend it.
+
+    TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
+    model id. Findings are ranked by the tokens that they cost, and an error among them exits 1.
+
+    \b
+    Examples:
+      montok doctor openai-community/gpt2 --corpus ben_beng.txt --size 10mb
+      montok doctor bpe_ben_beng_32768_14mb_unscaled --repo suite --corpus dev.txt
+    """
+    with showing_progress() as progress:
+        diagnosis = api.diagnose(
+            tokenizer,
+            Corpus(corpora, **reading),
+            max_bytes=None if size is None else parse_size(size),
+            repo=repo,
+            revision=revision,
+            progress=progress,
+        )
+    if as_json:
+        click.echo(json.dumps(asdict(diagnosis), indent=2))
+    else:
+        reports.print_diagnosis(diagnosis)
+        suite = _flags({"repo": repo, "revision": revision})
+        if commands := list(_remedies(diagnosis, [tokenizer, *suite], corpora, reading)):
+            say("")
+            say("Next, with a large text in this language:")
+            for command in commands:
+                say(f"  montok {shlex.join(command)}")
+    if not diagnosis.passed:
+        click.get_current_context().exit(1)
+
+
+def _remedies(
+    diagnosis: Diagnosis, tokenizer: list[str], corpora: tuple[str, ...], reading: dict[str, Any]
+) -> Iterator[list[str]]:
+    """The commands that the fixes of errors and warnings name, with this run's arguments."""
+    fixes = " ".join(finding.fix for finding in diagnosis.findings if finding.severity != "info")
+    usual = asdict(Corpus(corpora))
+    flags = _flags({name: value for name, value in reading.items() if value != usual[name]})
+    if "`montok train" in fixes:
+        yield ["train", *corpora, *flags, "--lang", diagnosis.lang or "LANG", "--out", "suite"]
+    if "`montok extend" in fixes:
+        flags += ["--join-marks"] * ("--join-marks" in fixes)
+        texts = [word for corpus in corpora for word in ("--corpus", corpus)]
+        yield ["extend", *tokenizer, *texts, *flags, "--add", "8000", "--out", "extended"]
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    words: list[str] = []
+    for name, value in settings.items():
+        if value is not None:
+            flag = name.replace("_", "-")
+            words += [f"--no-{flag}"] if value is False else [f"--{flag}", value]
+    return words
+
+
+@click.command()
+@click.argument("tokenizers", metavar="TOKENIZER...", nargs=-1, required=True)
+@click.option("--text", required=True, help="The text to encode.")
+@suite_options
+@_json
+def show(
+    tokenizers: tuple[str, ...], text: str, repo: str | None, revision: str | None, as_json: bool
+) -> None:
+    """Show a text's tokens, side by side.
+
+    A TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
+    model id. Tokens that share a grapheme are one piece, with their number raised after it.
+
+    \b
+    Example:
+      montok show openai-community/gpt2 ours.json --text "Xin chào"
+    """
+    codecs = [codec_of(open_tokenizer(spec, repo, revision)) for spec in tokenizers]
+    rows = [(codec.label, segments(codec, text)) for codec in codecs]
+    if as_json:
+        found = [{"tokenizer": label, "segments": list(map(asdict, row))} for label, row in rows]
+        click.echo(json.dumps(found, indent=2))
+    else:
+        reports.print_segments(rows)

@@ -1,0 +1,345 @@
+"""The commands that train, build and check a suite."""
+
+import math
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+import yaml
+from click.core import ParameterSource
+
+from montok.corpus import Corpus
+from montok.evaluation.corpora import subjects_of
+from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
+from montok.runtime.files import output_folder
+from montok_manifests.languages import parse_language
+from montok_manifests.names import SCALINGS, TYPES, parse_target
+from montok_manifests.tokenizer_types import SentencePieceOptions
+from montok_publisher.cli.options import corpus_options, machine_options, take_reading
+from montok_publisher.cli.terminal import (
+    print_entries,
+    print_omissions,
+    say,
+    showing_progress,
+    warn,
+)
+from montok_publisher.executors import Dask, Executor, Slurm
+from montok_publisher.job import DEFAULT_MAX_VOCAB, DEFAULT_TRANSITION, DEFAULT_VOCAB, Job
+from montok_publisher.steps import plan
+
+if TYPE_CHECKING:
+    from montok_publisher.build import Outcome
+
+
+def _list_of(kind: Callable[[str], object], advice: str) -> dict[str, Any]:
+    """An option that takes values with commas between them, or again and again."""
+
+    def parse(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[object]:
+        try:
+            return [kind(value) for value in ",".join(values).replace(",", " ").split()]
+        except ValueError:
+            raise click.BadParameter(f"give {advice}.") from None
+
+    return {"multiple": True, "callback": parse}
+
+
+def _eval_corpus(text: Corpus, sources: tuple[str, ...], config: str | None, split: str) -> Corpus:
+    # A split would turn a mistyped `data/test` into a Hub dataset, so it is set only for one.
+    on_hub = config or text.split or any(source.startswith("hf://") for source in sources)
+    return replace(text, sources=sources, config=config, split=split if on_hub else None)
+
+
+def _in_language(corpus: Corpus, lang: str) -> Corpus:
+    """Of a FLORES-style folder, the language's own files, as `montok eval` takes them."""
+    if not os.path.isdir(os.path.expanduser(corpus.addresses[0])):
+        return corpus
+    own = (s.text for s in subjects_of([corpus]) if s.from_folder and s.lang == lang)
+    return next((text for text in own if isinstance(text, Corpus)), corpus)
+
+
+def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
+    return {"type": click.Choice(choices, case_sensitive=False), "default": choices[0]}
+
+
+@click.command()
+@click.argument("corpus", nargs=-1, required=True)
+@click.option("--lang", metavar="LANG", required=True, help="Language and script, as in vie_latn.")
+@click.option("--out", metavar="DIR", required=True, help="The suite to create or add to.")
+@click.option("--type", metavar="|".join(TYPES), default="bpe", help="The kind of tokenizer.")
+@click.option(
+    "--vocab",
+    metavar="N,N,...",
+    **_list_of(int, "whole numbers, as in 8192,16384"),
+    help="Vocabulary sizes, special tokens included.  "
+    f"[default: {','.join(map(str, DEFAULT_VOCAB))}; none with --target-tokens]",
+)
+@click.option(
+    "--transition",
+    metavar="0.8,0.9",
+    **_list_of(float, "fractions with a point, as in 0.8,0.9"),
+    help=f"For superbpe: the share that is learned within words.  [default: {DEFAULT_TRANSITION}]",
+)
+@click.option(
+    "--target-tokens",
+    metavar="N,N,...",
+    **_list_of(parse_target, "token counts, as in 56000,60000, or the name of a reference"),
+    help="Find the smallest vocabulary for each count on --eval. A tokenizer of the suite, by its "
+    "name, stands for its own count.",
+)
+@click.option("--max-vocab", default=DEFAULT_MAX_VOCAB, help="The largest size for a target.")
+@click.option("--size", metavar="300mb", help="How much text to read.  [default: all]")
+@click.option("--scaling", **_choice(SCALINGS), help="scaled reads size x byte premium.")
+@click.option("--byte-premium", type=float, help="For a language that montok does not list.")
+@click.option(
+    "--eval",
+    metavar="CORPUS",
+    multiple=True,
+    help="Text to score on; repeatable. Of a FLORES-style folder, the files of --lang.  "
+    "[default: up to 1% of the corpus, held out]",
+)
+@click.option("--also-eval", metavar="CORPUS", multiple=True, help="A second text to score on.")
+@click.option("--eval-config", help="The config, if --eval is a Hub dataset.  [default: --config]")
+@click.option("--eval-split", default="test", help="The split, if --eval is a Hub dataset.")
+@click.option(
+    "--pretokenizer",
+    metavar="marks|gpt2|REGEX",
+    default="marks",
+    help="How text is cut into words before merging.",
+)
+@click.option("--normalize", **_choice(NORMALIZERS), help="The Unicode normaliser.")
+@click.option(
+    "--special",
+    metavar="TOKEN",
+    multiple=True,
+    default=SPECIAL_TOKENS,
+    help="Special tokens, in order of id; repeatable. They replace the defaults.",
+)
+@click.option("--min-frequency", default=2, help="Merge no pair that is rarer than this.")
+@click.option(
+    "--coverage",
+    default=SentencePieceOptions.coverage,
+    help="For spbpe and spunigram: the share of characters that get a piece.",
+)
+@click.option(
+    "--byte-fallback/--no-byte-fallback",
+    default=True,
+    help="For spbpe and spunigram: spell all other characters in bytes.",
+)
+@click.option(
+    "--split-digits", is_flag=True, help="For spbpe and spunigram: a token for each digit."
+)
+@corpus_options
+@click.option("--credit", help="Whose text this is, or its address, for the card.")
+@click.option("--data-license", help="The licence of the text, for the card.")
+@click.option("--license", help="The licence of the tokenizers, as a Hub id such as apache-2.0.")
+@machine_options
+@click.option("--overwrite", is_flag=True, help="Replace tokenizers of the same name.")
+def train(
+    corpus: tuple[str, ...],
+    out: str,
+    eval: tuple[str, ...],
+    also_eval: tuple[str, ...],
+    eval_config: str | None,
+    eval_split: str,
+    pretokenizer: str,
+    normalize: str,
+    special: tuple[str, ...],
+    threads: int | None,
+    memory: int | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
+    """Train tokenizers for one language, validate them and add them to a suite.
+
+    CORPUS is a file (text with a document a line, JSON Lines, CSV, TSV or Parquet; plain, gz, bz2,
+    xz or zst), a folder, a glob, hf://datasets/ORG/NAME/FILE, or hf://datasets/ORG/NAME.
+
+    \b
+    Examples:
+      montok train vie_latn.txt --lang vie_latn --vocab 8192,16384,32768 --out suite
+      montok train vie_latn.txt --lang vie_latn --type superbpe --transition 0.8,0.9 --out suite
+      montok train vie_latn.txt --lang vie_latn --target-tokens 70000 --eval dev.txt --out suite
+    """
+    text = Corpus(corpus, **take_reading(options))
+    for key, sources in {"eval": eval, "also_eval": also_eval}.items():
+        if sources:
+            given = _eval_corpus(text, sources, eval_config or text.config, eval_split)
+            options[key] = _in_language(given, parse_language(options["lang"]))
+    pieces = {key: options.pop(key) for key in ("coverage", "byte_fallback", "split_digits")}
+    if click.get_current_context().get_parameter_source("vocab") is ParameterSource.DEFAULT:
+        options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
+    pipeline = Pipeline(pretokenizer, normalize, special)
+    job = Job(text, pipeline=pipeline, sentencepiece=SentencePieceOptions(**pieces), **options)
+    from montok_publisher import build
+
+    with showing_progress() as progress:
+        made = build.train(
+            job, out, threads=threads, memory=memory, overwrite=overwrite, progress=progress
+        )
+    if made.tokenizers:
+        print_entries(made.tokenizers, scores=2)
+    for target in made.targets:
+        if target.reached:
+            say(f"{target.tokens:,} tokens: {target.name}")
+    print_omissions(made)
+    if not made.tokenizers:
+        click.get_current_context().exit(1)
+    if not made.tokenizers[0].scores:
+        warn("The corpus has too few short documents to hold any out. Give --eval for scores.")
+
+
+@click.command()
+@click.argument("recipe_path", metavar="RECIPE")
+@click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
+@click.option("--out", metavar="DIR", help="The suite to create or bring up to date.")
+@click.option(
+    "--executor",
+    type=click.Choice(("local", "dask", "slurm"), case_sensitive=False),
+    default="local",
+    help="Where languages are built. Workers must see the corpus and DIR.",
+)
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="For dask.  [default: a cluster on this machine]"
+)
+@click.option("--workers", type=click.IntRange(1, 1024), help="For that cluster.  [default: 2]")
+@click.option(
+    "--slurm",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="An sbatch option, such as partition=cpu; repeatable. cluster=local tries the jobs here.",
+)
+@click.option("--shard", metavar="I/N", help="Build only the Ith of N parts of the languages.")
+@click.option("--dry-run", is_flag=True, help="Print the recipe, the jobs and the disk use.")
+@machine_options
+def build(
+    recipe_path: str,
+    overrides: tuple[str, ...],
+    out: str | None,
+    shard: str | None,
+    dry_run: bool,
+    threads: int | None,
+    memory: int | None,
+    **placement: Any,
+) -> None:
+    """Build all that a recipe lists. A second run does only what is missing or has changed.
+
+    RECIPE is a YAML file, and each KEY=VALUE overrides one of its keys. A small one:
+
+    \b
+      languages: [afr_latn, vie_latn]
+      corpus: "text/{lang}.txt"
+      tokenizers:
+        bpe: {vocab: [8192, 16384]}
+        superbpe: {vocab: [16384], transitions: [0.8, 0.9]}
+
+    \b
+    Examples:
+      montok build recipe.yaml --out suite
+      montok build recipe.yaml languages=vie_latn size=10mb --dry-run
+    """
+    from montok_publisher.recipe import load_recipe
+
+    executor = _executor(**placement)
+    recipe = load_recipe(recipe_path, overrides)
+    jobs = plan.shard_of(recipe.jobs, shard) if shard is not None else recipe.jobs
+    if dry_run:
+        plan.check_references(jobs, out)
+        for line in yaml.safe_dump(
+            recipe.document, sort_keys=False, default_flow_style=None, allow_unicode=True
+        ).splitlines():
+            say(line)
+        _print_plan(jobs)
+        return
+    folder = output_folder(out or "")
+    from montok_publisher.build import build as build_suite
+
+    with showing_progress() as progress:
+        outcomes = build_suite(
+            jobs,
+            folder,
+            executor=executor,
+            threads=threads,
+            memory=memory,
+            progress=progress,
+            report=_print_outcome,
+        )
+    if failed := [outcome.manifest.lang for outcome in outcomes if outcome.failed]:
+        warn(f"Failed: {', '.join(failed)}. Mend the cause and run again; all else is kept.")
+        click.get_current_context().exit(1)
+    say(f"{out} is up to date." if jobs else "This shard has no language.")
+
+
+def _executor(
+    executor: str, scheduler: str | None, workers: int | None, slurm: tuple[str, ...]
+) -> Executor | None:
+    if (scheduler or workers) and executor != "dask":
+        raise click.UsageError("--scheduler and --workers need --executor dask.")
+    if slurm and (executor != "slurm" or not all(re.fullmatch(r"\w[\w-]*=.+", o) for o in slurm)):
+        raise click.UsageError("--slurm takes KEY=VALUE, and needs --executor slurm.")
+    if executor == "slurm":
+        options = dict(option.split("=", 1) for option in slurm)
+        return Slurm(cluster=options.pop("cluster", Slurm.cluster), options=options)
+    return Dask(scheduler, workers or Dask.workers) if executor == "dask" else None
+
+
+def _print_plan(jobs: Sequence[Job]) -> None:
+    """As comments, so that all of the output is a recipe."""
+    ordered = [job for wave in plan.waves(jobs) for language in wave for job in language]
+    counts = [len(job.names(0)) + plan.optimal_sizes(job) for job in ordered]
+    say("")
+    for job, count in zip(ordered, counts, strict=True):
+        what = f"{job.language} {job.type} {job.size or 'all'} {job.scaling}"
+        say(f"# {what}: {count} from {job.corpus}")
+    megabytes = math.ceil(sum(map(plan.expected_bytes, jobs)) / 10**6)
+    say(f"# Jobs: {len(jobs):,}. Tokenizers: up to {sum(counts):,}. Disk: about {megabytes:,} MB.")
+
+
+def _print_outcome(outcome: "Outcome") -> None:
+    manifest = outcome.manifest
+    new = sum(entry.name in outcome.trained for entry in manifest.tokenizers)
+    kept, skipped = len(manifest.tokenizers) - new, len(manifest.skipped)
+    say(f"{manifest.lang}: {new} trained, {kept} up to date, {skipped} skipped")
+    print_omissions(manifest)
+    for error in outcome.errors:
+        warn(f"Error in {manifest.lang}: {error}")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--eval", metavar="CORPUS", multiple=True, help="More text that must round-trip.")
+@corpus_options
+def validate(folder: str, eval: tuple[str, ...], **reader: Any) -> None:
+    """Check every tokenizer of a suite, its hash, and the index.
+
+    \b
+    Example:
+      montok validate suite --eval held_out.txt
+    """
+    from montok_publisher.validation import validate_suite
+
+    with showing_progress() as progress:
+        report = validate_suite(folder, Corpus(eval, **reader) if eval else None, progress)
+    for fault in report.faults:
+        say(fault)
+    verdict = "is not valid" if report.faults else "is valid"
+    say(f"{folder} {verdict}. Tokenizers: {report.tokenizers}. Faults: {len(report.faults)}.")
+    if report.faults:
+        click.get_current_context().exit(1)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR")
+def card(folder: str) -> None:
+    """Write a suite's card and index again from its manifests.
+
+    \b
+    Example:
+      montok card suite
+    """
+    from montok_publisher.steps.write import refresh_card
+
+    refresh_card(folder)
+    say(f"Wrote the card and the index of {folder}")

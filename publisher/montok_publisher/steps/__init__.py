@@ -1,0 +1,1 @@
+"""The steps of a build: plan, read the inputs, make entries, write."""

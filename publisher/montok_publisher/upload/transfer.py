@@ -1,0 +1,198 @@
+"""What publishing a suite and a single tokenizer share: check, announce, create, commit, tag."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Protocol
+
+from huggingface_hub import constants, get_token
+
+from montok.hub.client import Head, api, head
+from montok.hub.repo import MAIN, HubRepo
+from montok.hub.retries import call
+from montok.runtime.progress import Progress
+from montok.suites.stores import FolderStore, open_store
+from montok_manifests.errors import AccessError, InputError, NotFoundError, ValidationError
+from montok_manifests.names import Name
+from montok_publisher.upload.branch import Branch, Changes, Step
+from montok_publisher.upload.remote import OnDisk, Remote
+from montok_publisher.upload.tags import create_tag, parse_tag, tagged
+from montok_publisher.validation import validate_suite
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Destination:
+    repo: str
+    _: KW_ONLY
+    tag: str | None = None
+    private: bool = False
+    pr: bool = False
+    """Propose the change in a pull request, and leave `main` as it is."""
+    overwrite: bool = False
+    """Let a published name change its bytes."""
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        HubRepo(self.repo)
+        if self.tag is not None:
+            parse_tag(self.tag)
+            if self.pr:
+                raise InputError(
+                    "A pull request cannot be tagged. Leave --tag out, and once it is merged, "
+                    "publish again with --tag and without --pr."
+                )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What differs, as the repo stood before anything was sent."""
+
+    repo: HubRepo
+    creates_repo: bool
+    sizes: dict[str, int]
+    """The bytes of each file to send."""
+    deletions: list[str]
+    replaced: Sequence[Name]
+    commits: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    url: str
+    """Of the repo, or of the pull request."""
+    commit: str | None
+    """One that holds all that was published. None after a dry run."""
+
+
+@dataclass(frozen=True)
+class Work:
+    changes: Changes
+    steps: Sequence[Step]
+    """Together they make the changes."""
+    replaced: Sequence[Name] = ()
+    notes: Sequence[str] = ()
+
+
+class Cargo(Protocol):
+    @property
+    def identity(self) -> bytes:
+        """The same for the same content, so that a rerun finds its own pull request."""
+
+    def work(self, remote: Remote) -> Work: ...
+    def is_in(self, remote: Remote) -> bool: ...
+
+
+def deliver(
+    cargo: Cargo,
+    repo: HubRepo,
+    to: Destination,
+    progress: Progress,
+    announce: Callable[[Plan], None],
+) -> Outcome:
+    progress("Comparing with the Hub")
+    title = f"Add tokenizers (montok {hashlib.sha256(cargo.identity).hexdigest()[:12]})"
+    branch = Branch(repo, title if to.pr else None)
+    commit = _start(branch, to)
+    has_tag = bool(commit and to.tag and _is_tagged(cargo, repo, to.tag))
+    work = cargo.work(Remote(repo, commit))
+    plan = _plan(repo, commit is None, work)
+    for note in work.notes:
+        _log.warning("%s", note)
+    announce(plan)
+    if to.dry_run:
+        return Outcome(plan, _url(branch), None)
+
+    commit = commit or _create(repo, to)
+    unsent = set(plan.sizes)
+
+    def sent(paths: list[str]) -> None:
+        unsent.difference_update(paths)
+        progress("Sending", len(plan.sizes) - len(unsent), len(plan.sizes))
+
+    for step in work.steps:
+        sent([])
+        commit = branch.apply(step, sent)
+    if to.tag and not has_tag:
+        create_tag(repo, to.tag, commit)
+    return Outcome(plan, _url(branch), commit)
+
+
+def _start(branch: Branch, to: Destination) -> str | None:
+    """The commit to compare with, or None if there is no repo yet."""
+    try:
+        main = _checked(head(branch.repo, MAIN), to)
+    except NotFoundError:
+        # Or there is no access, which the Hub does not tell apart. Creating the repo will.
+        return None
+    branch.find_pull_request()
+    return main.commit if branch.ref == MAIN else head(branch.repo, branch.ref).commit
+
+
+def _create(repo: HubRepo, to: Destination) -> str:
+    private = to.private or None  # Otherwise an organisation's own default stands.
+    call(
+        repo,
+        lambda: api().create_repo(repo.id, repo_type=repo.kind, private=private, exist_ok=True),
+    )
+    return _checked(head(repo, MAIN), to).commit  # Someone else may have been first.
+
+
+def _checked(main: Head, to: Destination) -> Head:
+    if to.private and not main.private:
+        raise InputError(
+            f"{to.repo} exists and is public, so nothing was sent. Make it private in its "
+            "settings, or leave --private out."
+        )
+    return main
+
+
+def _is_tagged(cargo: Cargo, repo: HubRepo, tag: str) -> bool:
+    commit = tagged(repo, tag)
+    if commit and not cargo.is_in(Remote(repo, commit)):
+        raise InputError(
+            f"{repo} has the tag {tag} for other contents, and a tag never moves. "
+            "Nothing was sent. Choose another --tag."
+        )
+    return bool(commit)
+
+
+def _plan(repo: HubRepo, creates_repo: bool, work: Work) -> Plan:
+    sizes = {
+        path: new.file.bytes if isinstance(new, OnDisk) else len(new)
+        for path, new in work.changes.items()
+        if new is not None
+    }
+    deletions = [path for path in work.changes if path not in sizes]
+    return Plan(repo, creates_repo, sizes, deletions, work.replaced, len(work.steps))
+
+
+def _url(branch: Branch) -> str:
+    folder = "datasets/" if branch.repo.kind == "dataset" else ""
+    proposal = branch.ref.replace("refs/pr", "/discussions") if branch.ref != MAIN else ""
+    return f"{constants.ENDPOINT}/{folder}{branch.repo}{proposal}"
+
+
+def open_folder(folder: str | Path) -> FolderStore:
+    # An unset shell variable gives "", which would mean $MONTOK_REPO.
+    if not folder:
+        raise InputError("The suite to publish has no name. Give its folder.")
+    return open_store(folder)
+
+
+def require_token(repo: HubRepo, to: Destination) -> None:
+    """Before a long validation. The token is not kept: that of trusted publishing expires."""
+    if not to.dry_run and not call(repo, lambda: bool(get_token())):
+        raise AccessError(
+            f"Publishing to {repo} takes a token. Run `hf auth login`, or set HF_TOKEN."
+        )
+
+
+def require_valid(folder: Path, progress: Progress) -> None:
+    if faults := validate_suite(folder, progress=progress).faults:
+        more = f" `montok validate` shows all {len(faults)} faults." if faults[1:] else ""
+        raise ValidationError(f"Nothing was sent: {faults[0]}{more}")

@@ -1,0 +1,131 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support import json_lines, parquet
+from support.hub_server import serving
+
+CARD = b"""---
+configs:
+- config_name: kk
+  data_files:
+  - {split: train, path: kk/train.jsonl}
+  - {split: test, path: kk/test.jsonl}
+- config_name: bn
+  data_files:
+  - {split: train, path: bn/train.jsonl}
+---
+"""
+REPOS = {
+    "org/files": {
+        "README.md": b"Not text to train on",
+        "afr_latn.txt": b"\xef\xbb\xbfeen\r\ntwee\r\n",
+        "parts/a.jsonl.gz": gzip.compress(json_lines(["one"])),
+        "parts/b.parquet": parquet(["two"]),
+        "parts/.cache/old.txt": b"Nor this",
+        "parts/NOTES.md": b"Nor this",
+        "cut.txt.gz": gzip.compress(b"some text\n" * 1000)[:-9],
+        "empty.txt.gz": b"",
+        "huge.txt": b"123456789\n" * 5_000_000,
+    },
+    "org/set": {
+        "README.md": CARD,
+        "kk/train.jsonl": json_lines(["бір", "екі"]),
+        "kk/test.jsonl": json_lines(["үш"]),
+        "bn/train.jsonl": json_lines(["এক"]),
+    },
+}
+
+# The clients take their address on import, so they run in a process of their own.
+READER = """
+import json, sys
+import datasets.config
+from montok import InputError
+from montok.corpus import Corpus, Reading
+
+datasets.config.USE_PARQUET_EXPORT = False  # That would ask another host.
+for line in sys.stdin:
+    options = json.loads(line)
+    budget = options.pop("budget", None)
+    try:
+        reading = Reading(Corpus(**options), budget)
+        documents = [document.decode() for batch in reading for document in batch.documents]
+        reply = {"documents": documents, "sources": reading.ledger.text().sources}
+    except InputError as error:
+        reply = {"error": str(error)}
+    print(json.dumps(reply), flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def hub():
+    with serving(REPOS) as hub:
+        yield hub
+
+
+@pytest.fixture(scope="module")
+def read(hub, tmp_path_factory):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = hub.environment(tmp_path_factory.mktemp("hf"))
+    with subprocess.Popen([sys.executable, "-c", READER], env=environment, **pipes) as reader:
+
+        def read(sources, **options):
+            print(json.dumps({"sources": sources, **options}), file=reader.stdin, flush=True)
+            return json.loads(reader.stdout.readline())
+
+        yield read
+
+
+@pytest.mark.parametrize(
+    ("path", "documents"),
+    [
+        ("/afr_latn.txt", ["een", "twee"]),
+        ("@main/afr_latn.txt", ["een", "twee"]),
+        ("/parts", ["one", "two"]),
+        ("/parts/*.parquet", ["two"]),
+    ],
+)
+def test_files_in_a_repo_read_like_local_ones(read, path, documents):
+    address = f"hf://datasets/org/files{path}"
+    assert read(address) == {"documents": documents, "sources": [address]}
+
+
+def test_only_the_start_of_a_huge_file_is_fetched(read, hub):
+    before = hub.bytes_sent
+    assert len(read("hf://datasets/org/files/huge.txt", budget=1000)["documents"]) == 100
+    assert hub.bytes_sent - before < len(REPOS["org/files"]["huge.txt"]) / 4
+
+
+def test_a_dataset_is_read_by_config_and_split(read):
+    assert read("hf://datasets/org/set", config="kk")["documents"] == ["бір", "екі"]
+    assert read("hf://datasets/org/set", config="bn")["documents"] == ["এক"]
+    assert read("org/set", config="kk", split="test") == {
+        "documents": ["үш"],
+        "sources": ["hf://datasets/org/set (kk, test)"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("address", "options", "cause"),
+    [
+        ("hf://datasets/org/files/typo.txt", {}, "Check the address"),
+        ("hf://datasets/org/none/a.txt", {}, "repository not found"),
+        ("hf://datasets/org/files/cut.txt.gz", {}, "cut short"),
+        ("hf://datasets/org/none", {}, "Check the address"),
+        ("hf://datasets/org/set", {}, "'kk', 'bn'"),
+        ("hf://datasets/org/set", {"config": "kk", "split": "dev"}, "'train', 'test'"),
+        ("hf://datasets/org/set", {"config": "kk", "text_field": "body"}, "row 1 has no field"),
+        ("org/set", {}, "is not a file or a folder"),
+    ],
+)
+def test_a_miss_names_the_address_and_the_cause(read, address, options, cause):
+    error = read(address, **options)["error"]
+    assert address in error
+    assert cause in error
+
+
+def test_an_archive_without_bytes_is_refused(read):
+    assert "empty.txt.gz: it has no bytes" in read("hf://datasets/org/files/empty.txt.gz")["error"]

@@ -1,0 +1,218 @@
+import json
+import re
+import shlex
+import unicodedata
+
+import pytest
+from tokenizers import Tokenizer, normalizers
+
+import montok
+from montok.suites.lookup import open_tokenizer
+from montok_manifests.names import parse_name
+from montok_publisher.checks import check_tokenizer
+from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
+from support.tokenizer_zoo import byte_level, edited, ids_of, sentencepiece_model, zoo
+
+NAME = "bpe_eng_latn_300_1kb_unscaled"
+
+
+def findings_of(tokenizer, corpus=None, **options):
+    return {f.check: f for f in montok.diagnose(tokenizer, corpus, **options).findings}
+
+
+def in_form(form, lines):
+    return [unicodedata.normalize(form, line) for line in lines]
+
+
+def test_the_characters_behind_byte_fallback_are_named_with_their_shares():
+    findings = findings_of(zoo("fallback"), documents=["the 汉 汉 汉 😀", "the ~"])
+    found = findings["byte_fallback"]
+    assert [(c.code_point, c.name, c.tokens, c.share) for c in found.characters] == [
+        ("U+6C49", "CJK UNIFIED IDEOGRAPH-6C49", 9, 9 / 14),
+        ("U+1F600", "GRINNING FACE", 4, 4 / 14),
+        ("U+007E", "TILDE", 1, 1 / 14),
+    ]
+    assert found.cost == 14
+    assert "normal-form" not in found.cause
+
+
+@pytest.mark.parametrize("name", ["wordpiece", "unigram"])
+def test_unknown_tokens_are_blamed_on_the_character_and_not_on_its_word(name):
+    findings = findings_of(zoo(name), documents=["theΩ theΩ theΩ", "the ☃", "the"])
+    blamed = [(c.character, c.tokens) for c in findings["unknown_characters"].characters]
+    assert blamed == [("Ω", 3), ("☃", 1)]
+    assert findings["round_trip"].severity == "error"
+    assert findings["round_trip"].message.startswith("2 of 3 documents lose text")
+
+
+@pytest.mark.parametrize(
+    ("known", "written", "form", "top"),
+    [
+        ("\u095b\u095c \u095b\u0930", "NFC", "precomposed", "U+093C"),  # Devanagari
+        ("\ufb2a\u05dc \ufb2b\u05dd", "NFC", "precomposed", "U+05C1"),  # Hebrew
+        ("été né", "NFD", "NFC", "U+0301"),
+    ],
+)
+def test_a_normal_form_gap_is_found_in_any_script(known, written, form, top):
+    processor = sentencepiece_model([known] * 50, byte_fallback=True, character_coverage=1.0)
+    (text,) = in_form(written, [known])
+    findings = findings_of(processor, documents=[text])
+    gap, fallback = findings["normal_form_gap"], findings["byte_fallback"]
+    assert gap.cost == len(processor.encode(text)) - len(processor.encode(known))
+    assert (gap.severity, f"in {form} form" in gap.message) == ("error", True)
+    assert top in [culprit.code_point for culprit in fallback.characters]
+    assert "normal-form gap" in fallback.cause
+    assert as_advised(gap.fix, text) == known
+
+
+def as_advised(fix, text):
+    text = unicodedata.normalize(re.search(r"apply (NF.)", fix)[1], text)
+    for pair in re.findall(r"((?:U\+\w+ )+)with (U\+\w+)", fix):
+        old, new = ("".join(chr(int(point[2:], 16)) for point in side.split()) for side in pair)
+        text = text.replace(old, new)
+    return text
+
+
+def test_the_doctors_commands_run_and_mend_its_error(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zoo("gpt2").save("a b.json")
+    write_lines(tmp_path / "ben_beng.jsonl", [json.dumps({"bn": t}) for t in lines_of(BENGALI)])
+    output = cli("doctor", "a b.json", "--corpus", "ben_beng.jsonl", "--text-field", "bn").stdout
+    train, extend = (shlex.split(line)[1:] for line in output.splitlines()[-2:])
+    assert cli(*train, "--vocab", 380).exit_code == cli(*extend, "--add", 50).exit_code == 0
+    for mended in ("extended", *tmp_path.glob("suite/bpe*/*.json")):
+        assert montok.diagnose(mended, BENGALI).passed
+
+
+@pytest.mark.parametrize(("type", "advised"), [("bpe", True), ("unigram", False)])
+def test_extending_is_advised_only_for_what_can_be_extended(type, advised):
+    processor = sentencepiece_model(model_type=type, byte_fallback=True)
+    fix = findings_of(processor, documents=["汉"])["byte_fallback"].fix
+    assert ("montok extend" in fix) == advised
+
+
+def test_a_gap_that_this_corpus_is_spared_costs_nothing_and_is_no_error():
+    processor = sentencepiece_model(["\u095b\u095c"] * 50, byte_fallback=True)
+    gap = findings_of(processor, documents=["\u095b\u095c"])["normal_form_gap"]
+    assert (gap.severity, gap.cost) == ("warning", None)
+
+
+def test_unknown_tokens_that_another_form_avoids_are_put_down_to_the_form():
+    processor = sentencepiece_model(in_form("NFD", ["été né"] * 50), character_coverage=1.0)
+    assert (
+        "gap: in NFD form" in findings_of(processor, documents=["été"])["unknown_characters"].cause
+    )
+
+
+def test_a_split_at_marks_is_reported_with_its_floor():
+    lines = lines_of(BENGALI)
+    pretokens = sum(len(zoo("gpt2").pre_tokenizer.pre_tokenize_str(line)) for line in lines)
+    found = findings_of(zoo("gpt2"), BENGALI)["split_at_marks"]
+    assert found.severity == "error"
+    assert found.figures["fertility_floor"] == pretokens / len(" ".join(lines).split())
+    assert findings_of(zoo("gpt2"), documents=["কিক"])["split_at_marks"].cost == 2
+    assert "split_at_marks" not in findings_of(zoo("marks"), BENGALI)
+    assert "split_at_marks" not in findings_of(zoo("gpt2"), documents=["1\ufe0f\u20e3a ❤\ufe0fa"])
+
+
+def test_findings_are_ranked_by_cost_after_errors_that_have_none(tmp_path):
+    path = tmp_path / "a.json"
+    path.write_text(edited(zoo("gpt2"), lambda document: document.update(decoder=None)))
+    first, second, *others = montok.diagnose(path, BENGALI).findings
+    assert (first.check, second.check) == ("missing_decoder", "round_trip")
+    costs = [finding.cost or 0 for finding in others]
+    assert costs == sorted(costs, reverse=True) and len(set(costs)) > 1
+
+
+def rename_a_byte(document):
+    document["model"]["vocab"]["unused"] = document["model"]["vocab"].pop("Ā")
+
+
+@pytest.mark.parametrize(
+    ("damage", "finding", "check"),
+    [
+        (lambda document: document.update(decoder=None), "missing_decoder", "decoder"),
+        (rename_a_byte, "missing_bytes", "bytes"),
+        (lambda document: document["model"]["merges"].pop(), "unreachable_tokens", "reachable"),
+        (lambda document: document["model"]["vocab"].update({"Ā": 40}), "clashing_ids", "size"),
+    ],
+)
+def test_the_doctor_and_validation_give_the_same_fault(
+    built_suite, tmp_path, damage, finding, check
+):
+    path = tmp_path / "damaged.json"
+    path.write_text(edited(montok.load(NAME, repo=built_suite), damage))
+    fault = check_tokenizer(path.read_bytes(), parse_name(NAME), "nfc").checks[check]
+    assert findings_of(path, ENGLISH)[finding].message.lower() == f"{fault}.".lower()
+    assert finding not in findings_of(NAME, ENGLISH, repo=built_suite)
+
+
+def test_bytes_that_have_lost_their_first_are_not_blamed_on_a_neighbour():
+    damaged = edited(byte_level(vocab=257), lambda document: document["model"]["vocab"].pop("à"))
+    findings = findings_of(Tokenizer.from_str(damaged), documents=["a ক"])
+    assert list(findings) == ["missing_bytes", "round_trip"]
+
+
+def test_an_added_token_on_a_taken_id_is_a_clash(tmp_path):
+    def add(document):
+        document["added_tokens"].append(document["added_tokens"][0] | {"content": "<x>", "id": 50})
+
+    (tmp_path / "a.json").write_text(edited(zoo("gpt2"), add))
+    assert "'<x>'" in findings_of(tmp_path / "a.json", ENGLISH)["clashing_ids"].message
+
+
+@pytest.mark.parametrize(
+    ("normalizer", "check", "severity"),
+    [
+        (normalizers.Replace("village", ""), "round_trip", "error"),
+        (normalizers.Lowercase(), "round_trip", "warning"),
+        (normalizers.NFKC(), "hard_strings", "info"),
+    ],
+)
+def test_a_normaliser_is_judged_by_what_it_loses(normalizer, check, severity):
+    findings = findings_of(byte_level(normalizer=normalizer), documents=["Our village"])
+    assert [(f.check, f.severity) for f in findings.values()] == [(check, severity)]
+
+
+@pytest.mark.parametrize("type", ["bpe", "superbpe", "unigram", "spbpe", "spunigram"])
+def test_our_bengali_tokenizers_have_no_error_until_the_decoder_goes(cli, tmp_path, type):
+    options = ["--type", type, *["--transition", 0.9] * (type == "superbpe")]
+    cli("train", BENGALI, "--lang", "ben_beng", "--vocab", 380, "--out", tmp_path, *options)
+    (path,) = tmp_path.glob("*_tokenizers/**/*.json")
+    corpus = SAMPLE / "eval/ben_beng.txt"
+    for file in (path, *tmp_path.glob("*_tokenizers/*.model")):
+        result = cli("doctor", file, "--corpus", corpus)
+        assert (result.exit_code, "ERROR" in result.stdout) == (0, False)
+    path.write_text(edited(Tokenizer.from_file(str(path)), lambda d: d.update(decoder=None)))
+    result = cli("doctor", path, "--corpus", corpus, "--json")
+    first = json.loads(result.stdout)["findings"][0]
+    assert (result.exit_code, first["check"], first["severity"]) == (1, "missing_decoder", "error")
+
+
+def test_size_limits_what_the_doctor_reads(cli, built_suite, tmp_path):
+    corpus = write_lines(tmp_path / "a.txt", ["123456789"] * 500)
+    options = "--repo", built_suite, "--corpus", corpus, "--size", "1kb", "--json"
+    assert json.loads(cli("doctor", NAME, *options).stdout)["words"] == 100
+
+
+def test_the_nukta_and_its_cause_are_found_in_the_real_model(real_data, cli, tmp_path):
+    lines = in_form("NFC", lines_of(real_data / "flores/dev/ben_beng.txt"))
+    corpus = write_lines(tmp_path / "nfc.txt", lines)
+    result = cli("doctor", real_data / "bn-bpe-32k.model", "--corpus", corpus, "--json")
+    gap, fallback, *_ = json.loads(result.stdout)["findings"]
+    assert (result.exit_code, gap["check"], fallback["check"]) == (
+        1,
+        "normal_form_gap",
+        "byte_fallback",
+    )
+    top = fallback["characters"][0]
+    assert (top["code_point"], top["tokens"]) == ("U+09BC", 3 * "".join(lines).count("\u09bc"))
+    assert "normal-form gap" in fallback["cause"]
+
+
+def test_gpt2_on_hindi_is_told_of_its_split(real_data):
+    lines = lines_of(real_data / "flores/dev/hin_deva.txt")[:300]
+    diagnosis = montok.diagnose("openai-community/gpt2", documents=lines)
+    assert [f.check for f in diagnosis.findings if f.severity == "error"] == ["split_at_marks"]
+    gpt2 = open_tokenizer("openai-community/gpt2").tokenizer
+    assert diagnosis.tokens == sum(map(len, ids_of(gpt2, lines)))

@@ -1,0 +1,118 @@
+"""`montok eval` in a terminal, as JSON, as Markdown and as a page."""
+
+import json
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+
+import montok
+from montok.evaluation import evaluating
+from montok.evaluation.charts import size_plot
+from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
+from support.tokenizer_zoo import ids_of, zoo
+
+SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """One that keeps all text, and one that does not."""
+    for name in ("gpt2", "wordpiece"):
+        zoo(name).save(str(tmp_path / f"{name}.json"))
+    return tmp_path / "gpt2.json", tmp_path / "wordpiece.json"
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_json_has_an_object_for_each_tokenizer_on_each_corpus(cli, pair):
+    rows = json.loads(cli("eval", *pair, "--corpus", ENGLISH, BENGALI, "--json").stdout)
+    assert [(row["tokenizer"], row["corpus"], row["tokens"]) for row in rows] == [
+        (str(path), str(corpus), sum(map(len, ids_of(zoo(path.stem), lines_of(corpus)))))
+        for corpus in (ENGLISH, BENGALI)
+        for path in pair
+    ]
+    assert rows[0]["fertility"] == rows[0]["tokens"] / rows[0]["words"]
+    assert rows[0]["unknown_rate"] is None
+    repeated = cli("eval", "--json", *pair, "--corpus", ENGLISH, "--corpus", BENGALI)
+    assert json.loads(repeated.stdout) == rows
+
+
+def test_the_table_marks_lost_text_and_unspaced_scripts_beside_the_score(cli, pair, tmp_path):
+    corpus = write_lines(tmp_path / "thai.txt", ["ภาษาไทย"])
+    output = cli("eval", *pair, "--corpus", corpus).stdout
+    keeps, loses = (line.split()[1:3] for line in output.splitlines()[2:4])
+    assert (keeps, loses) == (["21", "21.00‡"], ["1†", "1.00†‡"])
+    assert "† Loses text" in output and "‡ This script" in output
+
+
+def test_names_stay_text_in_a_terminal_and_in_markdown(cli, pair, tmp_path):
+    named = pair[0].rename(tmp_path / "a|<b>\x1b[2J.json")
+    assert "\\x1b[2J" in cli("eval", named, "--corpus", ENGLISH).stdout
+    markdown = cli("eval", named, "--corpus", ENGLISH, "--markdown").stdout
+    header, rule, row = [line for line in markdown.splitlines() if line.startswith("|")][:3]
+    assert len({len(re.findall(r"(?<!\\)\|", line)) for line in (header, rule, row)}) == 1
+    assert r"a\|\<b\>" in row
+
+
+def test_the_page_is_self_contained_and_a_corpus_stays_text(cli, pair, tmp_path):
+    corpus = write_lines(tmp_path / '<i a="b">.txt', [SCRIPT, "a\u202eb"])
+    zoo("no split").save(str(named := tmp_path / "<script>.json"))
+    cli("eval", named, *pair, "--corpus", corpus, "--html", tmp_path / "new/page.html")
+    page = Parsed(tmp_path / "new/page.html")
+    assert SCRIPT in page.text and "<script>.json" in page.text and "a\\u202eb" in page.text
+    assert not {tag for tag, _ in page.tags} & {"script", "img", "i", "link"}
+    assert not {name for _, attributes in page.tags for name in attributes} & {"src", "href"}
+
+
+def test_the_page_has_every_part_and_its_bars_are_to_scale(cli, pair, tmp_path):
+    path = tmp_path / "page.html"
+    result = cli("eval", *pair, "--corpus", SAMPLE / "eval", "--json", "--html", path)
+    page, rows = Parsed(path), json.loads(result.stdout)
+    for part in ("Premiums by language", "Kazakh", "Gini", "Size curve", "combining marks"):
+        assert part in page.text
+    assert lines_of(SAMPLE / "eval/ben_beng.txt")[0] in page.text
+    assert sum(tag == "polyline" for tag, _ in page.tags) == len(rows) == 8
+    widths = [
+        float(a["style"][7:-1]) for _, a in page.tags if a.get("class", "").startswith("bar ")
+    ]
+    first, second = widths[8:10]  # After the premiums.
+    assert first / second == pytest.approx(rows[0]["fertility"] / rows[1]["fertility"], rel=1e-3)
+
+
+def test_an_axis_of_a_large_corpus_has_labels_that_fit():
+    result = montok.evaluate(zoo("gpt2"), documents=["a"])
+    plot = size_plot([replace(result, size_curve=[(500, 10**9), (2000, 10**8)])])
+    assert [text for _, text in plot.x_ticks] == ["500", "1k", "2k"]
+    assert [text for _, text in plot.y_ticks] == ["100M", "200M", "500M", "1G"]
+
+
+def test_the_page_says_where_its_findings_stop(cli, pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluating, "MAX_DETAILS", 1)
+    monkeypatch.setattr(evaluating, "DETAIL_BYTES", 1000)
+    cli("eval", *pair, "--corpus", BENGALI, "--html", tmp_path / "page.html")
+    text = " ".join(Parsed(tmp_path / "page.html").text.split())
+    assert "on the first 1 KB" in text and "for 1 of these 2 results" in text
+
+
+def test_a_slip_after_html_does_not_replace_a_tokenizer(cli, pair):
+    before = pair[0].read_bytes()
+    result = cli("eval", "--html", *pair, "--corpus", ENGLISH)
+    assert (result.exit_code, pair[0].read_bytes()) == (2, before)
+
+
+def test_a_tokenizer_after_the_corpus_is_explained(cli, pair):
+    result = cli("eval", "--corpus", ENGLISH, pair[0])
+    assert (result.exit_code, "before --corpus" in result.stderr) == (2, True)

@@ -1,0 +1,229 @@
+"""The three methods, on every layout, judged by `tokenizers` and by naive twins."""
+
+import json
+from collections import Counter
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, decoders
+
+import montok
+from montok.extension.base import read_base
+from montok.extension.pretokens import pretokens_of
+from montok.extension.splits import with_marks_joined
+from montok.learning.counts.pretokens import count_chunks, parts_of
+from montok.suites.lookup import open_tokenizer
+from support import batches_of, lines_of, model_of, naive_merges, write_lines
+from support.extension_bases import (
+    BENGALI,
+    BYTE_LEVEL,
+    CASES,
+    KAZAKH,
+    LAYOUTS,
+    base_of,
+    extended,
+    ids_of,
+    is_cyrillic,
+    round_trip,
+    sample,
+    without_transformers,  # noqa: F401
+)
+
+FRAGMENTS = [
+    *" \t\n\u00a0\u2009\u200d\u0301.,'<1২s中à▁",
+    *("  ", "'t", " the", "ауыл", " біз", "ың", " আমা", "কি", "া", "Türkçe", "❤️"),
+    *("<|endoftext|>", "<s>", "<|end_of_text|>"),
+]
+texts = st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join)
+
+
+@pytest.mark.parametrize(("layout", "method"), CASES)
+def test_the_budget_is_met_and_old_tokens_are_where_the_record_says(layout, method):
+    base, result = base_of(layout), extended(layout, method)
+    old, new, record = base.get_vocab(), result.tokenizer.get_vocab(), result.record
+    kept = {token: record.id_map[id] for token, id in old.items() if record.id_map[id] is not None}
+    assert new == kept | {token.token: token.id for token in record.tokens}
+    assert sorted(new.values()) == list(range(len(kept) + 40)) == list(range(record.size))
+    assert (kept == old) == (method != "replace")
+    assert result.summary["extension_size"] == result.summary["tokens_spliced"] == 40
+
+
+@pytest.mark.parametrize(("layout", "method"), CASES)
+def test_english_keeps_its_tokens_and_the_target_gets_shorter(layout, method):
+    base, result = (
+        base_of(layout),
+        extended(layout, method, add=120, min_frequency=1, only_script=True),
+    )
+    for line in lines_of(sample("eng_latn", "eval")):
+        moved = [result.record.id_map[id] for id in base.encode(line).ids]
+        assert result.tokenizer.encode(line).ids == moved
+    before, after = (
+        sum(len(ids_of(tokenizer, line)) for line in lines_of(KAZAKH))
+        for tokenizer in (base, result.tokenizer)
+    )
+    assert after < 0.9 * before
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("method", "corpus"), [("add", BENGALI), ("replace", KAZAKH)])
+def test_every_new_token_is_what_its_own_text_merges_to(layout, method, corpus):
+    result = extended(layout, method, corpus, add=100, join_marks=True)
+    document = json.loads(result.tokenizer_files["tokenizer.json"])
+    document["model"]["ignore_merges"] = False
+    model = Tokenizer.from_str(json.dumps(document)).model
+    assert len(result.record.tokens) == 100
+    for token in result.record.tokens:
+        assert [piece.id for piece in model.tokenize(token.token)] == [token.id]
+
+
+@pytest.mark.parametrize(("layout", "method"), CASES)
+@settings(max_examples=25)
+@given(text=texts)
+def test_text_round_trips_wherever_it_did(layout, method, text):
+    for corpus in (KAZAKH, BENGALI):
+        result = extended(layout, method, corpus, join_marks=True)
+        if round_trip(base_of(layout), text) == text:
+            assert round_trip(result.tokenizer, text) == text
+
+
+@pytest.mark.parametrize("layout", BYTE_LEVEL)
+def test_the_merges_are_those_of_naive_bpe_on_the_bases_own_output(layout):
+    base, words = base_of(layout), Counter()
+    for line in lines_of(KAZAKH):
+        encoding, found = base.encode(line, add_special_tokens=False), {}
+        for word, id in zip(encoding.word_ids, encoding.ids, strict=True):
+            found.setdefault(word, []).append(id)
+        words.update(map(tuple, found.values()))
+    size, tokenizer = base.get_vocab_size(), extended(layout).tokenizer
+    expected = naive_merges(list(words), list(words.values()), range(size, size + 40), 2)
+    merges = model_of(tokenizer)[1][-40:]
+    assert [[*map(tokenizer.token_to_id, (a, b, a + b))] for a, b in merges] == expected
+
+
+@pytest.mark.parametrize("layout", ["gpt2", "smollm", "llama3"])
+@pytest.mark.parametrize("join_marks", [False, True])
+@settings(max_examples=25)
+@given(documents=st.lists(texts.filter(bool), min_size=1, max_size=4))
+def test_counting_by_chunks_gives_the_pre_tokens_of_the_real_split(layout, join_marks, documents):
+    base, tokenizer = resplit(layout, join_marks)
+    documents = [text.replace("<|", "") for text in documents]
+    expected = Counter(
+        piece for text in documents for piece, _ in tokenizer.pre_tokenizer.pre_tokenize_str(text)
+    )
+    counted = pretokens_of(count_chunks(batches_of(documents), threads=1), base)
+    found = {text.decode(): n for part in parts_of(counted) for text, n in zip(*part, strict=True)}
+    assert found == {decoders.ByteLevel().decode([piece]): n for piece, n in expected.items()}
+
+
+@cache
+def resplit(layout, join_marks):
+    base = read_base(open_tokenizer(base_of(layout)))
+    base = with_marks_joined(base) if join_marks else base
+    return base, Tokenizer.from_str(json.dumps(base.document))
+
+
+@pytest.mark.parametrize("layout", BYTE_LEVEL)
+@settings(max_examples=25)
+@given(text=st.text(" \n\t.,'1aBsé中", max_size=20))
+def test_joining_marks_changes_nothing_in_text_without_them(layout, text):
+    assert ids_of(resplit(layout, True)[1], text) == ids_of(base_of(layout), text)
+    assert len(resplit(layout, True)[1].pre_tokenizer.pre_tokenize_str(" র\u200d্যাবের")) == 1
+
+
+@pytest.mark.parametrize("layout", ["gpt2", "llama3"])
+def test_a_high_floor_is_reported_with_both_figures(layout):
+    cut, joined = (
+        extended(layout, "add", BENGALI, add=150, eval=BENGALI, join_marks=join).summary
+        for join in (False, True)
+    )
+    floor, warning = cut["split_floor"], cut["warnings"][0]
+    assert floor["fertility_with_marks_joined"] == joined["fertility_after"]
+    assert floor["with_marks_joined"] < floor["with_base_split"] <= cut["fertility_after"]
+    assert f"{cut['fertility_after']:.3f}" in warning
+    assert f"With --join-marks it is {joined['fertility_after']:.3f}" in warning
+    assert joined["split_floor"] is extended(layout).summary["split_floor"] is None
+
+
+def test_fertility_is_tokens_per_word_of_each_text_and_drift_is_counted():
+    english, kazakh = sample("eng_latn", "eval"), sample("kaz_cyrl", "eval")
+    result = extended("gpt2", eval=(kazakh, english), only_script=True)
+    lines, (target, other) = lines_of(kazakh), result.summary["scores"]
+    for key, tokenizer in (("before", base_of("gpt2")), ("after", result.tokenizer)):
+        expected = sum(len(ids_of(tokenizer, line)) for line in lines) / len(
+            " ".join(lines).split()
+        )
+        assert result.summary[f"fertility_{key}"] == pytest.approx(expected, abs=1e-4)
+    assert (target["documents_changed"], other["documents_changed"]) == (len(lines), 0)
+    assert any("Other languages" in note for note in result.summary["notes"])
+
+
+def test_held_out_text_is_not_learned_from(tmp_path):
+    lines = [" ".join(["жақсы" if number % 100 else "ψυχή"] * 3) for number in range(1, 301)]
+    result = montok.extend(base_of("gpt2"), write_lines(tmp_path / "c.txt", lines), add=50)
+    (score,) = result.summary["scores"]
+    assert (score["text"], score["documents"], score["documents_changed"]) == (
+        "held-out text",
+        3,
+        0,
+    )
+
+
+@pytest.mark.parametrize("layout", ["pythia", "llama2"])
+def test_a_corpus_of_nothing_but_added_tokens_is_refused(layout, tmp_path):
+    corpus = write_lines(tmp_path / "c.txt", [base_of(layout).id_to_token(0)])
+    with pytest.raises(montok.InputError, match="gives no token"):
+        montok.extend(base_of(layout), corpus, add=5)
+
+
+def test_a_corpus_that_runs_out_gives_what_it_has_and_a_warning():
+    summary = extended("gpt2", add=10**9).summary
+    assert 40 < summary["tokens_spliced"] < summary["extension_size"] == 10**9
+    assert f"Only {summary['tokens_spliced']} of 1,000,000,000" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize("layout", ["pythia", "roberta", "llama3"])
+def test_added_tokens_above_the_vocabulary_keep_their_ids(layout):
+    base, tokenizer = base_of(layout), extended(layout).tokenizer
+    added = base.get_added_tokens_decoder()
+    assert max(added) >= base.get_vocab_size(with_added_tokens=False)
+    assert tokenizer.get_added_tokens_decoder() == added
+    text = "x".join(token.content for token in added.values())
+    assert tokenizer.encode(text).ids == base.encode(text).ids
+
+
+def test_no_merge_is_spent_on_the_text_of_added_tokens(tmp_path):
+    corpus = write_lines(tmp_path / "c.txt", ["жж<|endoftext|>жж    қ"] * 5)
+    texts = [token.text for token in montok.extend(base_of("pythia"), corpus, add=50).record.tokens]
+    assert "жж" in texts
+    assert all(text.isalpha() for text in texts)
+
+
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_a_token_that_the_base_holds_but_never_makes_is_not_added_again(ignore_merges, tmp_path):
+    document = json.loads(base_of("gpt2").to_str())
+    document["model"]["vocab"]["qq"] = 450
+    document["model"]["ignore_merges"] = ignore_merges
+    corpus = write_lines(tmp_path / "c.txt", ["qq", "qqz"] * 9 + ["zxzy"] * 2)
+    result = montok.extend(Tokenizer.from_str(json.dumps(document)), corpus, add=2)
+    assert result.tokenizer.token_to_id("qq") == 450
+    assert [token.id for token in result.record.tokens] == [451, 452]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_replace_removes_the_script_and_nothing_else(layout):
+    base, result = base_of(layout), extended(layout, "replace", lang="kazakh")
+    removed = {old for old, new in enumerate(result.record.id_map) if new is None}
+    cyrillic = {id for id in range(base.get_vocab_size()) if is_cyrillic(base.decode([id]))}
+    assert set(result.record.script_ids) == cyrillic
+    assert removed == {id for id in cyrillic if len(base.id_to_token(id)) > 1} != set()
+    assert result.tokenizer.encode("the").tokens == base.encode("the").tokens
+    inserted = result.tokenizer.encode("").ids
+    assert list(map(result.tokenizer.id_to_token, inserted)) == base.encode("").tokens
+
+
+def test_replacing_latin_spares_ascii():
+    result = extended("gpt2", "replace", sample("afr_latn"), lang="afr")
+    assert result.summary["tokens_removed"] == 0
+    assert "no token to replace" in result.summary["warnings"][0]

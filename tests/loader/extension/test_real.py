@@ -1,0 +1,54 @@
+"""Published tokenizers, real corpora and FLORES."""
+
+import pytest
+
+import montok
+from montok.extension import reloading
+from montok.suites.lookup import open_tokenizer
+from support import lines_of
+
+transformers = pytest.importorskip("transformers")
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def smollm(real_data):
+    return open_tokenizer(SMOLLM)
+
+
+def flores(real_data, lang):
+    return [real_data / "flores" / part / f"{lang}.txt" for part in ("dev", "devtest")]
+
+
+# What bpe-continue reaches on the same text, once the split is repaired for it.
+@pytest.mark.parametrize(
+    ("lang", "fertility"), [("hin_deva", 1.612), ("ben_beng", 1.926), ("kaz_cyrl", 1.966)]
+)
+def test_smollm_reaches_the_fertility_of_its_peer(lang, fertility, smollm, real_data, monkeypatch):
+    monkeypatch.setattr(reloading, "find_spec", lambda name: None)  # The next test reloads.
+    result = montok.extend(smollm, real_data / f"{lang}.txt", add=8000, join_marks=True)
+    assert result.tokenizer.get_vocab_size() == 49152 + 8000
+    lines = [line for path in flores(real_data, lang) for line in lines_of(path)]
+    encodings = [encoding.ids for encoding in result.tokenizer.encode_batch_fast(lines)]
+    assert sum(map(len, encodings)) / len(" ".join(lines).split()) <= 1.005 * fertility
+    assert result.tokenizer.decode_batch(encodings) == lines
+
+
+@pytest.mark.parametrize(
+    ("model", "method"), [("EleutherAI/pythia-70m", "replace"), ("openai-community/gpt2", "expand")]
+)
+def test_published_tokenizers_keep_english_and_their_special_tokens(
+    model, method, real_data, tmp_path
+):
+    english, russian = (flores(real_data, lang)[0] for lang in ("eng_latn", "rus_cyrl"))
+    options = {"size": "1mb", "only_script": True, "eval": [english, russian], "out": tmp_path}
+    result = montok.extend(model, real_data / "kaz_cyrl.txt", add=2000, method=method, **options)
+    assert result.summary["tokens_spliced"] == 2000
+    unchanged, drifted = result.summary["scores"]
+    assert unchanged["documents_changed"] == 0
+    assert drifted["documents_changed"] > 0.99 * drifted["documents"]
+    old, new = map(transformers.AutoTokenizer.from_pretrained, (model, tmp_path))
+    assert new.special_tokens_map == old.special_tokens_map
+    text = "def f():\n        return  1<|endoftext|>"
+    assert new(text).input_ids == [result.record.id_map[id] for id in old(text).input_ids]
