@@ -15,7 +15,7 @@ import pytest
 
 import montok
 from montok.text.round_trip import EDGE_CASE_STRINGS
-from montok_manifests.names import TYPES
+from montok_manifests.tokenizer_types import TYPES
 from montok_publisher import Corpus, Job, train
 from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of
 from support.extension_bases import KAZAKH, TEMPLATE, base_of, model_folder

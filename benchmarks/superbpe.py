@@ -25,7 +25,7 @@ def peer(data: Path) -> None:
     corpus = str(data / "vie_latn.txt")
     stage_one = trainers.tokenizers(corpus, int(VOCAB * TRANSITION), "marks")()
     stage_one.pre_tokenizer[0] = pre_tokenizers.Split(
-        Regex(Pipeline().lifted().pattern), "isolated"
+        Regex(Pipeline().for_superwords().pattern), "isolated"
     )
     tokenizer = continue_training(
         stage_one, files=[corpus], vocab_size=VOCAB, min_frequency=2, show_progress=False

@@ -79,13 +79,10 @@ def shortened(text: str, most: int = 300) -> str:
 
 
 def environment(escape: Callable[[object], str]) -> "Environment":
-    from jinja2 import (  # `--help` needs only the escaping.
-        Environment,
-        PackageLoader,
-        StrictUndefined,
-    )
-
     """One that passes every value through `escape` before it prints it."""
+    # Imported here, since `--help` needs only the escaping.
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     return Environment(
         loader=PackageLoader("montok_cards"),
         undefined=StrictUndefined,

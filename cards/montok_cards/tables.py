@@ -19,7 +19,8 @@ from montok_cards.markdown import (
 )
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import Entry, Manifest, Score, Skip, Target
-from montok_manifests.names import TYPES, Name, describe_size
+from montok_manifests.names import Name, describe_size
+from montok_manifests.tokenizer_types import TYPES
 
 # The settings that languages share. Byte premiums and shares go with the data.
 SETTING_LABELS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokenizers import Regex, decoders
 
-from montok.text.splits import SPLITS, Split
+from montok.text.splits import SPLITS, Split, split_step
 from montok_manifests.errors import InputError
 
 NORMALIZERS = ("nfc", "none")
@@ -36,19 +36,17 @@ class Pipeline:
         return split.pattern if split else self.pretokenizer
 
     @property
-    def lifted_split(self) -> Split:
-        """Marks are never punctuation here. Digits group as before, so their tokens stay in use."""
-        own = SPLITS.get(self.pretokenizer, SPLITS["marks"])
-        return replace(SPLITS["marks"], max_digits=own.max_digits)
+    def superword_split(self) -> Split:
+        return SPLITS.get(self.pretokenizer, SPLITS["marks"]).for_superwords
 
-    def lifted(self) -> "Pipeline":
+    def for_superwords(self) -> "Pipeline":
         """The pipeline of SuperBPE's second stage, and of its saved file."""
-        return replace(self, pretokenizer=self.lifted_split.lifted_pattern)
+        return replace(self, pretokenizer=self.superword_split.superword_pattern)
 
     def tokenizer_json(self, model: dict[str, Any]) -> dict[str, Any]:
         """A byte-level `tokenizer.json` around `model`, whose first ids are the special tokens.
 
-        It is spelled out here so that a suite's hashes do not depend on the `tokenizers` version.
+        It is written out here so that a suite's hashes do not depend on the `tokenizers` version.
         """
         byte_level = {
             "type": "ByteLevel",
@@ -56,12 +54,7 @@ class Pipeline:
             "trim_offsets": False,
             "use_regex": self.pretokenizer == "gpt2",  # ByteLevel has that split built in.
         }
-        split = {
-            "type": "Split",
-            "pattern": {"Regex": self.pattern},
-            "behavior": "Isolated",
-            "invert": False,
-        }
+        split = split_step(self.pattern)
         split_then_bytes = {"type": "Sequence", "pretokenizers": [split, byte_level]}
         return {
             **first_keys(self.special_tokens, self.normalize),

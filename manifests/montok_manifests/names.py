@@ -1,17 +1,19 @@
 """Tokenizer names, corpus sizes, and where files lie in a suite (upstream MonTok's layout)."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from numbers import Integral, Real
 
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
+from montok_manifests.tokenizer_types import TYPES, types_with
 
 _UNITS = {"kb": 10**3, "mb": 10**6, "gb": 10**9}
 _TOO_LARGE = 10**15  # Its kilobytes would have more digits than a size may.
 
-TYPES = ("bpe", "unigram", "superbpe", "spbpe", "spunigram")
 SCALINGS = ("unscaled", "scaled")
 DEFAULT_SIZE = "300mb"
 
@@ -33,7 +35,7 @@ def parse_size(text: str) -> int:
 
 
 def format_size(size: int) -> str:
-    """The one spelling that names use for a whole number of kilobytes."""
+    """The one form that names use for a whole number of kilobytes."""
     return f"{size // 10**3}kb" if size % 10**6 else f"{size // 10**6}mb"
 
 
@@ -41,6 +43,49 @@ def describe_size(size: int) -> str:
     """A measured size, rounded. Below 10 MB a whole megabyte is too coarse to be truthful."""
     unit = 10**6 if size >= 10**7 else 10**3
     return format_size(max(1, round(size / unit)) * unit)
+
+
+@dataclass(frozen=True)
+class Family:
+    """A name without its vocabulary size: the tokenizers that differ in nothing else."""
+
+    type: str
+    lang: str
+    size: str | None = None
+    """That of the corpus. None stands for any."""
+    scaling: str = "unscaled"
+    transition: float | None = None
+
+    def __post_init__(self) -> None:
+        canonical = {
+            "type": parse_type(self.type),
+            "lang": parse_language(self.lang),
+            "size": None if self.size is None else format_size(parse_size(self.size)),
+            "scaling": parse_scaling(self.scaling),
+            "transition": _parse_transition(self.transition, parse_type(self.type)),
+        }
+        for field, value in canonical.items():
+            object.__setattr__(self, field, value)
+
+    def __str__(self) -> str:
+        return self.pattern("*")
+
+    def __contains__(self, name: "Name") -> bool:
+        return self == (name.family if self.size else name.family.of_any_size())
+
+    def of_any_size(self) -> "Family":
+        return replace(self, size=None)
+
+    def name(self, vocab: int) -> "Name":
+        size = self.size or DEFAULT_SIZE
+        return Name(self.type, self.lang, vocab, size, self.scaling, self.transition)
+
+    def pattern(self, vocab: int | str) -> str:
+        """A name as text, with `*` for a corpus size that is left open."""
+        name = f"{self.type}_{self.lang}_{vocab}_{self.size or '*'}_{self.scaling}"
+        if self.transition is None:
+            return name
+        return f"{name}_{Decimal(repr(self.transition)):f}".replace(".", "_")
 
 
 @dataclass(frozen=True)
@@ -58,25 +103,19 @@ class Name:
     transition: float | None = None
 
     def __post_init__(self) -> None:
-        canonical = {
-            "type": parse_type(self.type),
-            "lang": parse_language(self.lang),
-            "vocab": _parse_vocab(self.vocab),
-            "size": format_size(parse_size(self.size)),
-            "scaling": parse_scaling(self.scaling),
-            "transition": _parse_transition(self.transition, parse_type(self.type)),
-        }
-        for field, value in canonical.items():
+        family = Family(self.type, self.lang, str(self.size), self.scaling, self.transition)
+        for field, value in (vars(family) | {"vocab": _parse_vocab(self.vocab)}).items():
             object.__setattr__(self, field, value)
 
     def __str__(self) -> str:
-        name = f"{self.type}_{self.lang}_{self.vocab}_{self.size}_{self.scaling}"
-        if self.transition is None:
-            return name
-        return f"{name}_{Decimal(repr(self.transition)):f}".replace(".", "_")
+        return self.family.pattern(self.vocab)
+
+    @cached_property
+    def family(self) -> Family:
+        return Family(self.type, self.lang, self.size, self.scaling, self.transition)
 
     def sort_key(self) -> tuple[str, int, int, str, int, float]:
-        type_rank, size = TYPES.index(self.type), parse_size(self.size)
+        type_rank, size = list(TYPES).index(self.type), parse_size(self.size)
         return self.lang, type_rank, size, self.scaling, self.vocab, self.transition or 0
 
 
@@ -103,10 +142,9 @@ def parse_name(text: str) -> Name:
 
 def format_path(name: Name, *, optimal: bool = False) -> str:
     """The path of the tokenizer file. `optimal`: its size was chosen to reach a token count."""
-    if name.type == "superbpe":
-        folder = "superbpe_optimal_vocab" if optimal else "superbpe"
-        return f"{folder}_tokenizers/{name}/tokenizer.json"
-    return f"{name.type}_{'optimal_vocab' if optimal else name.scaling}_tokenizers/{name}.json"
+    row = TYPES[name.type]
+    path = row.optimal_path if optimal else row.path
+    return path.format(type=name.type, scaling=name.scaling, name=name)
 
 
 def parse_path(path: str) -> tuple[Name, bool]:
@@ -148,7 +186,7 @@ def parse_scaling(text: str) -> str:
     return _one_of(SCALINGS, text, "scaling")
 
 
-def _one_of(choices: tuple[str, ...], text: str, what: str) -> str:
+def _one_of(choices: Collection[str], text: str, what: str) -> str:
     choice = str(text).strip().lower()
     if choice not in choices:
         raise InputError(f"{text!r} is not a {what}. Choose from {', '.join(choices)}.")
@@ -162,10 +200,11 @@ def _parse_vocab(vocab: object) -> int:
 
 
 def _parse_transition(transition: object, type: str) -> float | None:
-    if type != "superbpe":
+    if not TYPES[type].has_transition:
         if transition is not None:
-            raise InputError(f"Only superbpe has a transition. Leave it out for {type}.")
+            having = types_with(lambda row: row.has_transition)
+            raise InputError(f"Only {having} has a transition. Leave it out for {type}.")
         return None
     if not isinstance(transition, Real) or not 0 < float(transition) < 1:
-        raise InputError("superbpe needs a transition between 0 and 1, such as 0.8.")
+        raise InputError(f"{type} needs a transition between 0 and 1, such as 0.8.")
     return float(transition)

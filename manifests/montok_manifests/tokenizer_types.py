@@ -1,8 +1,42 @@
-"""The settings of the `spbpe` and `spunigram` trainers. This module needs no extra."""
+"""The tokenizer types, a row each. A new type is a row here and a trainer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from montok_manifests.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerType:
+    path: str = "{type}_{scaling}_tokenizers/{name}.json"
+    """Where its file lies in a suite."""
+    optimal_path: str = "{type}_optimal_vocab_tokenizers/{name}.json"
+    """The same, for a size that was chosen to reach a token count."""
+    has_transition: bool = False
+    byte_level: bool = True
+    """If not, it is a SentencePiece vocabulary, with a `.model` beside its `tokenizer.json`."""
+    nests: bool = False
+    """A smaller size is the start of a larger one, so `derive` can cut it."""
+
+
+TYPES = {
+    "bpe": TokenizerType(nests=True),
+    "unigram": TokenizerType(),
+    "superbpe": TokenizerType(
+        path="{type}_tokenizers/{name}/tokenizer.json",
+        optimal_path="{type}_optimal_vocab_tokenizers/{name}/tokenizer.json",
+        has_transition=True,
+    ),
+    "spbpe": TokenizerType(byte_level=False),
+    "spunigram": TokenizerType(byte_level=False),
+}
+"""In the order in which suites list them."""
+
+
+def types_with(has: Callable[[TokenizerType], bool]) -> str:
+    """For a message, as in `bpe and superbpe`."""
+    return " and ".join(type for type, row in TYPES.items() if has(row))
+
 
 SENTENCEPIECE_TYPES = ("spbpe", "spunigram")
 MIN_COVERAGE = 0.98  # sentencepiece refuses less.

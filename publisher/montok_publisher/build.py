@@ -31,7 +31,7 @@ with needs_extra("train"):
         check_something_was_made,
     )
 
-__all__ = ["COMPILING", "Outcome", "build", "train"]
+__all__ = ["COMPILING", "Outcome", "build", "build_suite", "train"]
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def train(
     return made.manifest
 
 
-def build(
+def build_suite(
     jobs: Sequence[Job],
     out: str | Path,
     *,
@@ -85,6 +85,9 @@ def build(
         outcomes.append(outcome)
     _warn_of_leftovers(jobs, outcomes, FolderStore(folder).manifests())
     return outcomes
+
+
+build = build_suite
 
 
 def _warn_of_leftovers(jobs: Sequence[Job], outcomes: list[Outcome], suite: list[Manifest]) -> None:

@@ -8,8 +8,7 @@ from tokenizers import normalizers
 
 from montok.evaluation import checks as health
 from montok.evaluation.checks import disagreement, with_accepted_losses
-from montok.formats.sentencepiece import BYTE_PIECES
-from montok.formats.tokenizer_json import parse_tokenizer, without_word_cache
+from montok.formats.tokenizer_json import BYTE_PIECES, parse_tokenizer, without_word_cache
 from montok.text.round_trip import EDGE_CASE_STRINGS, Counts, measure
 from montok_manifests.errors import ValidationError
 from montok_manifests.names import Name

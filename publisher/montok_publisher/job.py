@@ -26,6 +26,8 @@ from montok_manifests.names import (
 from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, THINNING, SentencePieceOptions
 from montok_publisher.floors import Floors
 
+__all__ = ["Corpus", "Job", "Pipeline"]  # The package exports these from here.
+
 DEFAULT_VOCAB = (8192, 16384, 32768, 65536)
 DEFAULT_TRANSITION = 0.9
 DEFAULT_MAX_VOCAB = 262144
@@ -169,7 +171,10 @@ class Job:
         else:
             settings |= asdict(self.sentencepiece) | asdict(THINNING[self.type])
         if self.type == "superbpe":
-            settings |= {"superword_pattern": pipeline.lifted().pattern, "max_words": MAX_WORDS}
+            settings |= {
+                "superword_pattern": pipeline.for_superwords().pattern,
+                "max_words": MAX_WORDS,
+            }
         if isinstance(self.corpus, Mixture):
             settings["shares"] = self.corpus.fractions
         return settings | {"byte_premium": self._premium()}

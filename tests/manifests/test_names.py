@@ -10,7 +10,6 @@ from montok import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.names import (
     SCALINGS,
-    TYPES,
     Name,
     describe_size,
     format_path,
@@ -18,6 +17,7 @@ from montok_manifests.names import (
     parse_path,
     parse_size,
 )
+from montok_manifests.tokenizer_types import TYPES
 from support import ROOT
 
 UPSTREAM = [
@@ -51,7 +51,7 @@ def test_paths_known_to_exist_upstream_parse_and_format(template, name):
 
 @st.composite
 def names(draw):
-    type = draw(st.sampled_from(TYPES))
+    type = draw(st.sampled_from(list(TYPES)))
     fraction = st.floats(0, 1, exclude_min=True, exclude_max=True)
     return Name(
         type,

@@ -105,7 +105,7 @@ def test_exports_are_listed_and_found_and_share_no_name_with_a_module(package):
     assert set(pinned) <= set(package.__all__) == set(dir(package))
     assert all(callable(getattr(package, name)) for name in package.__all__)
     assert not {module.name for module in pkgutil.iter_modules(package.__path__)} & {*dir(package)}
-    with pytest.raises(AttributeError, match="has no attribute 'typo'"):
+    with pytest.raises(AttributeError, match="typo"):
         _ = package.typo
 
 

@@ -119,8 +119,8 @@ CHUNKED = {
     "three patterns": lambda: _by_patterns(r"\p{N}{1,3}", "[一-龥]+", CASED),
 }
 WHOLE = {
-    "superbpe": lambda: _by_pattern(Pipeline().lifted().pattern, normalizers.NFC()),
-    "superbpe from gpt2": lambda: _by_pattern(Pipeline("gpt2").lifted().pattern),
+    "superbpe": lambda: _by_pattern(Pipeline().for_superwords().pattern, normalizers.NFC()),
+    "superbpe from gpt2": lambda: _by_pattern(Pipeline("gpt2").for_superwords().pattern),
     "no split": lambda: byte_level(regex=False),
     "trailing spaces": lambda: _by_pattern(r"\S+\s*"),
     "added phrase": lambda: byte_level(added=["a b"]),

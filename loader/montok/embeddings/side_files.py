@@ -15,6 +15,7 @@ from montok.extension.companions import TOKENIZER_FILES, read_companions
 from montok.extension.configuring import configuration_files, lost_split_warning
 from montok.extension.result import SUMMARY_FILE
 from montok.formats.extension_record import RECORD_FILE
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.files import read_if_present, read_json
 from montok.suites.lookup import Opened
 from montok_manifests.errors import InputError
@@ -54,7 +55,7 @@ def _tokenizer_files(model: ModelFolder, new: NewTokenizer) -> Mapping[str, byte
     """The extension of a bare tokenizer gets the model's own special tokens and templates."""
     if not new.record.roles_guessed:
         return new.files
-    opened = Opened(model.label, new.files["tokenizer.json"], folder=model.path)
+    opened = Opened(TokenizerFile(new.files["tokenizer.json"], model.label), model.path)
     companions = read_companions(opened)
     for token in companions.listed:
         if new.tokenizer.token_to_id(token["content"]) is None:

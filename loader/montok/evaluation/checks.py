@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from tokenizers import Tokenizer
 
 from montok.formats.byte_level import BYTE_ALPHABET
-from montok.formats.sentencepiece import SPACE
+from montok.formats.sentencepiece import SentencePieceFile
+from montok.formats.tokenizer_json import SPACE
 from montok.formats.transformers_folder import roles_of
-from montok.suites.lookup import Opened
 from montok.text.characters import any_of
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.errors import InputError
@@ -100,7 +100,7 @@ def disagreement(
     if not model:
         return "it has no .model"
     try:
-        processor = Opened(".model", model=model).processor
+        processor = SentencePieceFile(model).processor
     except InputError:
         return "its .model is cut short, or does not load in sentencepiece"
     pieces = {processor.IdToPiece(id): id for id in range(processor.GetPieceSize())}

@@ -8,9 +8,9 @@ from functools import cache, cached_property
 from typing import Any
 
 from montok.formats.byte_level import BYTE_ALPHABET, bytes_of
-from montok.formats.sentencepiece import BYTE_PIECES, SPACE
 from montok.formats.tokenizer_json import (
-    Step,
+    BYTE_PIECES,
+    SPACE,
     exact_copy,
     is_byte_level,
     is_library_error,
@@ -18,6 +18,7 @@ from montok.formats.tokenizer_json import (
     varies,
 )
 from montok.suites.lookup import Opened
+from montok.text.splits import Step
 from montok_manifests.errors import InputError
 
 

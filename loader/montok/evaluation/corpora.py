@@ -13,7 +13,7 @@ from pathlib import Path
 from montok.corpus import Corpus, Reading, find_sources
 from montok.corpus.spec import Address
 from montok.text.characters import as_utf8
-from montok.text.scripts import SCRIPTS
+from montok.text.scripts import is_script
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
 
@@ -23,8 +23,7 @@ CorpusSpec = Address | Corpus
 
 DEFAULT_REFERENCE = "eng_latn"
 
-_SCRIPT_CODES = "|".join([*SCRIPTS, "hans", "hant", "jpan", "kore", "code", "zyyy"])
-_NAMED_BY_LANGUAGE = re.compile(rf"([a-z]{{3}}[_-](?:{_SCRIPT_CODES}))(\..*)?", re.IGNORECASE)
+_NAMED_BY_LANGUAGE = re.compile(r"([a-z]{3}[_-]([a-z]{4}))(\..*)?", re.IGNORECASE)
 _DOCUMENTS_PER_BATCH = 4096
 
 
@@ -142,7 +141,8 @@ def _languages(corpus: Corpus, label: str, langs: Sequence[str]) -> list[Subject
 
 def _language_of(path: str) -> str | None:
     match = _NAMED_BY_LANGUAGE.fullmatch(Path(path).name)
-    return parse_language(match[1]) if match else None
+    named = match and (is_script(match[2].lower()) or match[2].lower() == "code")
+    return parse_language(match[1]) if match and named else None
 
 
 def find_reference(subjects: Sequence[Subject], reference: str | None) -> Subject | None:

@@ -10,11 +10,10 @@ from typing import Any
 from tokenizers import Tokenizer, models
 
 from montok.formats import byte_level as bpe
-from montok.formats.sentencepiece import SPACE
-from montok.formats.tokenizer_json import Step, fingerprint, is_byte_level, steps_of, varies
-from montok.pipeline import first_keys
+from montok.formats.tokenizer_json import SPACE, fingerprint, is_byte_level, steps_of, varies
 from montok.suites.lookup import Opened
-from montok.text.scripts import letters_of, members_of
+from montok.text.scripts import letters_of
+from montok.text.splits import Step
 from montok_manifests.errors import InputError
 
 _BYTE_PIECE = re.compile("<0x[0-9A-F]{2}>")
@@ -35,7 +34,7 @@ class Base:
 
     @property
     def label(self) -> str:
-        return self.opened.label
+        return self.opened.file.label
 
     @property
     def vocab(self) -> dict[str, int]:
@@ -104,32 +103,16 @@ def read_base(opened: Opened, listed: Sequence[Step] = ()) -> Base:
     return Base(opened, pinned, byte_level, fingerprint(document))
 
 
-def added_token(id: int, content: str, flags: Mapping[str, object]) -> Step:
-    """An entry of `added_tokens`. A flag that `flags` lacks is off."""
-    (model,) = first_keys([content], "none")["added_tokens"]
-    return {key: bool(flags.get(key)) for key in model} | {"id": id, "content": content}
-
-
 def exact_tokenizer(document: Mapping[str, Any]) -> Tokenizer:
     """Without padding, truncation or dropout."""
     exact = {"padding": None, "truncation": None, "model": document["model"] | {"dropout": None}}
     return Tokenizer.from_str(json.dumps({**document, **exact}))
 
 
-def stages(normalizers: list[Step], pretokenizers: list[Step]) -> Tokenizer:
-    """A tokenizer without a vocabulary, to run these steps alone."""
-    document = {
-        "normalizer": {"type": "Sequence", "normalizers": normalizers},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": pretokenizers},
-        "model": {"type": "BPE", "vocab": {}, "merges": []},
-    }
-    return Tokenizer.from_str(json.dumps(document))
-
-
 def spelling_of(text: bytes, byte_level: bool) -> str:
     """How a vocabulary writes this text."""
     if byte_level:
-        return bpe.spelled(text)
+        return bpe.token_of(text)
     return text.decode().replace(" ", SPACE)
 
 
@@ -155,5 +138,5 @@ def tokens_of_script(base: Base, script: str) -> dict[str, int]:
         for token in base.vocab
         if not token.isascii() and token not in base.added
     }
-    own = members_of(rf"[{letters_of(script)}&&[^\x00-\x7F]]", texts.values())
+    own = {letter for letter in letters_of(script, texts.values()) if not letter.isascii()}
     return {token: base.vocab[token] for token, text in texts.items() if not own.isdisjoint(text)}

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from montok.extension.base import added_token
-from montok.formats.tokenizer_json import Step
+from montok.formats.tokenizer_json import added_token
 from montok.formats.transformers_folder import COMPANION_FILES, TEMPLATE_FILES
 from montok.runtime.files import parse_json, read_if_present, read_json
 from montok.suites.lookup import Opened
+from montok.text.splits import Step
 from montok_manifests.errors import InputError
 
 TOKENIZER_FILES = ("tokenizer.json", *COMPANION_FILES)

@@ -5,18 +5,15 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from montok.extension.base import added_token
-from montok.formats.sentencepiece import (
-    BYTE,
-    CONTROL,
+from montok.formats.sentencepiece import BYTE, CONTROL, NORMAL, UNKNOWN, USER_DEFINED, merges_of
+from montok.formats.tokenizer_json import (
     MARK_SPACES,
-    NORMAL,
     SPACE,
-    UNKNOWN,
-    USER_DEFINED,
-    merges_of,
+    TokenizerFile,
+    added_token,
+    bpe_model,
+    format_tokenizer,
 )
-from montok.formats.tokenizer_json import bpe_model, format_tokenizer
 from montok.suites.lookup import Opened
 from montok_manifests.errors import InputError
 
@@ -53,7 +50,7 @@ def as_json(opened: Opened) -> Opened:
         if type in (UNKNOWN, CONTROL, USER_DEFINED)
     ]
     document = {"version": "1.0", "added_tokens": added, **_steps(normalizer), "model": model}
-    return replace(opened, content=format_tokenizer(document), model=None)
+    return replace(opened, file=TokenizerFile(format_tokenizer(document), opened.label))
 
 
 def _model(

@@ -6,7 +6,7 @@ from typing import Any
 
 from montok.extension.base import Base
 from montok.extension.continuing import Addition
-from montok.formats.tokenizer_json import Step
+from montok.text.splits import Step
 
 IdMap = tuple[int | None, ...]
 

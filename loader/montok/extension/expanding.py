@@ -8,8 +8,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from montok.extension.base import Base, added_token, bytes_of, exact_tokenizer
+from montok.extension.base import Base, bytes_of, exact_tokenizer
 from montok.extension.continuing import Addition
+from montok.formats.tokenizer_json import added_token
 from montok.text.round_trip import encoded
 
 

@@ -10,12 +10,13 @@ from montok.extension.base import Base, read_base
 from montok.extension.cleaning import cleaner
 from montok.extension.companions import Companions, read_companions
 from montok.extension.converting import as_json
-from montok.extension.splits import cuts_at_marks, with_marks_joined
+from montok.extension.splits import with_marks_joined
 from montok.formats.extension_record import METHODS
 from montok.formats.tokenizer_json import steps_of
 from montok.suites.lookup import Opened, TokenizerSpec, open_tokenizer
 from montok.suites.stores import Repo
 from montok.text.scripts import script_of_language
+from montok.text.splits import cuts_at_marks
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 

@@ -4,16 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from montok.extension.base import Base, bytes_of, stages
-from montok.extension.splits import compiled_split
-from montok.formats.sentencepiece import MARK_SPACES, SPACE
-from montok.formats.tokenizer_json import Step, steps_of
+from montok.extension.base import Base, bytes_of
+from montok.formats.tokenizer_json import MARK_SPACES, SPACE, steps_of
 from montok.learning.counts.pretokens import Strings, count_strings, normalizer_of, parts_of
 from montok.learning.sequences import Sequences
 from montok.pipeline import Pipeline
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of
-from montok.text.splits import SPLITS
+from montok.text.splits import SPLITS, Step, recognise, without_model
 
 # These act on the ends of a text, and a chunk is from its middle.
 _EDGE_STEPS = ("Prepend", "Strip")
@@ -42,8 +40,8 @@ def pretokens_of(chunks: Sequences, base: Base, progress: Progress = silent) -> 
         parts = map(_with_plain_spaces, map(_splitter(steps), parts) if steps else parts)
         return count_strings(parts, SPLITS["marks"], lone_digits=True)
     lone_digits = steps[:1] == [_LONE_DIGITS]
-    if split := compiled_split(steps[lone_digits:]):
-        return count_strings(parts, split, lone_digits)
+    if (known := recognise(steps[lone_digits:])) and not known.superwords:
+        return count_strings(parts, known.split, lone_digits)
     return count_strings(map(_splitter(steps), parts))
 
 
@@ -65,7 +63,7 @@ def _normalized(steps: list[Step], part: Strings) -> Strings:
         return part
     if steps == [{"type": "NFC"}]:
         return part._replace(texts=normalizer_of(Pipeline())(part.texts))
-    normalize = stages(steps, []).normalizer.normalize_str
+    normalize = without_model(steps, []).normalizer.normalize_str
     return part._replace(texts=[normalize(text.decode()).encode() for text in part.texts])
 
 
@@ -75,7 +73,7 @@ def _with_plain_spaces(part: Strings) -> Strings:
 
 
 def _splitter(steps: list[Step]) -> Callable[[Strings], Strings]:
-    split = stages([], steps).pre_tokenizer.pre_tokenize_str
+    split = without_model([], steps).pre_tokenizer.pre_tokenize_str
     spelled = any(step["type"] == "ByteLevel" for step in steps)
     plain = partial(bytes_of, byte_level=True) if spelled else str.encode
     return partial(_cut_each, lambda text: [plain(piece) for piece, _ in split(text.decode())])

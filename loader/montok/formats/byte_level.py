@@ -4,10 +4,10 @@ import codecs
 
 
 def _byte_alphabet() -> str:
-    """GPT-2's spelling: a visible Latin-1 byte is itself, and the others count up from U+0100."""
+    """GPT-2's alphabet: a visible Latin-1 byte is itself, and the others count up from U+0100."""
     visible = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
-    stand_ins = iter(range(0x100, 0x200))
-    return "".join(chr(byte if byte in visible else next(stand_ins)) for byte in range(256))
+    substitutes = iter(range(0x100, 0x200))
+    return "".join(chr(byte if byte in visible else next(substitutes)) for byte in range(256))
 
 
 BYTE_ALPHABET = _byte_alphabet()
@@ -20,5 +20,5 @@ def bytes_of(token: str) -> bytes:
     return codecs.charmap_encode(token, "strict", _BYTE_OF)[0]
 
 
-def spelled(text: bytes) -> str:
+def token_of(text: bytes) -> str:
     return codecs.charmap_decode(text, "strict", BYTE_ALPHABET)[0]

@@ -8,21 +8,19 @@ import re
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer, models
 
-from montok.formats.tokenizer_json import bpe_model
+from montok.formats.tokenizer_json import BYTE_PIECES, SPACE, bpe_model
 from montok.formats.transformers_folder import roles_of
 from montok.pipeline import first_keys
 from montok_manifests.errors import InputError
 
-SPACE = "\u2581"
-"""How a piece spells a space."""
-MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
-"""The normaliser of a `tokenizer.json` that spells them so."""
-BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+if TYPE_CHECKING:
+    from sentencepiece import SentencePieceProcessor
 
 # sentencepiece adds Unigram scores in float32, keeping the sum below 2**17, and tokenizers adds
 # them in float64. Sums of multiples of 2**-7 are exact in both, so both break ties alike.
@@ -30,6 +28,37 @@ _SCORE_STEPS = 2**7
 
 # The types of a piece, as sentencepiece_model.proto numbers them.
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
+
+
+class SentencePieceFile:
+    """A `.model`. `label` names it in messages."""
+
+    def __init__(self, content: bytes, label: str = ".model") -> None:
+        self.content, self.label = content, label
+
+    @cached_property
+    def processor(self) -> "SentencePieceProcessor":
+        from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor
+
+        processor = SentencePieceProcessor()
+        try:
+            processor.LoadFromSerializedProto(self.content)
+            normalizer = SentencePieceNormalizer(model_proto=self.content)
+        except (RuntimeError, ValueError, OSError):
+            raise InputError(
+                f"{self.label} does not load in sentencepiece. Download it again, or give a .model."
+            ) from None
+        # A file that ends after any piece loads, with fewer pieces. The normaliser follows them.
+        if not normalizer.serialized_normalizer_spec():
+            raise InputError(f"{self.label} is cut short. Download it again.")
+        return processor
+
+    @cached_property
+    def proto(self) -> Any:
+        """The parsed `ModelProto`, of a file that `processor` has accepted."""
+        from sentencepiece import sentencepiece_model_pb2
+
+        return sentencepiece_model_pb2.ModelProto.FromString(self.content)  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)

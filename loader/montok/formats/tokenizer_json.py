@@ -1,44 +1,295 @@
-"""A `tokenizer.json`: its vocabulary, merges and steps."""
+"""A `tokenizer.json`: the one place that knows how its vocabulary, merges and steps are stored."""
 
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal
 
 from tokenizers import Tokenizer
 
+from montok.formats import byte_level
 from montok.formats.byte_level import BYTE_ALPHABET
+from montok.text.splits import Step
 from montok_manifests.errors import InputError, ValidationError
 
-if TYPE_CHECKING:
-    pass
+Stage = Literal["normalizer", "pre_tokenizer", "post_processor", "decoder"]
+Merge = Sequence[str]
+"""The left token and the right one."""
+IdMap = tuple[int | None, ...]
+"""The new id of each old id, or None for a token that was removed."""
+
+SPACE = "\u2581"
+"""How a SentencePiece-style vocabulary writes a space."""
+MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+"""The normaliser that writes spaces so."""
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+"""The tokens of byte fallback."""
+
+_BYTE_OF_PIECE = {piece: bytes([byte]) for byte, piece in enumerate(BYTE_PIECES)}
+_SEQUENCES: dict[Stage, str] = {
+    "normalizer": "normalizers",
+    "pre_tokenizer": "pretokenizers",
+    "post_processor": "processors",
+    "decoder": "decoders",
+}
 
 
-Step = dict[str, Any]
-"""A normaliser, a pre-tokenizer or the like, as `tokenizer.json` has it."""
+class TokenizerFile:
+    """Made from its bytes or from its parsed JSON; the other is worked out on first use.
 
-_SEQUENCES = ("normalizers", "pretokenizers", "processors", "decoders")
+    It never changes: each edit gives a new file. `label` names it in messages.
+    """
+
+    def __init__(self, source: bytes | dict[str, Any], label: str = "tokenizer") -> None:
+        self._source, self.label = source, label
+
+    @cached_property
+    def content(self) -> bytes:
+        if isinstance(self._source, bytes):
+            return self._source
+        return json.dumps(self._source, ensure_ascii=False, separators=(",", ":")).encode()
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        return json.loads(self._source) if isinstance(self._source, bytes) else self._source
+
+    @cached_property
+    def _model(self) -> dict[str, Any]:
+        model: dict[str, Any] = self._document["model"]
+        return model
+
+    # In `tokenizers`
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        """Parsed once, and shared with whoever else holds this object."""
+        try:
+            return Tokenizer.from_buffer(self.content)
+        except BaseException as error:
+            if not is_library_error(error):
+                raise
+            reason = str(error).removeprefix("Cannot instantiate Tokenizer from buffer: ")[:200]
+            advice = "Download it again" if reason.startswith("EOF") else "Give a tokenizer.json"
+            raise InputError(
+                f"{self.label} does not load in tokenizers: {reason}. {advice}."
+            ) from None
+
+    @cached_property
+    def exact(self) -> Tokenizer:
+        """One whose ids depend on the text alone: it has no padding, truncation or dropout."""
+        document = self._document
+        if not (
+            document.get("padding") or document.get("truncation") or self._model.get("dropout")
+        ):
+            return self.tokenizer
+        return self._with(padding=None, truncation=None)._with_model(dropout=None).tokenizer
+
+    # The model
+
+    @cached_property
+    def kind(self) -> str:
+        """`BPE`, `Unigram`, `WordPiece` or `WordLevel`. The oldest files do not state it."""
+        return str(self._model.get("type") or type(self.tokenizer.model).__name__)
+
+    @cached_property
+    def vocab(self) -> dict[str, int]:
+        """The model's own entries, which need not include the added tokens."""
+        vocab = self._model["vocab"]
+        if isinstance(vocab, dict):
+            return vocab
+        return {piece: id for id, (piece, _) in enumerate(vocab)}
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """Each piece's log probability. Only Unigram has any."""
+        return dict(self._model["vocab"]) if isinstance(self._model["vocab"], list) else {}
+
+    @cached_property
+    def merges(self) -> list[Merge]:
+        """In the order in which they apply. Only BPE has any."""
+        stored = self._model.get("merges", ())
+        return [merge.split(" ") if isinstance(merge, str) else merge for merge in stored]
+
+    def merge_ids(self) -> list[tuple[int, int, int]]:
+        """Each merge as its left, right and new id."""
+        vocab = self.vocab
+        return [(vocab[left], vocab[right], vocab[left + right]) for left, right in self.merges]
+
+    @property
+    def added_tokens(self) -> list[Step]:
+        return self._document.get("added_tokens") or []
+
+    def entries(self) -> Iterator[tuple[str, int]]:
+        """Every token and id that the file states, repeats included. Loading resolves clashes."""
+        vocab = self._model["vocab"]
+        if isinstance(vocab, dict):
+            yield from vocab.items()
+        else:
+            yield from ((piece, id) for id, (piece, _) in enumerate(vocab))
+        yield from ((token["content"], token["id"]) for token in self.added_tokens)
+
+    @cached_property
+    def size(self) -> int:
+        """The highest id plus one, added tokens included."""
+        added = (token["id"] for token in self.added_tokens)
+        return max([max(self.vocab.values(), default=-1), *added]) + 1
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the token-to-id map, which saving the file again does not change."""
+        try:
+            ids = {token["content"]: token["id"] for token in self.added_tokens} | self.vocab
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise InputError(f"{self.label} has no vocabulary. Download it again.") from None
+        return hashlib.sha256(json.dumps(ids, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def unknown_id(self) -> int | None:
+        token = self._model.get("unk_token")
+        return self.tokenizer.token_to_id(token) if token else self._model.get("unk_id")
+
+    @property
+    def byte_fallback(self) -> bool:
+        return bool(self._model.get("byte_fallback"))
+
+    @property
+    def ignores_merges(self) -> bool:
+        """Whether a pre-token that is in the vocabulary is looked up, and meets no merge."""
+        return bool(self._model.get("ignore_merges"))
+
+    @cached_property
+    def prefix(self) -> str:
+        """What marks a token that continues a word, such as `##`."""
+        return self._model.get("continuing_subword_prefix") or ""
+
+    @cached_property
+    def suffix(self) -> str:
+        """What marks a token that ends a word, such as `</w>`."""
+        return self._model.get("end_of_word_suffix") or ""
+
+    # The steps around the model
+
+    def steps(self, stage: Stage) -> list[Step]:
+        """In order, with every `Sequence` unpacked."""
+        return _unpacked(self._document.get(stage))
+
+    @cached_property
+    def byte_level(self) -> bool:
+        steps = self.steps("normalizer") + self.steps("pre_tokenizer")
+        return any(step["type"] == "ByteLevel" for step in steps)
+
+    def bytes_of(self, token: str) -> bytes:
+        """The text that a token stands for, which may be part of a character."""
+        if not self.byte_level:
+            return _BYTE_OF_PIECE.get(token) or token.replace(SPACE, " ").encode()
+        try:
+            return byte_level.bytes_of(token)
+        except UnicodeEncodeError:  # An added token is plain text.
+            return token.encode()
+
+    def token_of(self, text: bytes) -> str:
+        """How the vocabulary would write this text."""
+        return byte_level.token_of(text) if self.byte_level else text.decode().replace(" ", SPACE)
+
+    # Edits
+
+    def cut(self, size: int) -> "TokenizerFile":
+        """The byte-level BPE that training would have written had it stopped at `size` entries."""
+        vocab, merges, special = self.vocab, self._model["merges"], len(self.added_tokens)
+        smallest = special + len(BYTE_ALPHABET)
+        if size < smallest:
+            raise InputError(
+                f"A vocabulary of {size} cannot hold the 256 bytes and {special} special tokens. "
+                f"Ask for {smallest} or more."
+            )
+        # A merge that makes a special token adds no entry, so count entries and not merges.
+        kept = size - smallest
+        if len(merges) != len(vocab) - smallest:
+            adding = (n for n, merge in enumerate(merges, 1) if vocab["".join(merge)] >= smallest)
+            kept = [0, *adding][kept]
+        smaller = {token: id for token, id in vocab.items() if id < size}
+        return self._with_model(vocab=smaller, merges=merges[:kept])
+
+    def with_fixed_ids(self, added_tokens: list[Step]) -> "TokenizerFile":
+        """A BPE with these added tokens, each also in the model's own vocabulary.
+
+        An added token above that vocabulary would move when it grows. Within it, it stays.
+        """
+        vocab = self.vocab | {token["content"]: token["id"] for token in added_tokens}
+        model = {"type": "BPE"} | self._model | {"vocab": vocab, "merges": self.merges}
+        changes = {"added_tokens": added_tokens, "model": model}
+        return TokenizerFile(dict.fromkeys(_SEQUENCES) | self._document | changes, self.label)
+
+    def with_tokens(self, tokens: Iterable[str], merges: Iterable[Merge]) -> "TokenizerFile":
+        """A BPE with more entries after its highest id, and more merges after its last."""
+        vocab = self.vocab | {token: id for id, token in enumerate(tokens, self.size)}
+        return self._with_model(vocab=vocab, merges=[*self.merges, *merges])
+
+    def with_added_tokens(self, more: Iterable[Step]) -> "TokenizerFile":
+        return self._with(added_tokens=[*self.added_tokens, *more])
+
+    def with_steps(self, stage: Stage, steps: list[Step]) -> "TokenizerFile":
+        return self._with(**{stage: {"type": "Sequence", _SEQUENCES[stage]: steps}})
+
+    def without(self, tokens: Collection[str]) -> tuple["TokenizerFile", IdMap]:
+        """A BPE less these tokens and their merges, with the gaps in its ids closed."""
+        if not tokens:
+            return self, tuple(range(self.size))
+        removed, free = {self.vocab[token] for token in tokens}, iter(range(self.size))
+        id_map = tuple(None if id in removed else next(free) for id in range(self.size))
+        vocab = {token: id_map[id] for token, id in self.vocab.items() if id not in removed}
+        merges = [
+            (left, right)
+            for left, right in self.merges
+            if left in vocab and right in vocab and left + right in vocab
+        ]
+        smaller = self._with_model(vocab=vocab, merges=merges)._with(
+            added_tokens=[token | {"id": id_map[token["id"]]} for token in self.added_tokens],
+            post_processor=_renumbered(self._document.get("post_processor"), id_map),
+        )
+        if padding := self._document.get("padding"):
+            smaller = smaller._with(padding=padding | {"pad_id": id_map[padding["pad_id"]]})
+        return smaller, id_map
+
+    def _with(self, **keys: Any) -> "TokenizerFile":
+        return TokenizerFile(self._document | keys, self.label)
+
+    def _with_model(self, **keys: Any) -> "TokenizerFile":
+        return self._with(model=self._model | keys)
 
 
-def steps_of(step: Step | None) -> list[Step]:
-    """The steps of a stage in order, with every `Sequence` unpacked."""
+def _unpacked(step: Step | None) -> list[Step]:
     if not step:
         return []
-    inner = next((step[key] for key in _SEQUENCES if key in step), None)
+    inner = next((step[key] for key in _SEQUENCES.values() if key in step), None)
     if inner is None:
         return [step if "type" in step else step | {"type": None}]  # The oldest files name none.
-    return [leaf for part in inner for leaf in steps_of(part)]
+    return [leaf for part in inner for leaf in _unpacked(part)]
 
 
-def is_byte_level(document: Mapping[str, Any]) -> bool:
-    steps = steps_of(document.get("normalizer")) + steps_of(document.get("pre_tokenizer"))
-    return any(step["type"] == "ByteLevel" for step in steps)
+def _renumbered(processor: Step | None, id_map: IdMap) -> Step | None:
+    """A post-processor holds the ids of the tokens that it inserts, apart from the vocabulary."""
+    if processor is None:
+        return None
+    match processor:
+        case {"processors": inner}:
+            return processor | {"processors": [_renumbered(step, id_map) for step in inner]}
+        case {"special_tokens": special}:
+            renumbered = {
+                name: token | {"ids": [id_map[id] for id in token["ids"]]}
+                for name, token in special.items()
+            }
+            return processor | {"special_tokens": renumbered}
+        case {"cls": [first, first_id], "sep": [last, last_id]}:
+            return processor | {"cls": [first, id_map[first_id]], "sep": [last, id_map[last_id]]}
+    return processor
 
 
-def varies(document: Mapping[str, Any]) -> bool:
-    """Whether the ids depend on more than the text, so that counts and comparisons would too."""
-    settings = document.get("padding"), document.get("truncation"), document["model"].get("dropout")
-    return any(settings)
+def added_token(id: int, content: str, flags: Mapping[str, object]) -> Step:
+    """An entry of `added_tokens`. A flag that `flags` lacks is off."""
+    names = "single_word", "lstrip", "rstrip", "normalized", "special"
+    return {"id": id, "content": content} | {name: bool(flags.get(name)) for name in names}
 
 
 def bpe_model(vocab: dict[str, int], merges: list[tuple[str, str]]) -> dict[str, Any]:
@@ -54,6 +305,51 @@ def bpe_model(vocab: dict[str, int], merges: list[tuple[str, str]]) -> dict[str,
         "vocab": vocab,
         "merges": merges,
     }
+
+
+def parse_tokenizer(content: bytes, origin: str) -> Tokenizer:
+    try:
+        return Tokenizer.from_buffer(content)
+    except Exception as error:  # tokenizers raises nothing more specific.
+        raise ValidationError(
+            f"{origin} does not load in tokenizers: {error}. Train it again with --overwrite."
+        ) from None
+
+
+def without_word_cache(tokenizer: Tokenizer) -> Tokenizer:
+    """For one of many. A BPE's cache outlives it, which over a suite would come to gigabytes."""
+    if hasattr(tokenizer.model, "_resize_cache"):
+        tokenizer.model._resize_cache(0)
+    return tokenizer
+
+
+def is_library_error(error: BaseException) -> bool:
+    """`tokenizers` raises a plain Exception, or else a Rust panic, which is not even that."""
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
+# The functions below give way to `TokenizerFile`.
+
+
+def steps_of(step: Step | None) -> list[Step]:
+    """The steps of a stage in order, with every `Sequence` unpacked."""
+    if not step:
+        return []
+    inner = next((step[key] for key in _SEQUENCES.values() if key in step), None)
+    if inner is None:
+        return [step if "type" in step else step | {"type": None}]  # The oldest files name none.
+    return [leaf for part in inner for leaf in steps_of(part)]
+
+
+def is_byte_level(document: Mapping[str, Any]) -> bool:
+    steps = steps_of(document.get("normalizer")) + steps_of(document.get("pre_tokenizer"))
+    return any(step["type"] == "ByteLevel" for step in steps)
+
+
+def varies(document: Mapping[str, Any]) -> bool:
+    """Whether the ids depend on more than the text, so that counts and comparisons would too."""
+    settings = document.get("padding"), document.get("truncation"), document["model"].get("dropout")
+    return any(settings)
 
 
 def cut(tokenizer: dict[str, Any], size: int) -> dict[str, Any]:
@@ -78,27 +374,6 @@ def cut(tokenizer: dict[str, Any], size: int) -> dict[str, Any]:
 
 def format_tokenizer(document: object) -> bytes:
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
-
-
-def parse_tokenizer(content: bytes, origin: str) -> Tokenizer:
-    try:
-        return Tokenizer.from_buffer(content)
-    except Exception as error:  # tokenizers raises nothing more specific.
-        raise ValidationError(
-            f"{origin} does not load in tokenizers: {error}. Train it again with --overwrite."
-        ) from None
-
-
-def without_word_cache(tokenizer: Tokenizer) -> Tokenizer:
-    """For one of many. A BPE's cache outlives it, which over a suite would come to gigabytes."""
-    if hasattr(tokenizer.model, "_resize_cache"):
-        tokenizer.model._resize_cache(0)
-    return tokenizer
-
-
-def is_library_error(error: BaseException) -> bool:
-    """`tokenizers` raises a plain Exception, or else a Rust panic, which is not even that."""
-    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 
 def exact_copy(tokenizer: Tokenizer) -> Tokenizer:

@@ -14,7 +14,8 @@ from montok.suites.catalog import Request, entries, resolve, resolve_target
 from montok.suites.stores import Repo, Store, with_store
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
-from montok_manifests.names import DEFAULT_SIZE, TYPES, Name, parse_name, parse_target, parse_type
+from montok_manifests.names import DEFAULT_SIZE, Name, parse_name, parse_target, parse_type
+from montok_manifests.tokenizer_types import TYPES
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast

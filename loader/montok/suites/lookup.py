@@ -4,13 +4,13 @@ import codecs
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Tokenizer
 
-from montok.formats.tokenizer_json import is_library_error
+from montok.formats.sentencepiece import SentencePieceFile
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import COMPANION_FILES
 from montok.hub.models import MODEL_ID, download_model
 from montok.runtime.files import read_if_present, refuse_placeholder
@@ -19,10 +19,10 @@ from montok.suites.catalog import Request
 from montok.suites.stores import Repo, with_store
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.manifest import MANIFEST_FOLDER
-from montok_manifests.names import TYPES, Name, parse_name
+from montok_manifests.names import Name, parse_name
+from montok_manifests.tokenizer_types import TYPES
 
 if TYPE_CHECKING:
-    from sentencepiece import SentencePieceProcessor
     from transformers import PreTrainedTokenizerBase
 
 
@@ -40,54 +40,20 @@ _KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folde
 
 @dataclass(frozen=True)
 class Opened:
-    """Exactly one of `content` and `model` is set."""
+    """A tokenizer's file, and where its settings and chat templates are."""
 
-    label: str
-    content: bytes | None = field(default=None, repr=False)
-    """The `tokenizer.json`, byte for byte apart from a BOM."""
-    model: bytes | None = field(default=None, repr=False)
-    """The SentencePiece `.model`."""
+    file: TokenizerFile | SentencePieceFile
     folder: Path | None = None
-    """The model folder or Hub snapshot that holds its configuration and chat templates."""
-    name: Name | None = None
-    """Its name, if it came from a suite."""
+    """The model folder or Hub snapshot that holds them."""
     pretrained: Any = field(default=None, repr=False)
-    """The transformers tokenizer that it came from, if one was given in memory."""
+    """The transformers tokenizer that holds them, if one was given in memory."""
 
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
-        """Parsed once, and shared with whoever else holds this object."""
-        if self.content is None:
-            raise InputError(f"{self.label} is a SentencePiece .model. Give a tokenizer.json.")
-        try:
-            return Tokenizer.from_buffer(self.content)
-        except BaseException as error:
-            if not is_library_error(error):
-                raise
-            reason = str(error).removeprefix("Cannot instantiate Tokenizer from buffer: ")[:200]
-            advice = "Download it again" if reason.startswith("EOF") else f"Give {_KINDS}"
-            raise InputError(
-                f"{self.label} does not load in tokenizers: {reason}. {advice}."
-            ) from None
-
-    @cached_property
-    def processor(self) -> "SentencePieceProcessor":
-        if self.model is None:
-            raise InputError(f"{self.label} is a tokenizer.json. Give a SentencePiece .model.")
-        from sentencepiece import SentencePieceNormalizer, SentencePieceProcessor
-
-        processor = SentencePieceProcessor()
-        try:
-            processor.LoadFromSerializedProto(self.model)
-            normalizer = SentencePieceNormalizer(model_proto=self.model)
-        except (RuntimeError, ValueError, OSError):
-            raise InputError(
-                f"{self.label} does not load in sentencepiece. Download it again, or give {_KINDS}."
-            ) from None
-        # A file that ends after any piece loads, with fewer pieces. The normaliser follows them.
-        if not normalizer.serialized_normalizer_spec():
-            raise InputError(f"{self.label} is cut short. Download it again.")
-        return processor
+    # These give way to `file`.
+    label = property(lambda self: self.file.label)
+    tokenizer = property(lambda self: self.file.tokenizer)
+    processor = property(lambda self: self.file.processor)
+    content = property(lambda s: s.file.content if isinstance(s.file, TokenizerFile) else None)
+    model = property(lambda s: None if isinstance(s.file, TokenizerFile) else s.file.content)
 
 
 def open_tokenizer(
@@ -101,7 +67,8 @@ def open_tokenizer(
     if isinstance(spec, Opened):
         return spec
     opened = _find(spec, repo, revision)
-    _ = opened.processor if opened.content is None else opened.tokenizer  # Fail before any work.
+    file = opened.file
+    _ = file.tokenizer if isinstance(file, TokenizerFile) else file.processor  # Fail before work.
     return opened
 
 
@@ -127,23 +94,22 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
 
 def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> Opened:
     content = with_store(repo, revision, lambda store: read_tokenizer(store, Request(name)))
-    return Opened(str(name), content, name=name)
+    return Opened(TokenizerFile(content, str(name)))
 
 
 def _from_memory(spec: object) -> Opened:
-    if isinstance(spec, Tokenizer):
+    label = getattr(spec, "name_or_path", None) or "tokenizer"
+    if isinstance(backend := getattr(spec, "backend_tokenizer", spec), Tokenizer):
         try:
-            return Opened("tokenizer", spec.to_str().encode())
+            file = TokenizerFile(backend.to_str().encode(), label)
         except Exception as error:  # It has a step written in Python.
             raise InputError(
                 f"That tokenizer cannot be saved: {error}. Give one that `save` can write."
             ) from None
-    label = getattr(spec, "name_or_path", None) or "tokenizer"
-    if isinstance(backend := getattr(spec, "backend_tokenizer", None), Tokenizer):
-        return Opened(label, _from_memory(backend).content, pretrained=spec)
+        return Opened(file, pretrained=None if backend is spec else spec)
     processor: Any = getattr(spec, "sp_model", spec)
     if hasattr(processor, "serialized_model_proto"):
-        return Opened(label, model=processor.serialized_model_proto())
+        return Opened(SentencePieceFile(processor.serialized_model_proto(), label))
     raise InputError(f"A {type(spec).__name__} is not a tokenizer. Give {_KINDS}.")
 
 
@@ -158,17 +124,16 @@ def _from_file(path: Path, label: str) -> Opened:
     configured = path.name in _TOKENIZER_FILES and (path.parent / COMPANION_FILES[0]).is_file()
     folder = path.parent if configured else None
     if path.suffix.lower() == ".model":
-        return Opened(label, model=content, folder=folder)
+        return Opened(SentencePieceFile(content, label), folder)
     if b"\0" in content[:4]:
         raise InputError(f"{path} is binary, or in UTF-16. Save it as UTF-8, or give {_KINDS}.")
-    return Opened(label, content.removeprefix(codecs.BOM_UTF8), folder=folder)
+    return Opened(TokenizerFile(content.removeprefix(codecs.BOM_UTF8), label), folder)
 
 
 def _from_folder(folder: Path, label: str) -> Opened:
     for name in _TOKENIZER_FILES:
         if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
-            found = _from_file(folder / name, label)
-            return Opened(label, found.content, found.model, folder)
+            return Opened(_from_file(folder / name, label).file, folder)
     if os.path.isdir(folder / MANIFEST_FOLDER):
         raise NotFoundError(
             f"{label} is a suite. Give one of the names that `montok list --repo {label}` shows, "

@@ -1,4 +1,4 @@
-"""How well a text comes back from encoding and decoding."""
+"""Whether text comes back from encoding and decoding. The caller names the changes it allows."""
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +28,9 @@ EDGE_CASE_STRINGS = (
 )
 """Text that tokenizers are known to lose."""
 
+Change = Callable[[str], str]
+"""Makes equal the texts that differ only in an allowed way, as `nfc` does."""
+
 _DOCUMENTS_PER_CALL = 512  # An encoding takes many times the memory of its text.
 
 
@@ -40,8 +43,17 @@ class Fidelity(IntEnum):
     LOST = 3
 
 
-def comes_back(text: str, decoded: str, normalize: Callable[[str], str]) -> bool:
-    return text == decoded or normalize(text) == normalize(decoded)
+def comes_back(text: str, decoded: str, *allowed: Change) -> bool:
+    if text == decoded:
+        return True
+    for change in allowed:
+        text, decoded = change(text), change(decoded)
+    return text == decoded
+
+
+def outer_spaces(text: str) -> str:
+    """A change: many tokenizers put a space before the text, or take one away."""
+    return text.strip(" ")
 
 
 def fidelity(text: str, decoded: str) -> Fidelity:
@@ -50,7 +62,9 @@ def fidelity(text: str, decoded: str) -> Fidelity:
     if comes_back(text, decoded, nfc):
         return Fidelity.EQUIVALENT
     # Most of what differs, differs in spacing alone, and that is the quicker thing to see.
-    if "".join(text.split()) == "".join(decoded.split()) or _gist(text) == _gist(decoded):
+    if "".join(text.split()) == "".join(decoded.split()) or _essentials(text) == _essentials(
+        decoded
+    ):
         return Fidelity.ALTERED
     return Fidelity.LOST
 
@@ -67,7 +81,7 @@ class _Invisible(dict[int, int | None]):
 _INVISIBLE = _Invisible()
 
 
-def _gist(text: str) -> str:
+def _essentials(text: str) -> str:
     return nfc(unicodedata.normalize("NFKD", text).casefold().translate(_INVISIBLE))
 
 
@@ -89,17 +103,15 @@ class Counts:
         return self.bytes / self.tokens
 
 
-def measure(
-    tokenizer: Tokenizer, documents: Sequence[str], normalize: Callable[[str], str]
-) -> Counts:
-    """Count document by document. Text comes back if it is the same up to `normalize`."""
+def measure(tokenizer: Tokenizer, documents: Sequence[str], *allowed: Change) -> Counts:
+    """Count document by document. Text comes back if it is the same but for `allowed` changes."""
     tokens = 0
     lost: list[str] = []
     for texts, ids in encoded(tokenizer, documents):
         tokens += sum(map(len, ids))
         decoded = tokenizer.decode_batch(ids, skip_special_tokens=False)
         pairs = zip(texts, decoded, strict=True)
-        lost += (old for old, new in pairs if not comes_back(old, new, normalize))
+        lost += (old for old, new in pairs if not comes_back(old, new, *allowed))
     words = sum(len(document.split()) for document in documents)
     return Counts(tokens, words, sum(len(d.encode()) for d in documents), tuple(lost))
 

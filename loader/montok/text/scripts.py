@@ -1,31 +1,19 @@
-"""Scripts: the one that a language or a text is written in, and the tokens that belong to it."""
+"""Scripts: the one that a character, a text or a language is written in.
+
+A code is that of ISO 15924 in lower case, as in a language code.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 
-from tokenizers import Regex, normalizers
+from fontTools.unicodedata import Scripts, script
 
 from montok.text.characters import is_in_word
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 
-SCRIPTS = {
-    "latn": "Latin", "cyrl": "Cyrillic", "arab": "Arabic", "hani": "Han", "deva": "Devanagari",
-    "beng": "Bengali", "grek": "Greek", "hebr": "Hebrew", "thai": "Thai", "hang": "Hangul",
-    "hira": "Hiragana", "kana": "Katakana", "adlm": "Adlam", "armn": "Armenian",
-    "bali": "Balinese", "bopo": "Bopomofo", "bugi": "Buginese", "cakm": "Chakma",
-    "cans": "Canadian_Aboriginal", "cher": "Cherokee", "copt": "Coptic", "ethi": "Ethiopic",
-    "geor": "Georgian", "gujr": "Gujarati", "guru": "Gurmukhi", "java": "Javanese",
-    "khmr": "Khmer", "knda": "Kannada", "lana": "Tai_Tham", "laoo": "Lao", "limb": "Limbu",
-    "lisu": "Lisu", "mlym": "Malayalam", "mong": "Mongolian", "mtei": "Meetei_Mayek",
-    "mymr": "Myanmar", "nkoo": "Nko", "olck": "Ol_Chiki", "orya": "Oriya", "sinh": "Sinhala",
-    "sund": "Sundanese", "syrc": "Syriac", "taml": "Tamil", "telu": "Telugu", "tfng": "Tifinagh",
-    "thaa": "Thaana", "tibt": "Tibetan", "vaii": "Vai", "yiii": "Yi",
-}  # fmt: skip
-"""By ISO 15924 code, the commonest first."""
 UNSPACED_SCRIPTS = frozenset({
     "Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan", "Yi", "Tai_Tham",
     "Javanese", "Balinese",
@@ -57,39 +45,29 @@ _PARTS = {
 }
 # Unicode counts the dandas as common to all scripts, though only these end sentences with them.
 _WITH_DANDAS = ("beng", "deva", "guru", "orya")
-_RARER_SCRIPTS = (
-    "cans",
-    "cher",
-    "mong",
-    "mtei",
-    "nkoo",
-    "olck",
-    "orya",
-    "syrc",
-    "tfng",
-    "thaa",
-    "tibt",
-)
+_SHARED = ("zyyy", "zinh", "zzzz")  # Common, Inherited and Unknown.
+# What a language code calls a text that is mostly in one part of a mixture.
+_IN_LANGUAGE_CODES = {"hani": "hans", "hira": "jpan", "kana": "jpan"}
+
+
+def is_script(code: str) -> bool:
+    return code in _PARTS or code.title() in Scripts.NAMES
 
 
 @cache
 def script_of(character: str) -> str | None:
-    """None for what all scripts share, such as spaces, punctuation and accents."""
-    if not is_in_word(character) or _has_script("Common", character):
-        return None
-    if _has_script("Inherited", character):
-        return None
-    return next((name for name in SCRIPTS.values() if _has_script(name, character)), "Other")
+    """Unicode's name for it. None for what all scripts share: spaces, punctuation and accents."""
+    code = _code_of(character)
+    return Scripts.NAMES[code.title()] if is_in_word(character) and code not in _SHARED else None
 
 
-def _has_script(script: str, character: str) -> bool:
-    return not _remover(script).normalize_str(character)
-
-
-@cache
-def _remover(script: str) -> normalizers.Replace:
-    # Python's tables have no scripts, but the regex engine in `tokenizers` has.
-    return normalizers.Replace(Regex(rf"\p{{{script}}}"), "")
+def script_of_text(texts: Iterable[str]) -> str | None:
+    """The code of the script with the most characters. Japanese is known by its kana."""
+    totals: Counter[str] = Counter()
+    for character, count in Counter("".join(texts)).items():
+        if (code := _code_of(character)) not in _SHARED:
+            totals[_IN_LANGUAGE_CODES.get(code, code)] += count
+    return max(sorted(totals), key=totals.__getitem__, default=None)
 
 
 def script_of_language(language: str) -> str:
@@ -98,13 +76,12 @@ def script_of_language(language: str) -> str:
     known |= _MORE_LANGUAGES
     known |= {code[:3]: code for code in known.values()}
     name = language.strip().lower()
-    script = parse_language(known.get(name) or _by_word(name, known) or language)[4:]
-    with suppress(Exception):  # tokenizers raises nothing more specific.
-        Regex(letters_of(script))
-        return script
-    raise InputError(
-        f"Unicode has no script {script!r}. End --lang with an ISO 15924 code, as in hin_deva."
-    )
+    code = parse_language(known.get(name) or _by_word(name, known) or language)[4:]
+    if not is_script(code):
+        raise InputError(
+            f"Unicode has no script {code!r}. End --lang with an ISO 15924 code, as in hin_deva."
+        )
+    return code
 
 
 def _by_word(word: str, known: Mapping[str, str]) -> str | None:
@@ -117,36 +94,27 @@ def _by_word(word: str, known: Mapping[str, str]) -> str | None:
     return codes[0] if codes else None
 
 
-def script_of_text(texts: Iterable[str]) -> str | None:
-    """The script with the most characters. Japanese is known by its kana."""
-    counts = Counter("".join(texts))
-    scripts = sorted({code[4:] for code in languages()} | {*_RARER_SCRIPTS})
-    classes = {script: letters_of(script) for script in scripts} | {"jpan": r"[\p{hira}\p{kana}]"}
-    totals = {
-        script: sum(counts[character] for character in members_of(pattern, counts))
-        for script, pattern in classes.items()
-    }
-    best = max(totals, key=totals.__getitem__)
-    return best if totals[best] else None
-
-
-def share_letters(script: str, other: str) -> bool:
+def share_letters(code: str, other: str) -> bool:
     """As Japanese and Chinese do, which a count of characters may take for each other."""
-    return not {*_PARTS.get(script, (script,))}.isdisjoint(_PARTS.get(other, (other,)))
+    return not {*_parts(code)}.isdisjoint(_parts(other))
 
 
-def written_in(script: str, texts: list[str]) -> list[bool]:
+def letters_of(code: str, texts: Iterable[str]) -> set[str]:
+    """The characters of `texts` that belong to a script."""
+    return {character for character in set("".join(texts)) if _code_of(character) in _parts(code)}
+
+
+def written_in(code: str, texts: list[str]) -> list[bool]:
     """Which texts have a character of the script, and no letter of another."""
-    own = members_of(letters_of(script), texts) | {*("।॥" if script in _WITH_DANDAS else "")}
-    foreign = members_of(r"[\p{L}&&\P{Common}]", texts) - own
+    characters = set("".join(texts))
+    own = letters_of(code, characters) | {*("।॥" if code in _WITH_DANDAS else "")}
+    foreign = {c for c in characters - own if c.isalpha() and _code_of(c) not in _SHARED}
     return [not own.isdisjoint(text) and foreign.isdisjoint(text) for text in texts]
 
 
-def letters_of(script: str) -> str:
-    return "[" + "".join(rf"\p{{{part}}}" for part in _PARTS.get(script, (script,))) + "]"
+def _code_of(character: str) -> str:
+    return str(script(character)).lower()
 
 
-def members_of(pattern: str, texts: Iterable[str]) -> set[str]:
-    """The characters of `texts` in a class. Python's own expressions know no scripts."""
-    characters = "".join(set("".join(texts)))
-    return set(normalizers.Replace(Regex(f"[^{pattern}]+"), "").normalize_str(characters))
+def _parts(code: str) -> tuple[str, ...]:
+    return _PARTS.get(code, (code,))

@@ -1,6 +1,14 @@
-"""Splits: how text is cut into pre-tokens."""
+"""Splits, which cut text into pre-tokens: montok's own, and recognising or repairing a file's."""
 
-from dataclasses import dataclass
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from tokenizers import Tokenizer
+
+Step = dict[str, Any]
+"""A normaliser, a pre-tokenizer or the like, as `tokenizer.json` has it."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +29,14 @@ class Split:
         )
 
     @property
-    def lifted_pattern(self) -> str:
+    def superword_pattern(self) -> str:
         """What SuperBPE still isolates: numbers, runs of punctuation, and runs of spaces."""
         return rf"{self._number}| ?(?!{self.word}){self.other}{{2,}}[\r\n/]*| +(?!\S)"
+
+    @property
+    def for_superwords(self) -> "Split":
+        """Marks are never punctuation here. Digits group as before, so their tokens stay in use."""
+        return replace(SPLITS["marks"], max_digits=self.max_digits)
 
     @property
     def _number(self) -> str:
@@ -34,3 +47,93 @@ SPLITS = {
     "marks": Split(r"[\p{L}\p{M}\u200C\u200D]", r"[^\s\p{L}\p{M}\p{N}]", max_digits=3),
     "gpt2": Split(r"\p{L}", r"[^\s\p{L}\p{N}]", contractions=True),
 }
+
+# The other symbols still include marks, so that an emoji keeps its variation selector and its ids.
+JOINED_GPT2 = replace(SPLITS["gpt2"], word=SPLITS["marks"].word)
+
+_WORD_WITH_MARKS = "किताबें"
+# An escape, a class or a run of letters: matching the first two keeps the search out of them.
+_LETTER_RUN = re.compile(r"(?P<run>\\p\{L\}\+\+?)|\\.|\[(?:\\.|[^\]\\])*\]", re.DOTALL)
+
+
+class KnownSplit(NamedTuple):
+    split: Split
+    superwords: bool
+    """The file uses the split's `superword_pattern`, and not its `pattern`."""
+
+
+def split_step(pattern: str) -> Step:
+    """The pre-tokenizer whose pre-tokens are the matches of `pattern`, and the text between."""
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def pattern_of(step: Step) -> str | None:
+    """The expression that a step splits by in the way of `split_step`, if it does."""
+    match step:
+        case {"pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
+            return pattern
+        case {"type": "ByteLevel"} if step.get("use_regex", True):
+            return SPLITS["gpt2"].pattern
+    return None
+
+
+def recognise(steps: list[Step]) -> KnownSplit | None:
+    """The split of a pre-tokenizer, if the kernels know it and all else is the byte-level step."""
+    match steps:
+        case [{"type": "ByteLevel", "add_prefix_space": False} as step]:
+            pattern = pattern_of(step)
+        case [
+            {"type": "Split"} as step,
+            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+        ]:
+            pattern = pattern_of(step)
+        case _:
+            return None
+    for split in (*SPLITS.values(), JOINED_GPT2):
+        if pattern == split.pattern:
+            return KnownSplit(split, superwords=False)
+        if pattern == split.for_superwords.superword_pattern:
+            return KnownSplit(split.for_superwords, superwords=True)
+    return None
+
+
+def without_model(normalizers: list[Step], pretokenizers: list[Step]) -> Tokenizer:
+    """A tokenizer without a vocabulary, to run these steps alone."""
+    document = {
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": pretokenizers},
+        "model": {"type": "BPE", "vocab": {}, "merges": []},
+    }
+    return Tokenizer.from_str(json.dumps(document))
+
+
+def cuts_at_marks(steps: list[Step]) -> bool:
+    return len(without_model([], steps).pre_tokenizer.pre_tokenize_str(_WORD_WITH_MARKS)) > 1
+
+
+def joining_marks(steps: list[Step]) -> list[Step] | None:
+    """The same pre-tokenizer, but a word runs on through combining marks, ZWJ and ZWNJ.
+
+    None if it cuts at them in a way that cannot be repaired.
+    """
+    repaired = [new for step in steps for new in _repaired(step)]
+    return None if cuts_at_marks(repaired) else repaired
+
+
+def _repaired(step: Step) -> list[Step]:
+    if step["type"] == "Split" and "Regex" in step["pattern"]:
+        return [step | {"pattern": {"Regex": _joined_pattern(step["pattern"]["Regex"])}}]
+    if step["type"] != "ByteLevel" or not step.get("use_regex", True):
+        return [step]
+    split = split_step(JOINED_GPT2.pattern)
+    # After the split, ByteLevel would put its blank before every pre-token. Metaspace goes first.
+    blank = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False}
+    bytes_only = step | {"add_prefix_space": False, "use_regex": False}
+    return [blank, split, bytes_only] if step["add_prefix_space"] else [split, bytes_only]
+
+
+def _joined_pattern(pattern: str) -> str:
+    if pattern == SPLITS["gpt2"].pattern:
+        return JOINED_GPT2.pattern
+    word = rf"\p{{L}}{JOINED_GPT2.word}*"
+    return _LETTER_RUN.sub(lambda match: word if match["run"] else match[0], pattern)

@@ -16,8 +16,8 @@ from montok.evaluation.corpora import subjects_of
 from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
 from montok.runtime.files import output_folder
 from montok_manifests.languages import parse_language
-from montok_manifests.names import SCALINGS, TYPES, parse_target
-from montok_manifests.tokenizer_types import SentencePieceOptions
+from montok_manifests.names import SCALINGS, parse_target
+from montok_manifests.tokenizer_types import TYPES, SentencePieceOptions
 from montok_publisher.cli.options import corpus_options, machine_options, take_reading
 from montok_publisher.cli.terminal import (
     print_entries,

@@ -12,8 +12,8 @@ from montok.pipeline import Pipeline
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About
-from montok_manifests.names import TYPES, parse_scaling
-from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, SentencePieceOptions
+from montok_manifests.names import parse_scaling
+from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, TYPES, SentencePieceOptions
 from montok_publisher.floors import Floors
 from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job
 

@@ -27,7 +27,7 @@ BYTES = {symbol: byte for byte, symbol in enumerate(BYTE_ALPHABET)}
 AWKWARD = [*"aab à\u00a0 :,./\n\r\t1٣কে়\u200d😀", "  ", "<s>", "<s>x", "e\u0301"]
 
 
-def lifted(tokenizer):
+def for_superwords(tokenizer):
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
             pre_tokenizers.Split(Regex(LIFTED), "isolated"),
@@ -54,7 +54,7 @@ def text_of(token):
 
 
 def naive_superbpe(documents, point, vocab_size, special):
-    tokenizer = lifted(stock_bpe(documents, point, special=special))
+    tokenizer = for_superwords(stock_bpe(documents, point, special=special))
     vocab, merges = model_of(tokenizer)
     phrases, tokens = stock_phrases(tokenizer, documents), sorted(vocab, key=vocab.get)
 
@@ -107,7 +107,7 @@ def test_stage_two_starts_from_what_tokenizers_gives_at_any_size(documents, data
     phrases = encode_phrases(encoded(documents), pipeline, encoder_of(byte_ids, merges), 2)
 
     size = data.draw(st.integers(258, largest))
-    stock = lifted(stock_bpe(documents * 2, size, special=pipeline.special_tokens))
+    stock = for_superwords(stock_bpe(documents * 2, size, special=pipeline.special_tokens))
     tokens = size_curve(phrases.items, merges, largest)[size]
     smaller = undo_merges(phrases, merges, size, tokens)
     assert smaller.bounds[-1] == tokens
@@ -118,7 +118,7 @@ def test_a_merge_of_bytes_may_cross_an_old_word_boundary():
     # Two kinds of space end in the byte 0x80, as À does, and the first merge joins it to a blank.
     documents = ["x\u1680 \ty"] * 9 + ["x\u3000 \ty"] * 8 + ["x\u1680 \ty VOILÀ TOUT"] * 3
     crossing = BYTE_ALPHABET[0x80] + BYTE_ALPHABET[0x20]
-    assert crossing in lifted(stock_bpe(documents, 259)).encode("À T").tokens
+    assert crossing in for_superwords(stock_bpe(documents, 259)).encode("À T").tokens
     naive = naive_superbpe(documents, 259, 275, Pipeline().special_tokens)
     assert model_of(superbpe(documents, 259, 275)) == naive
 

@@ -15,7 +15,7 @@ NAME = "bpe_eng_latn_300_1kb_unscaled"
 
 def test_a_name_opens_its_suites_tokenizer(built_suite):
     opened = open_tokenizer(NAME.replace("latn", "Latn"), repo=built_suite)
-    assert (opened.label, str(opened.name), opened.folder) == (NAME, NAME, None)
+    assert (opened.label, opened.folder) == (NAME, None)
     assert opened.content == (built_suite / f"bpe_unscaled_tokenizers/{NAME}.json").read_bytes()
 
 

@@ -16,7 +16,7 @@ from montok.learning.counts.scanner import Rules, cut_phrases, cut_pretokens, ru
 from montok.learning.encoder import encode, encoder_of
 from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
 from montok.pipeline import Pipeline
-from montok.text.splits import SPLITS
+from montok.text.splits import recognise
 
 Encode = Callable[[Sequence[str]], list[list[int]]]
 _Cut = Callable[[Bytes, Int64s, Int64s], int]
@@ -61,27 +61,10 @@ def quickest_encode(codec: Codec) -> Encode:
 
 
 def _cut_of(codec: JsonCodec) -> _Cut | None:
-    pattern = _pattern_of(codec)
-    for name, split in SPLITS.items():
-        lifted = Pipeline(name).lifted_split
-        if pattern == split.pattern:
-            return partial(_cut_words, rules_of(split))
-        if pattern == lifted.lifted_pattern:
-            return partial(_cut_phrases, rules_of(lifted))
-    return None
-
-
-def _pattern_of(codec: JsonCodec) -> str | None:
-    """The one expression that the file splits by, if it does nothing else but turn to bytes."""
-    match codec.steps("pre_tokenizer"):
-        case [{"type": "ByteLevel", "add_prefix_space": False} as step]:
-            return SPLITS["gpt2"].pattern if step.get("use_regex", True) else None
-        case [
-            {"pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False},
-            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
-        ]:
-            return pattern
-    return None
+    known = recognise(codec.steps("pre_tokenizer"))
+    return known and partial(
+        _cut_phrases if known.superwords else _cut_words, rules_of(known.split)
+    )
 
 
 def _cut_words(rules: Rules, text: Bytes, documents: Int64s, bounds: Int64s) -> int:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from tokenizers import Regex, normalizers
 
 from montok.evaluation.codec import Codec, JsonCodec, ModelCodec
-from montok.formats.sentencepiece import MARK_SPACES, SPACE
-from montok.formats.tokenizer_json import Step
+from montok.formats.tokenizer_json import MARK_SPACES, SPACE
+from montok.text.splits import Step
 
 ANCHOR = "a"
 """Stands for the text before a chunk, since tokenizers treat the start of a text specially."""

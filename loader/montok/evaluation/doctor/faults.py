@@ -9,7 +9,7 @@ from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counts.tokens import Usage
 from montok.evaluation.results import Finding, Severity
 from montok.formats.byte_level import BYTE_ALPHABET
-from montok.formats.sentencepiece import BYTE_PIECES
+from montok.formats.tokenizer_json import BYTE_PIECES
 from montok.text.characters import nfc
 from montok.text.round_trip import EDGE_CASE_STRINGS, Fidelity, fidelity
 from montok_manifests.errors import InputError

@@ -118,7 +118,7 @@ def cut_phrases(
 
 @step
 def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
-    """The end of a match of `Split.lifted_pattern` at `start`, or else `start`."""
+    """The end of a match of `Split.superword_pattern` at `start`, or else `start`."""
     blank = _byte(text, start) == _BLANK
     if blank and start + 1 == stop:
         return stop

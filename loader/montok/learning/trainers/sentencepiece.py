@@ -13,7 +13,6 @@ import sentencepiece
 from tokenizers import normalizers
 
 from montok.formats.sentencepiece import (
-    SPACE,
     Learned,
     merges_of,
     model_file,
@@ -22,6 +21,7 @@ from montok.formats.sentencepiece import (
     tokenizer_json,
 )
 from montok.formats.sentencepiece_nfc import nfc_normalizer
+from montok.formats.tokenizer_json import SPACE
 from montok.pipeline import Pipeline
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of

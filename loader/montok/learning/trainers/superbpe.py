@@ -83,7 +83,7 @@ class StageTwo:
             model["merges"].append((tokens[left], tokens[right]))
             tokens.append(tokens[left] + tokens[right])
             model["vocab"][tokens[new]] = new
-        return self._pipeline.lifted().tokenizer_json(model)
+        return self._pipeline.for_superwords().tokenizer_json(model)
 
 
 def encode_phrases(
@@ -94,7 +94,7 @@ def encode_phrases(
 ) -> Sequences:
     """Every phrase of the documents in `batches`, in no fixed order, each with the weight 1."""
     threads = threads or available_cores()
-    rules, normalize = rules_of(pipeline.lifted_split), normalizer_of(pipeline)
+    rules, normalize = rules_of(pipeline.superword_split), normalizer_of(pipeline)
     joins_blank = _bytes_that_join_a_blank(encoder)
     split = partial(_split_at, re.compile(any_of(pipeline.special_tokens).encode()))
 

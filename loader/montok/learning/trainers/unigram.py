@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from montok.formats.byte_level import bytes_of, spelled
+from montok.formats.byte_level import bytes_of, token_of
 from montok.learning.sequences import Sequences
 from montok.learning.trainers.bpe import train_bpe
 from montok.learning.unigram.byte_split import byte_level_pattern
@@ -93,5 +93,5 @@ def _unigram_model(
     floor = float(scores.min()) - 1
     vocab = [[token, floor * len(token)] for token in special_tokens]
     for piece, score in zip(pieces[order].tolist(), scores[order].tolist(), strict=True):
-        vocab.append([spelled(seed[piece]), score])
+        vocab.append([token_of(seed[piece]), score])
     return {"type": "Unigram", "unk_id": None, "vocab": vocab, "byte_fallback": False}

@@ -1,0 +1,20 @@
+from .corpus import Corpus as Corpus
+from .embeddings.bpb import bits_per_byte as bits_per_byte
+from .embeddings.resize_files import resize_checkpoint as resize_checkpoint
+from .embeddings.resize_model import resize_embeddings as resize_embeddings
+from .evaluation.api import diagnose as diagnose
+from .evaluation.api import evaluate as evaluate
+from .extension.api import extend as extend
+from .runtime import AccessError as AccessError
+from .runtime import InputError as InputError
+from .runtime import MissingExtraError as MissingExtraError
+from .runtime import MontokError as MontokError
+from .runtime import NotFoundError as NotFoundError
+from .runtime import OfflineError as OfflineError
+from .runtime import ValidationError as ValidationError
+from .suites.api import available as available
+from .suites.api import fetch as fetch
+from .suites.api import load as load
+from .suites.api import load_transformers as load_transformers
+
+__version__: str

@@ -1,0 +1,14 @@
+from .build import build_suite as build_suite
+from .build import train as train
+from .executors import Dask as Dask
+from .executors import Slurm as Slurm
+from .job import Corpus as Corpus
+from .job import Job as Job
+from .job import Pipeline as Pipeline
+from .recipe import load_recipe as load_recipe
+from .upload import Destination as Destination
+from .upload import publish as publish
+from .upload import publish_model as publish_model
+from .upload import read_suite as read_suite
+from .upload import tag_commit as tag_commit
+from .validation import validate_suite as validate_suite
