@@ -1,11 +1,11 @@
-"""Faults that a tokenizer can have, for suite validation and the doctor alike.
+"""Faults that a tokenizer can have, for suite validation, `extend` and the doctor alike.
 
-Each check gives a message, or else None.
+Each check gives a message, or else None. Nothing here needs NumPy.
 """
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tokenizers import Tokenizer
@@ -15,14 +15,11 @@ from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import SPACE
 from montok.formats.transformers_folder import roles_of
 from montok.text.characters import any_of
-from montok.text.round_trip import EDGE_CASE_STRINGS
+from montok.text.round_trip import EDGE_CASE_STRINGS, Change
 from montok_manifests.errors import InputError
 
 if TYPE_CHECKING:
     from sentencepiece import SentencePieceProcessor
-
-
-_Normalize = Callable[[str], str]
 
 
 def wrong_size(tokenizer: Tokenizer, expected: int) -> str | None:
@@ -42,11 +39,11 @@ def clashing_ids(entries: Iterable[tuple[str, int]]) -> str | None:
 
 
 def missing_bytes(
-    tokenizer: Tokenizer, spellings: Sequence[str] = BYTE_ALPHABET, exempt: Collection[int] = ()
+    tokenizer: Tokenizer, byte_tokens: Sequence[str] = BYTE_ALPHABET, exempt: Collection[int] = ()
 ) -> str | None:
     missing = [
         f"0x{byte:02X}"
-        for byte, token in enumerate(spellings)
+        for byte, token in enumerate(byte_tokens)
         if tokenizer.token_to_id(token) is None and byte not in exempt
     ]
     return _listing("bytes without a token", missing)
@@ -54,14 +51,6 @@ def missing_bytes(
 
 def missing_decoder(tokenizer: Tokenizer) -> str | None:
     return "it has no decoder" if tokenizer.decoder is None else None
-
-
-def lost_text(lost: Sequence[str]) -> str | None:
-    return _listing("texts that change in a round trip", lost)
-
-
-def different_ids(texts: Sequence[str]) -> str | None:
-    return _listing("texts to which the .model gives other ids", texts)
 
 
 def unreachable_tokens(
@@ -88,13 +77,12 @@ def unreachable_tokens(
     return _listing("tokens that the merges never produce", sorted(unreachable))
 
 
-def _listing(what: str, items: Sequence[str]) -> str | None:
-    examples = ", ".join(repr(item[:40]) for item in items[:3])
-    return f"{what}: {len(items):,}, such as {examples}" if items else None
+def lost_text(lost: Sequence[str]) -> str | None:
+    return _listing("texts that change in a round trip", lost)
 
 
 def disagreement(
-    tokenizer: Tokenizer, model: bytes | None, normalize: _Normalize, documents: Sequence[str]
+    tokenizer: Tokenizer, model: bytes | None, normalize: Change, documents: Sequence[str]
 ) -> str | None:
     """How a `.model` differs from its `tokenizer.json`, or None if it gives the same ids."""
     if not model:
@@ -106,13 +94,40 @@ def disagreement(
     pieces = {processor.IdToPiece(id): id for id in range(processor.GetPieceSize())}
     if pieces != tokenizer.get_vocab():
         return "its .model has another vocabulary"
-    return different_ids(list(_differing(tokenizer, processor, normalize, documents)))
+    differing = list(_differing(tokenizer, processor, normalize, documents))
+    return _listing("texts to which the .model gives other ids", differing)
+
+
+def sentencepiece_losses(tokenizer: Tokenizer, normalize: Change, byte_fallback: bool) -> Change:
+    """The change to allow in a SentencePiece model's round trip: `normalize`, and its own losses.
+
+    U+2581 becomes a space. Without byte fallback, a run of characters that have no piece becomes
+    the unknown token. Special tokens stay as they are.
+    """
+    special = re.compile(f"({any_of(_special_tokens(tokenizer))})")
+    known = "".join(piece for piece in tokenizer.get_vocab() if len(piece) == 1)
+    unknown = re.compile(f"[^ {re.escape(known)}]+")
+    unknown_token = roles_of(tokenizer).get("unk_token", "")
+
+    def between_special_tokens(text: str) -> str:
+        text = normalize(text).replace(SPACE, " ")
+        return text if byte_fallback else unknown.sub(lambda _: unknown_token, text)
+
+    def change(text: str) -> str:
+        parts = special.split(text)
+        parts[::2] = map(between_special_tokens, parts[::2])
+        return "".join(parts)
+
+    return change
+
+
+with_accepted_losses = sentencepiece_losses
 
 
 def _differing(
     tokenizer: Tokenizer,
     processor: "SentencePieceProcessor",
-    normalize: _Normalize,
+    normalize: Change,
     documents: Sequence[str],
 ) -> Iterator[str]:
     def differs(text: str) -> bool:
@@ -127,34 +142,14 @@ def _differing(
     for text in EDGE_CASE_STRINGS:
         yield from filter(differs, between(text))
     for text in documents:
-        # A .model's table cannot sort every run of marks. The hard strings show that it is there.
+        # A .model's table cannot sort every run of marks. The edge cases show that it is there.
         yield from (part for part in between(text) if differs(part) and differs(normalize(part)))
-
-
-def with_accepted_losses(
-    tokenizer: Tokenizer, normalize: _Normalize, byte_fallback: bool
-) -> _Normalize:
-    """`normalize`, and then what every SentencePiece model does to text.
-
-    U+2581 becomes a space. Without byte fallback, a run of characters that have no piece becomes
-    the unknown token.
-    """
-    special = re.compile(f"({any_of(_special_tokens(tokenizer))})")
-    known = "".join(piece for piece in tokenizer.get_vocab() if len(piece) == 1)
-    unknown = re.compile(f"[^ {re.escape(known)}]+")
-    unknown_token = roles_of(tokenizer).get("unk_token", "")
-
-    def between_special_tokens(text: str) -> str:
-        text = normalize(text).replace(SPACE, " ")
-        return text if byte_fallback else unknown.sub(lambda _: unknown_token, text)
-
-    def expected(text: str) -> str:
-        parts = special.split(text)
-        parts[::2] = map(between_special_tokens, parts[::2])
-        return "".join(parts)
-
-    return expected
 
 
 def _special_tokens(tokenizer: Tokenizer) -> list[str]:
     return [token.content for _, token in sorted(tokenizer.get_added_tokens_decoder().items())]
+
+
+def _listing(what: str, items: Sequence[str]) -> str | None:
+    examples = ", ".join(repr(item[:40]) for item in items[:3])
+    return f"{what}: {len(items):,}, such as {examples}" if items else None
