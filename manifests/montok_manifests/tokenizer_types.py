@@ -1,44 +1,11 @@
 """The tokenizer types, a row each. A new type is a row here and a trainer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Literal
 
 from montok_manifests.errors import InputError
 
-
-@dataclass(frozen=True, kw_only=True)
-class TokenizerType:
-    path: str = "{type}_{scaling}_tokenizers/{name}.json"
-    """Where its file lies in a suite."""
-    optimal_path: str = "{type}_optimal_vocab_tokenizers/{name}.json"
-    """The same, for a size that was chosen to reach a token count."""
-    has_transition: bool = False
-    byte_level: bool = True
-    """If not, it is a SentencePiece vocabulary, with a `.model` beside its `tokenizer.json`."""
-    nests: bool = False
-    """A smaller size is the start of a larger one, so `derive` can cut it."""
-
-
-TYPES = {
-    "bpe": TokenizerType(nests=True),
-    "unigram": TokenizerType(),
-    "superbpe": TokenizerType(
-        path="{type}_tokenizers/{name}/tokenizer.json",
-        optimal_path="{type}_optimal_vocab_tokenizers/{name}/tokenizer.json",
-        has_transition=True,
-    ),
-    "spbpe": TokenizerType(byte_level=False),
-    "spunigram": TokenizerType(byte_level=False),
-}
-"""In the order in which suites list them."""
-
-
-def types_with(has: Callable[[TokenizerType], bool]) -> str:
-    """For a message, as in `bpe and superbpe`."""
-    return " and ".join(type for type, row in TYPES.items() if has(row))
-
-
-SENTENCEPIECE_TYPES = ("spbpe", "spunigram")
 MIN_COVERAGE = 0.98  # sentencepiece refuses less.
 
 
@@ -47,7 +14,7 @@ class SentencePieceOptions:
     coverage: float = 0.9995
     """The share of the corpus's characters that get a piece. The rarest ones are left out."""
     byte_fallback: bool = True
-    """Spell a character that has no piece as bytes. Without this it becomes the unknown token."""
+    """Encode a character that has no piece as bytes. Without this it becomes the unknown token."""
     split_digits: bool = False
     """Keep every digit a token of its own."""
 
@@ -67,10 +34,68 @@ class Thinning:
     max_occurrence_bytes: int | None
 
 
-THINNING = {
-    # BPE takes about 60 bytes of memory a character.
-    "spbpe": Thinning(80 * 10**6, None),
-    # Unigram passes over every character some 30 times, and its suffix array of every occurrence
-    # takes 13 bytes a byte.
-    "spunigram": Thinning(24 * 10**6, 360 * 10**6),
+BYTE_LEVEL_OPTIONS = ("pretokenizer", "min_frequency")
+SENTENCEPIECE_OPTIONS = tuple(field.name for field in fields(SentencePieceOptions))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerType:
+    trainer: str | None = None
+    """Its module in `montok.learning.trainers`. The default is the one named like the type."""
+    trainer_version: int = 1
+    """Raise it whenever the same input gives other files, so that suites train them again."""
+    model: Literal["BPE", "Unigram"] = "BPE"
+    byte_level: bool = True
+    """If not, it is a SentencePiece vocabulary, with a `.model` beside its `tokenizer.json`."""
+    options: tuple[str, ...] = BYTE_LEVEL_OPTIONS
+    """Those that it takes, of the options that only some types do."""
+    has_transition: bool = False
+    has_optimal_sizes: bool = False
+    """Its trainer can find the smallest size that reaches a token count."""
+    nests: bool = False
+    """A smaller size is the start of a larger one, so `derive` can cut it."""
+    thinning: Thinning | None = None
+    bytes_per_entry: int = 40
+    """Of its files, as measured in Latin script."""
+    path: str = "{type}_{scaling}_tokenizers/{name}.json"
+    """Where its file lies in a suite."""
+    optimal_path: str = "{type}_optimal_vocab_tokenizers/{name}.json"
+    """The same, for a size that was chosen to reach a token count."""
+
+
+TYPES = {
+    "bpe": TokenizerType(has_optimal_sizes=True, nests=True, bytes_per_entry=34),
+    "unigram": TokenizerType(model="Unigram", bytes_per_entry=26),
+    "superbpe": TokenizerType(
+        has_transition=True,
+        has_optimal_sizes=True,
+        path="{type}_tokenizers/{name}/tokenizer.json",
+        optimal_path="{type}_optimal_vocab_tokenizers/{name}/tokenizer.json",
+    ),
+    "spbpe": TokenizerType(
+        trainer="sentencepiece",
+        byte_level=False,
+        options=SENTENCEPIECE_OPTIONS,
+        thinning=Thinning(80 * 10**6, None),  # It takes about 60 bytes of memory a character.
+        bytes_per_entry=48,
+    ),
+    "spunigram": TokenizerType(
+        trainer="sentencepiece",
+        model="Unigram",
+        byte_level=False,
+        options=SENTENCEPIECE_OPTIONS,
+        # It passes over every character some 30 times, and its suffix array of every occurrence
+        # takes 13 bytes a byte.
+        thinning=Thinning(24 * 10**6, 360 * 10**6),
+    ),
 }
+"""In the order in which suites list them."""
+
+
+def types_with(has: Callable[[TokenizerType], bool]) -> str:
+    """For a message, as in `bpe and superbpe`."""
+    return " and ".join(type for type, row in TYPES.items() if has(row))
+
+
+SENTENCEPIECE_TYPES = ("spbpe", "spunigram")
+THINNING = {type: row.thinning for type, row in TYPES.items() if row.thinning}
