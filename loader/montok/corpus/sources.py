@@ -51,6 +51,12 @@ def find_sources(corpus: Corpus) -> list[Source]:
     return list(sources.values())
 
 
+def files_in(folder: str) -> list[str]:
+    """All that are not hidden, at any depth, in order."""
+    inside = glob.glob(f"{glob.escape(folder)}/**", recursive=True)
+    return sorted(name for name in inside if not os.path.isdir(name))
+
+
 def _resolve(address: str, corpus: Corpus) -> Iterator[Source]:
     on_hub = address.startswith(_HUB)
     dataset = _DATASET.fullmatch(address.removeprefix(_HUB))
@@ -85,8 +91,7 @@ def _local_files(path: Path) -> list[str]:
     files = []
     for match in matches:
         if Path(match).is_dir():
-            inside = glob.glob(f"{glob.escape(match)}/**", recursive=True)
-            files += _corpus_files(match, [name for name in inside if not Path(name).is_dir()])
+            files += _corpus_files(match, files_in(match))
         else:
             files.append(match)
     return files or _no_files(str(path))

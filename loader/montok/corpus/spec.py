@@ -1,5 +1,6 @@
 """What a user says about a corpus."""
 
+import glob
 import math
 import os
 from collections.abc import Sequence
@@ -44,21 +45,45 @@ class Corpus:
     def addresses(self) -> tuple[str, ...]:
         if isinstance(self.sources, str | os.PathLike):
             return (os.fspath(self.sources),)
-        return tuple(os.fspath(source) for source in self.sources)
+        try:
+            return tuple(os.fspath(source) for source in self.sources)
+        except TypeError:
+            raise InputError(
+                f"{self.sources!r:.60} is not a corpus. Give a path, a list of paths or a Corpus."
+            ) from None
 
     def anchored(self, folder: Path) -> "Corpus":
         """With relative paths that start from `folder`."""
 
-        def anchor(address: str) -> str:
-            path = folder / os.path.expanduser(address)
-            names_dataset = (self.config or self.split) and not os.path.lexists(path)
-            return address if address.startswith("hf://") or names_dataset else str(path)
-
-        return replace(self, sources=tuple(map(anchor, self.addresses)))
+        dataset = bool(self.config or self.split)
+        addresses = map(os.path.expanduser, self.addresses)
+        return replace(self, sources=tuple(anchor(a, folder, dataset) for a in addresses))
 
     def __str__(self) -> str:
         first, *others = self.addresses
         return f"{first} (and {len(others)} more)" if others else first
+
+
+CorpusSpec = Corpus | Address | Sequence[Address]
+"""Whatever a function takes for a corpus."""
+
+
+def as_corpus(spec: CorpusSpec) -> Corpus:
+    return spec if isinstance(spec, Corpus) else Corpus(spec)
+
+
+def anchor(address: str, folder: Path, may_be_dataset: bool = False) -> str:
+    """The address as it must be written, so that a relative path starts from `folder`.
+
+    With a config or a split, ORG/NAME `may_be_dataset`: it is one unless that path exists.
+    """
+    if address.startswith("hf://") or Path(os.path.expanduser(address)).is_absolute():
+        return address
+    if os.path.lexists(folder / address):
+        return str(folder / address)
+    if glob.has_magic(address):  # Then all of it is a pattern, also a folder called `my [v2]`.
+        return str(Path(glob.escape(str(folder)), address))
+    return address if may_be_dataset else str(folder / address)
 
 
 @dataclass(frozen=True)

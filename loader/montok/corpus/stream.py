@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from montok.corpus.lines import Rows, too_long, undecodable
 from montok.corpus.sources import Source, find_sources
-from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
+from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, CorpusSpec, as_corpus
 from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError, MontokError
 from montok_manifests.manifest import Text
@@ -61,20 +61,20 @@ class Reading:
         progress: Progress = silent,
         sources: list[Source] | None = None,
     ) -> None:
-        self.corpus, self.budget, self.ledger = corpus, budget, TextDigest()
-        self.reached_budget = False
+        self.corpus, self.budget, self.digest = corpus, budget, TextDigest()
+        self.reached_budget, self.ledger = False, self.digest
         self.sources = sources or find_sources(corpus)
         self._progress = progress
 
     def __iter__(self) -> Iterator[Batch]:
         for source in self.sources:
             for batch in self._batches(source):
-                self.ledger.add(source.public_name, batch.documents)
-                self._progress("Reading", self.ledger.bytes, self.budget)
+                self.digest.add(source.public_name, batch.documents)
+                self._progress("Reading", self.digest.bytes, self.budget)
                 yield batch
             if self.reached_budget:
                 break
-        if self.ledger.documents:
+        if self.digest.documents:
             return
         if self.reached_budget:
             raise InputError(
@@ -84,7 +84,7 @@ class Reading:
         raise InputError(f"{self.corpus} holds no text. Check that it is the corpus you meant.")
 
     def _batches(self, source: Source) -> Generator[Batch, None, None]:
-        room = math.inf if self.budget is None else self.budget - self.ledger.bytes
+        room = math.inf if self.budget is None else self.budget - self.digest.bytes
         batch, size = Batch(source, [], []), 0
         with closing(source.rows()) as rows:
             for number, document in rows:
@@ -109,9 +109,9 @@ class Reading:
             yield batch
 
 
-def read_documents(corpus: Corpus, budget: int | None = None) -> Iterator[str]:
+def read_documents(corpus: CorpusSpec, budget: int | None = None) -> Iterator[str]:
     """The documents of a corpus, one by one."""
-    for batch in Reading(corpus, budget):
+    for batch in Reading(as_corpus(corpus), budget):
         yield from map(bytes.decode, batch.documents)
 
 

@@ -1,6 +1,5 @@
 """A recipe as plain data: read from YAML, with its paths anchored and its overrides applied."""
 
-import glob
 import os
 import re
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from montok.corpus.spec import anchor
 from montok.runtime.files import read_if_present, refuse_placeholder
 from montok_manifests.errors import InputError, first_line
 
@@ -52,7 +52,7 @@ def with_overrides(document: dict[str, Any], overrides: Sequence[str]) -> dict[s
         # Anything else stays as typed, so `{lang}.txt` and `CC0: see #2` need no quotes.
         structured = re.match(r"""[\["']|\{(?!lang})|[“‘].*[”’]$""", text, re.IGNORECASE)
         value = parse_yaml(text, f"The override of {key}") if structured else text
-        keys = [spelled(part) for part in key.split(".")]
+        keys = [_canonical(part) for part in key.split(".")]
         document = _replaced(document, keys, None if text in ("", "null") else value)
     return document
 
@@ -66,16 +66,14 @@ def _replaced(document: object, keys: list[str], value: object) -> dict[str, Any
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def text(value: Any) -> Any:
+    def text(value: Any, may_be_dataset: bool = False) -> Any:
         if isinstance(value, list):
-            return list(map(text, value))
-        if isinstance(value, dict):
-            if value.get("config") or value.get("split"):  # Then ORG/NAME names a dataset.
-                return value
-            return {key: text(item) if key == "source" else item for key, item in value.items()}
-        if not isinstance(value, str) or not value or value.startswith(("hf://", "~")):
-            return value
-        return str(Path(glob.escape(str(folder)) if glob.has_magic(value) else folder, value))
+            return [text(item, may_be_dataset) for item in value]
+        if isinstance(value, dict) and "source" in value:
+            may_be_dataset = bool(value.get("config") or value.get("split"))
+            return value | {"source": text(value["source"], may_be_dataset)}
+        # What is neither a path nor a source is left for the schema to refuse.
+        return anchor(value, folder, may_be_dataset) if isinstance(value, str) and value else value
 
     def other(value: Any) -> Any:
         return _anchored(value, folder) if isinstance(value, dict) else value
@@ -84,14 +82,14 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def parse_yaml(content: bytes | str, origin: str) -> Any:
-    """Keys come in one spelling. `origin` names the text in errors."""
+    """Keys come in lower case, with `_` for `-`. `origin` names the text in errors."""
     budget = count(MAX_VALUES, -1)
 
     def plain(value: Any) -> Any:
         if not next(budget):
             raise InputError(f"{origin} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
         if isinstance(value, dict):
-            return {spelled(key): plain(item) for key, item in value.items()}
+            return {_canonical(key): plain(item) for key, item in value.items()}
         return list(map(plain, value)) if isinstance(value, list) else value
 
     try:
@@ -110,7 +108,7 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
         raise InputError(f"{origin} is not valid YAML: {reason}. Save it as UTF-8 text.") from None
 
 
-def spelled(key: object) -> str:
+def _canonical(key: object) -> str:
     return str(key).strip().lower().replace("-", "_")
 
 
@@ -126,8 +124,8 @@ class _Loader(yaml.SafeLoader):
         for tag in (None, *(_TAG + kind for kind in ("null", "str", "seq", "map")))
     }
 
-    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
-        node = super().compose_scalar_node(anchor)
+    def compose_scalar_node(self, name: Any) -> yaml.ScalarNode:
+        node = super().compose_scalar_node(name)
         # Word processors and web pages put these in, and YAML would take them as part of the text.
         if not node.style and _IN_CURLY_QUOTES.fullmatch(node.value):
             raise _fault(node, f"{node.value} is in curly quotes", 'Use straight ones: "')
@@ -135,14 +133,14 @@ class _Loader(yaml.SafeLoader):
             raise _fault(node, "it has a no-break space", "Type a plain space in its place")
         return node
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
+    def compose_mapping_node(self, name: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(name), set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise _fault(key, "a key is not a word", _USUAL_ADVICE)
-            if spelled(key.value) in seen:  # YAML would silently keep the last.
+            if _canonical(key.value) in seen:  # YAML would silently keep the last.
                 raise _fault(key, f"{key.value} is given twice", "Keep one")
-            seen.add(spelled(key.value))
+            seen.add(_canonical(key.value))
         return node
 
 
