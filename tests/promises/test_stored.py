@@ -1,22 +1,27 @@
-"""Suites as earlier releases wrote them. Never write these again: add a folder for a new format."""
+"""What earlier releases wrote. Never write these again: add a folder for a new format."""
 
 import shutil
 
 import pytest
+import torch
+import transformers
 
 import montok
-from montok.corpus import Corpus
 from montok.suites.stores import open_store
-from montok_publisher.build import train
-from montok_publisher.job import Job
-from montok_publisher.validation import validate_suite
+from montok_publisher import Corpus, Job, build_suite, load_recipe, train, validate_suite
 from support import ROOT, SAMPLE, lines_of, model_of, stock_bpe
 
-AFRIKAANS = SAMPLE / "train" / "afr_latn.txt"
+STORED = ROOT / "tests/stored"
+AFRIKAANS, KAZAKH = (SAMPLE / "train" / f"{lang}.txt" for lang in ("afr_latn", "kaz_cyrl"))
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests/stored").iterdir()), ids=lambda p: p.name)
-def test_a_stored_suite_loads_validates_and_grows(stored, tmp_path):
+def contents(folder, pattern):
+    paths = filter(lambda path: path.is_file(), folder.glob(pattern))
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def test_a_stored_suite_loads_validates_and_grows(tmp_path):
+    stored = STORED / "format-1"
     loaded = montok.load("bpe", "afr_latn", 280, repo=stored)
     assert model_of(loaded) == model_of(stock_bpe(lines_of(AFRIKAANS), 280))
     assert validate_suite(stored).faults == []
@@ -30,3 +35,42 @@ def test_a_stored_suite_loads_validates_and_grows(stored, tmp_path):
         old.tokenizers[0].scores,
     )
     assert [skip.name.vocab for skip in new.skipped] == [9000]
+
+
+def test_building_a_stored_recipe_into_its_suite_retrains_nothing(tmp_path):
+    stored = STORED / "recipe-1"
+    assert validate_suite(stored / "suite").faults == []
+    suite = shutil.copytree(stored / "suite", tmp_path / "suite")
+    (outcome,) = build_suite(load_recipe(stored / "recipe.yaml").jobs, suite)
+    assert (len(outcome.manifest.tokenizers), outcome.trained, outcome.failed) == (6, set(), False)
+    assert contents(suite, "manifests/*") == contents(stored / "suite", "manifests/*")
+
+
+def test_a_stored_recipe_gives_the_files_that_it_gave(tmp_path):
+    stored = STORED / "recipe-1"
+    build_suite(load_recipe(stored / "recipe.yaml").jobs, tmp_path)
+    files = contents(stored / "suite", "*_tokenizers/**/*")
+    assert len(files) == 8
+    assert contents(tmp_path, "*_tokenizers/**/*") == files
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json"])
+def test_a_stored_extension_is_made_again_byte_for_byte(name):
+    stored = STORED / "extension-1"
+    extended = montok.extend(stored / "base", KAZAKH, add=20)
+    assert extended.tokenizer_files[name] == (stored / "extended" / name).read_bytes()
+
+
+def test_a_stored_extension_resizes_a_model_of_its_base(tmp_path):
+    stored, model = STORED / "extension-1", tmp_path / "model"
+    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 1, "bos_token_id": 0, "eos_token_id": 0}
+    before = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=300, **sizes))
+    before.save_pretrained(shutil.copytree(stored / "base", model))
+    montok.resize_checkpoint(model, stored / "extended", tmp_path / "out")
+
+    after = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "out")
+    old, new = (each.get_input_embeddings().weight for each in (before, after))
+    assert len(new) == 320
+    assert torch.equal(new[:300], old)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert max(tokenizer(lines_of(KAZAKH)[0]).input_ids) >= 300
