@@ -109,7 +109,7 @@ def resize_checkpoint(
     if dry_run:
         _check_device(device)
     else:
-        with staged(folder, last=CONFIG) as staging:
+        with staged(folder, last=[CONFIG]) as staging:
             _write_shards(work, staging, device, link, progress)
             for name, content in files.items():
                 (staging / name).parent.mkdir(exist_ok=True)

@@ -1,11 +1,14 @@
-"""Local files, with errors that say what to do. A failed write of several leaves none of them."""
+"""Local files, with errors that say what to do, and the staged write that all output goes through.
+
+A writer fills a hidden folder within the destination, and then renames the files into place. All
+the while it holds a lock beside that folder, so a folder whose lock is free is a dead writer's.
+"""
 
 import json
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,68 +17,9 @@ from montok_manifests.errors import InputError, MontokError
 
 STAGING_PREFIX = ".montok-staging-"
 
+_ADDED = "added.json"
+"""In a hidden folder while its files are being renamed, if none of them replaces another."""
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[ >])", re.IGNORECASE)
-
-
-def output_folder(out: str | Path) -> Path:
-    # An unset shell variable gives "", which as a path would mean the current folder.
-    if not out:
-        raise InputError("The output folder has no name. Give one with --out.")
-    return Path(os.path.expanduser(out))
-
-
-def write_together(folder: Path, files: Mapping[str, bytes], remove: Iterable[str] = ()) -> None:
-    """Write everything aside first, and only then rename the files into place, in the order given.
-
-    A full disk strikes in the first phase, when nothing has changed yet. The files to
-    `remove` go between the two phases.
-    """
-    with ExitStack() as stack:
-        target = folder
-        try:
-            stack.enter_context(created_on_trial(folder))
-            staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
-            stack.callback(shutil.rmtree, staging, ignore_errors=True)
-            for number, (path, content) in enumerate(files.items()):
-                target = folder / path
-                stack.enter_context(created_on_trial(target.parent))
-                with (staging / str(number)).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for path in remove:
-                target = folder / path
-                target.unlink(missing_ok=True)
-                _remove_empty(folder / parent for parent in Path(path).parents[:-1])
-            for number, path in enumerate(files):
-                target = folder / path
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (staging / str(number)).replace(target)
-        except OSError as error:
-            raise cannot_write(target, error) from None
-
-
-@contextmanager
-def created_on_trial(folder: Path) -> Iterator[None]:
-    """Create a folder with its parents, and remove those that the block leaves empty."""
-    missing = [path for path in (folder, *folder.parents) if not path.exists()]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    finally:
-        _remove_empty(missing)
-
-
-def _remove_empty(folders: Iterable[Path]) -> None:
-    for folder in folders:
-        with suppress(OSError):
-            folder.rmdir()
-
-
-def cannot_write(path: Path, error: OSError) -> MontokError:
-    return MontokError(
-        f"Cannot write {path}: {error.strerror}. Make room, or choose another --out, and run again."
-    )
 
 
 def read_if_present(path: Path) -> bytes | None:
@@ -95,11 +39,11 @@ def read_json(path: Path) -> dict[str, Any] | None:
 def parse_json(content: bytes, path: Path) -> dict[str, Any]:
     try:
         document, reason = json.loads(content), ""
-        json.dumps(document, ensure_ascii=False).encode()  # JSON can spell half a character.
+        json.dumps(document, ensure_ascii=False).encode()  # JSON can encode half a character.
     except (ValueError, RecursionError) as error:
         document, reason = None, f" ({error})"
     if not isinstance(document, dict):
-        raise InputError(f"{path} is not a JSON object{reason}. Mend it, or download it again.")
+        raise InputError(f"{path} is not a JSON object{reason}. Fix it, or download it again.")
     return document
 
 
@@ -114,24 +58,166 @@ def refuse_placeholder(name: str, start: bytes) -> None:
         )
 
 
+def output_folder(out: str | Path) -> Path:
+    # An unset shell variable gives "", which as a path would mean the current folder.
+    if not out:
+        raise InputError("The output folder has no name. Give one with --out.")
+    return Path(os.path.expanduser(out))
+
+
+def write_together(
+    folder: Path, files: Mapping[str, bytes], remove: Iterable[str] = (), flag: str = "--out"
+) -> None:
+    """`staged`, for files that are in memory. They appear in the order given."""
+    with staged(folder, last=list(files), remove=remove, flag=flag) as staging:
+        for path, content in files.items():
+            with _writing(folder / path, flag):
+                (staging / path).parent.mkdir(parents=True, exist_ok=True)
+                with (staging / path).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+
+
 @contextmanager
-def staged(folder: Path, last: str) -> Iterator[Path]:
-    """A hidden folder to fill, which becomes `folder` if the block succeeds."""
-    # An empty folder that exists may be a mount point, or the shell's, and cannot be replaced.
-    exists = folder.is_dir()
-    home = folder if exists else folder.parent
-    try:
-        with ExitStack() as stack:
-            stack.enter_context(created_on_trial(home))
-            hidden = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=home))
-            stack.callback(shutil.rmtree, hidden, ignore_errors=True)
-            staging = hidden / "model"  # Unlike `hidden`, it has the usual permissions.
-            staging.mkdir()
+def staged(
+    folder: Path, *, last: Sequence[str] = (), remove: Iterable[str] = (), flag: str = "--out"
+) -> Iterator[Path]:
+    """An empty folder to fill. If the block succeeds, its files move into `folder`.
+
+    A full disk strikes within the block, when nothing has changed yet. The files to `remove` go
+    before any arrives, and those in `last` arrive last, in that order. An error advises another
+    `flag`, which is the option that named the place.
+    """
+    with _writing(folder, flag), created_on_trial(folder):
+        clear_leftovers(folder)
+        hidden = folder / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
+        with _owned(hidden):
+            staging = hidden / "files"
+            staging.mkdir(parents=True)
             yield staging
-            if exists:  # Nothing loads without `last`.
-                for path in sorted(staging.iterdir(), key=lambda path: path.name == last):
-                    path.rename(folder / path.name)
-            else:
-                staging.rename(folder)
+            found = (p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file())
+            _move_in(staging, [*sorted(set(found) - set(last)), *last], list(remove), flag)
+
+
+def undo_killed_writes(folder: Path) -> None:
+    """Call this before refusing a folder for what it holds, so that a killed command can rerun.
+
+    A writer that died between two renames left half a result. Its files go again, unless they have
+    changed since. A write that replaced files cannot be undone, but its rerun may replace them too.
+    """
+    for hidden in _abandoned(folder):
+        _take_back(hidden)
+
+
+def clear_leftovers(folder: Path) -> None:
+    """Remove the hidden folders of dead writers, as every write does."""
+    for _ in _abandoned(folder):
+        pass
+
+
+@contextmanager
+def created_on_trial(folder: Path) -> Iterator[None]:
+    """Create a folder with its parents, and remove those that the block leaves empty."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        _remove_empty(missing)
+
+
+def cannot_write(path: Path, error: OSError, flag: str = "--out") -> MontokError:
+    return MontokError(
+        f"Cannot write {path}: {error.strerror}. "
+        f"Make room, or choose another {flag}, and run again."
+    )
+
+
+@contextmanager
+def _writing(path: Path, flag: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise cannot_write(folder, error) from None
+        raise cannot_write(path, error, flag) from None
+
+
+def _move_in(staging: Path, paths: Sequence[str], remove: Sequence[str], flag: str) -> None:
+    hidden, folder = staging.parents[:2]
+    with ExitStack() as stack:
+        for path in paths:  # What can fail comes before the first change.
+            with _writing(folder / path, flag):
+                stack.enter_context(created_on_trial((folder / path).parent))
+        if not any(os.path.lexists(folder / path) for path in (*paths, *remove)):
+            added = {path: _identity(staging / path) for path in paths}
+            (hidden / _ADDED).write_bytes(json.dumps(added).encode())
+            stack.callback(_take_back, hidden)  # After an error or Ctrl-C.
+        for path in remove:
+            with _writing(folder / path, flag):
+                (folder / path).unlink(missing_ok=True)
+                _remove_empty(folder / parent for parent in Path(path).parents[:-1])
+        for path in paths:
+            with _writing(folder / path, flag):
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (staging / path).replace(folder / path)
+        (hidden / _ADDED).unlink(missing_ok=True)
+
+
+def _take_back(hidden: Path) -> None:
+    """Remove the files that an unfinished write has added, the latest first."""
+    try:
+        added = read_json(hidden / _ADDED) or {}
+    except InputError:  # The list was cut short, so no file had moved yet.
+        return
+    for path, identity in reversed(added.items()):
+        with suppress(OSError):
+            if _identity(hidden.parent / path) == identity:
+                (hidden.parent / path).unlink()
+        _remove_empty(hidden.parent / parent for parent in Path(path).parents[:-1])
+
+
+def _identity(file: Path) -> list[int]:
+    """What a rename keeps, and an edit or another file does not."""
+    status = file.lstat()
+    return [status.st_ino, status.st_size, status.st_mtime_ns]
+
+
+@contextmanager
+def _owned(hidden: Path) -> Iterator[None]:
+    """Mark a hidden folder as in use, from before it exists until it has been removed."""
+    from filelock import FileLock  # It imports asyncio, which reading has no need of.
+
+    with ExitStack() as stack:
+        # Where the file system has no locks, nobody can take this one to remove the folder either.
+        with suppress(OSError):
+            stack.enter_context(FileLock(f"{hidden}.lock"))
+        stack.callback(_discard, hidden)
+        yield
+
+
+def _abandoned(folder: Path) -> Iterator[Path]:
+    """Each hidden folder that no writer owns. It is removed when the caller moves on."""
+    from filelock import FileLock
+
+    try:
+        names = {p.stem for p in folder.iterdir() if p.name.startswith(STAGING_PREFIX)}
+    except OSError:
+        return
+    for hidden in (folder / name for name in names):
+        # A live writer's lock gives a TimeoutError, which is an OSError.
+        with suppress(OSError), FileLock(f"{hidden}.lock", blocking=False):
+            yield hidden
+            _discard(hidden)
+
+
+def _discard(hidden: Path) -> None:
+    shutil.rmtree(hidden, ignore_errors=True)
+    # A waiter sees that its file is gone and starts again. Windows removes it by itself.
+    with suppress(OSError):
+        Path(f"{hidden}.lock").unlink()
+
+
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

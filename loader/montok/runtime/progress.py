@@ -1,6 +1,8 @@
 """How long work tells its caller where it is."""
 
-from typing import Protocol
+from typing import Literal, Protocol, Self
+
+Unit = Literal["items", "bytes"]
 
 
 class Progress(Protocol):
@@ -10,3 +12,30 @@ class Progress(Protocol):
 
 def silent(stage: str, done: int = 0, total: int | None = None) -> None:
     """The default: report nothing."""
+
+
+class Stage(str):
+    """A stage's name, for one that says what it counts. To a callback it is a `str` like others."""
+
+    unit: Unit
+
+    def __new__(cls, name: str, unit: Unit = "items") -> Self:
+        stage = super().__new__(cls, name)
+        stage.unit = unit
+        return stage
+
+
+READING = Stage("Reading", "bytes")
+
+
+def unit_of(stage: str) -> Unit:
+    return stage.unit if isinstance(stage, Stage) else "items"
+
+
+def labelled(progress: Progress, label: str) -> Progress:
+    """Report each stage as "label: stage", in its own unit."""
+
+    def report(stage: str, done: int = 0, total: int | None = None) -> None:
+        progress(Stage(f"{label}: {stage}", unit_of(stage)), done, total)
+
+    return report

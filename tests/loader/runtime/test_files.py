@@ -1,0 +1,138 @@
+import errno
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import pytest
+
+from montok.runtime.files import staged, undo_killed_writes, write_together
+from montok.runtime.workers import side_by_side
+from montok_manifests.errors import MontokError
+
+FILES = {"b": b"1", "deep/a": b"2", "a": b"3"}
+KILLED_WRITER = f"""
+import os, signal, sys
+from pathlib import Path
+from montok.runtime.files import write_together
+
+left, replace = int(sys.argv[2]), Path.replace
+def replace_or_die(source, target):
+    global left
+    if (left := left - 1) < 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+    replace(source, target)
+Path.replace = replace_or_die
+write_together(Path(sys.argv[1]), {FILES})
+"""
+
+
+def kill_a_writer(folder, renames):
+    done = subprocess.run([sys.executable, "-c", KILLED_WRITER, folder, str(renames)])
+    assert done.returncode == -signal.SIGKILL
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def held(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def test_files_arrive_in_order_after_those_to_remove_have_gone(tmp_path, monkeypatch):
+    write_together(tmp_path, {"old/x": b"", "b": b"old"})
+    arrived, replace = [], Path.replace
+
+    def note(source, target):
+        assert not (tmp_path / "old").exists()
+        arrived.append(target)
+        replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", note)
+    write_together(tmp_path, FILES, remove=["old/x"])
+    assert arrived == [tmp_path / path for path in FILES]
+    assert held(tmp_path) == FILES
+
+
+def test_an_error_leaves_nothing_and_names_the_callers_flag(tmp_path):
+    with (
+        pytest.raises(MontokError, match=r"new/out: No space\. .* another --html,"),
+        staged(tmp_path / "new/out", flag="--html") as staging,
+    ):
+        (staging / "page").touch()
+        raise OSError(errno.ENOSPC, "No space")
+    assert not any(tmp_path.iterdir())
+
+
+def test_ctrl_c_between_two_renames_leaves_nothing(tmp_path, monkeypatch):
+    def replace(source, target):
+        if target == tmp_path / "out/a":
+            raise KeyboardInterrupt
+        source.rename(target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(KeyboardInterrupt):
+        write_together(tmp_path / "out", FILES)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_next_write_removes_what_a_killed_writer_staged(tmp_path):
+    kill_a_writer(tmp_path, renames=1)
+    (tmp_path / ".montok-staging-of_0_1").mkdir()  # Earlier releases took no lock.
+    write_together(tmp_path, {"c": b""})
+    assert names_in(tmp_path) == ["b", "c", "deep"]
+
+
+def test_a_live_writers_files_stay(tmp_path):
+    other = (
+        "from montok.runtime.files import *; "
+        "undo_killed_writes(Path()); write_together(Path(), {'process': b''})"
+    )
+    with staged(tmp_path) as staging:
+        (staging / "mine").touch()
+        subprocess.run([sys.executable, "-c", other], cwd=tmp_path, check=True)
+        write_together(tmp_path, {"thread": b""})
+    assert names_in(tmp_path) == ["mine", "process", "thread"]
+
+
+def test_many_writers_share_a_new_folder(tmp_path):
+    names = [str(number) for number in range(100)]
+    list(side_by_side(lambda name: write_together(tmp_path / "new", {name: b""}), names, 8))
+    assert names_in(tmp_path / "new") == sorted(names)
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_half_a_result_is_undone(tmp_path, renames):
+    (tmp_path / "notes").touch()
+    kill_a_writer(tmp_path, renames)
+    assert sum((tmp_path / path).exists() for path in FILES) == renames
+    undo_killed_writes(tmp_path)
+    assert names_in(tmp_path) == ["notes"]
+
+
+def test_undoing_spares_a_file_that_was_edited_since(tmp_path):
+    kill_a_writer(tmp_path, renames=2)
+    (tmp_path / "b").write_bytes(b"edited")
+    undo_killed_writes(tmp_path)
+    assert held(tmp_path) == {"b": b"edited"}
+
+
+def test_a_write_that_replaced_a_file_is_not_undone(tmp_path):
+    (tmp_path / "b").write_bytes(b"old")
+    kill_a_writer(tmp_path, renames=2)
+    undo_killed_writes(tmp_path)
+    assert held(tmp_path) == {"b": b"1", "deep/a": b"2"}
+
+
+def test_without_locks_writing_works_and_removes_nobodys_folder(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
+    with staged(tmp_path) as staging:
+        (staging / "c").touch()
+        write_together(tmp_path, FILES)
+    assert held(tmp_path) == FILES | {"c": b""}
