@@ -1,9 +1,11 @@
-"""One SentencePiece vocabulary, written as a `.model` and as a `tokenizer.json` with equal ids.
+"""A SentencePiece `.model`: reading one, and writing one beside a `tokenizer.json` with equal ids.
 
-Both are spelled out here, so a suite's hashes depend on neither library's serialiser. Neither
-file puts a space before the text: the two libraries would put it in different places.
+montok writes both of its own files here, so a suite's hashes depend on neither library's
+serialiser. Neither file puts a space before the text: the two libraries would put it in different
+places.
 """
 
+import base64
 import re
 import struct
 from collections.abc import Iterable, Sequence
@@ -12,11 +14,17 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from tokenizers import Tokenizer, models
-
-from montok.formats.tokenizer_json import BYTE_PIECES, SPACE, bpe_model
-from montok.formats.transformers_folder import roles_of
+from montok.formats.tokenizer_json import (
+    BYTE_PIECES,
+    MARK_SPACES,
+    SPACE,
+    TokenizerFile,
+    added_token,
+    bpe_model,
+)
+from montok.formats.transformers_folder import roles_among
 from montok.pipeline import first_keys
+from montok.text.splits import Step
 from montok_manifests.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,8 +34,15 @@ if TYPE_CHECKING:
 # them in float64. Sums of multiples of 2**-7 are exact in both, so both break ties alike.
 _SCORE_STEPS = 2**7
 
-# The types of a piece, as sentencepiece_model.proto numbers them.
+# The types of a piece and of a model, as sentencepiece_model.proto numbers them.
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
+UNIGRAM, BPE = 1, 2
+
+_DECODERS: tuple[Step, ...] = (
+    {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+    {"type": "ByteFallback"},
+    {"type": "Fuse"},
+)
 
 
 class SentencePieceFile:
@@ -60,6 +75,33 @@ class SentencePieceFile:
 
         return sentencepiece_model_pb2.ModelProto.FromString(self.content)  # type: ignore[attr-defined]
 
+    def converted(self) -> TokenizerFile:
+        """The `tokenizer.json` that gives the same ids."""
+        trainer, pieces = self.proto.trainer_spec, self.proto.pieces
+        if trainer.model_type not in (UNIGRAM, BPE) or trainer.treat_whitespace_as_suffix:
+            raise InputError(
+                f"{self.label} is not a BPE or Unigram model whose words begin with {SPACE}. "
+                "Give one that is."
+            )
+        scores = {entry.piece: entry.score for entry in pieces}
+        merges = None
+        if trainer.model_type == BPE:
+            learned = (entry.piece for entry in pieces if entry.type == NORMAL)
+            merges = merges_of(sorted(learned, key=lambda piece: -scores[piece]))
+        unknown = pieces[self.processor.unk_id()].piece
+        added = [
+            added_token(id, entry.piece, {"special": entry.type != USER_DEFINED})
+            for id, entry in enumerate(pieces)
+            if entry.type in (UNKNOWN, CONTROL, USER_DEFINED)
+        ]
+        document = {
+            "version": "1.0",
+            "added_tokens": added,
+            **_json_steps(self.proto.normalizer_spec),
+            "model": _json_model(scores, merges, unknown, any(e.type == BYTE for e in pieces)),
+        }
+        return TokenizerFile(document, self.label)
+
 
 @dataclass(frozen=True)
 class Reserved:
@@ -91,12 +133,9 @@ def reserve(special_tokens: Sequence[str], byte_fallback: bool) -> Reserved:
                 f"SentencePiece would read the special token {token!r} as a space or a byte. "
                 "Give one without spaces, such as <s>."
             )
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.add_special_tokens(list(special_tokens))
-    if "unk_token" not in roles_of(tokenizer):
-        tokenizer.add_special_tokens(["<unk>"])
+    if "unk_token" not in roles_among(special_tokens):
         special_tokens = [*special_tokens, "<unk>"]
-    return Reserved(tuple(special_tokens), roles_of(tokenizer), byte_fallback)
+    return Reserved(tuple(special_tokens), roles_among(special_tokens), byte_fallback)
 
 
 def rounded(score: float) -> float:
@@ -107,7 +146,7 @@ def rounded(score: float) -> float:
 def merges_of(pieces: Iterable[str]) -> list[tuple[str, str]]:
     """The merge behind each BPE piece, in order, leaving out pieces that earlier ones cannot make.
 
-    sentencepiece joins any two neighbours that spell a piece. Yet wherever a piece forms, it forms
+    sentencepiece joins any two neighbours that make a piece. Yet wherever a piece forms, it forms
     as its own text would alone, so this one merge is enough, and listing others would change ties.
     """
     ranks: dict[str, int] = {}
@@ -126,7 +165,7 @@ def merges_of(pieces: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict[str, Any]:
-    steps: list[dict[str, Any]] = [
+    steps: list[Step] = [
         {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "never", "split": True}
     ]
     if reserved.byte_fallback and learned.merges is None:
@@ -136,29 +175,14 @@ def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict
         steps.append(
             {"type": "Split", "pattern": pattern, "behavior": "MergedWithPrevious", "invert": False}
         )
-    spaces = {"type": "Replace", "pattern": {"String": SPACE}, "content": " "}
-    decoders = [spaces, {"type": "ByteFallback"}, {"type": "Fuse"}]
+    scores, unknown = _all_scores(reserved, learned), reserved.roles["unk_token"]
     return {
         **first_keys(reserved.special_tokens, normalize),
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
         "post_processor": None,
-        "decoder": {"type": "Sequence", "decoders": decoders},
-        "model": _json_model(reserved, learned),
+        "decoder": {"type": "Sequence", "decoders": list(_DECODERS)},
+        "model": _json_model(scores, learned.merges, unknown, reserved.byte_fallback),
     }
-
-
-def _json_model(reserved: Reserved, learned: Learned) -> dict[str, Any]:
-    scores = dict.fromkeys(reserved.pieces, 0.0) | learned.scores
-    unknown = reserved.roles["unk_token"]
-    if learned.merges is None:
-        return {
-            "type": "Unigram",
-            "unk_id": reserved.special_tokens.index(unknown),
-            "vocab": list(scores.items()),
-            "byte_fallback": reserved.byte_fallback,
-        }
-    model = bpe_model({piece: id for id, piece in enumerate(scores)}, learned.merges)
-    return model | {"unk_token": unknown, "fuse_unk": True, "byte_fallback": reserved.byte_fallback}
 
 
 def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes:
@@ -167,7 +191,7 @@ def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes
     The numbers are those of the fields in sentencepiece_model.proto.
     """
     ids = {token: id for id, token in enumerate(reserved.special_tokens)}
-    trainer = _field(3, 1 if learned.merges is None else 2)  # model_type
+    trainer = _field(3, UNIGRAM if learned.merges is None else BPE)  # model_type
     trainer += _field(4, len(reserved.pieces) + len(learned.scores))  # vocab_size
     trainer += _field(35, reserved.byte_fallback)
     kinds = dict.fromkeys(BYTE_PIECES, BYTE) | dict.fromkeys(ids, USER_DEFINED)
@@ -181,7 +205,7 @@ def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes
         _field(
             1, _field(1, piece.encode()) + _field(2, score) + _field(3, kinds.get(piece, NORMAL))
         )
-        for piece, score in (dict.fromkeys(reserved.pieces, 0.0) | learned.scores).items()
+        for piece, score in _all_scores(reserved, learned).items()
     ]
     # The last value of a field wins: name, add_dummy_prefix, remove_extra_whitespaces and
     # escape_whitespaces.
@@ -190,8 +214,45 @@ def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes
     return b"".join([*pieces, _field(2, trainer), _field(3, normalizer)])
 
 
+def _all_scores(reserved: Reserved, learned: Learned) -> dict[str, float]:
+    return dict.fromkeys(reserved.pieces, 0.0) | learned.scores
+
+
+def _json_model(
+    scores: dict[str, float],
+    merges: list[tuple[str, str]] | None,
+    unknown: str,
+    byte_fallback: bool,
+) -> dict[str, Any]:
+    ids = {piece: id for id, piece in enumerate(scores)}
+    if merges is None:
+        model = {"type": "Unigram", "unk_id": ids[unknown], "vocab": list(scores.items())}
+    else:
+        model = bpe_model(ids, merges) | {"unk_token": unknown, "fuse_unk": True}
+    return model | {"byte_fallback": byte_fallback}
+
+
+def _json_steps(spec: Any) -> dict[str, Step]:
+    """The normaliser and decoder that do what a `NormalizerSpec` does."""
+    normalizers: list[Step] = []
+    decoders = list(_DECODERS)
+    if spec.precompiled_charsmap:
+        rules = base64.b64encode(spec.precompiled_charsmap).decode()
+        normalizers.append({"type": "Precompiled", "precompiled_charsmap": rules})
+    if spec.remove_extra_whitespaces:
+        extra = {"Regex": r"\A +| +\z|(?<= ) +"}
+        normalizers.append({"type": "Replace", "pattern": extra, "content": ""})
+    if spec.add_dummy_prefix:
+        normalizers.append({"type": "Prepend", "prepend": SPACE})
+        decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    return {
+        "normalizer": {"type": "Sequence", "normalizers": [*normalizers, MARK_SPACES]},
+        "decoder": {"type": "Sequence", "decoders": decoders},
+    }
+
+
 def _field(number: int, value: bytes | float) -> bytes:
-    """Protocol Buffers' wire format, which is too little to be worth a dependency."""
+    """Protocol Buffers' wire format. The library would order the fields in another way."""
     if isinstance(value, bytes):
         return _varint(number << 3 | 2) + _varint(len(value)) + value
     if isinstance(value, int):

@@ -3,7 +3,7 @@
 sentencepiece ships tables for NFKC only. No table is all of NFC, which sorts runs of marks of any
 length. This one never changes text that is in NFC, and puts right:
 
-- any single character, and any spelling of a composed character or a Hangul syllable;
+- any single character, and any form of a composed character or a Hangul syllable;
 - a composed character with one more mark, and its base letter with any two, of the marks that
   its script composes with;
 - any two marks of one Unicode block, and any three vowel points of a script.
@@ -55,13 +55,13 @@ def _candidates() -> Iterator[str]:
     # leaving those out keeps the table the same on every version of Python.
     everything = list(map(chr, range(_LAST_IN_USE + 1)))
     nominees = list(filter(unicodedata.decomposition, everything))
-    spellings = {c: parts for c, parts in zip(nominees, _nfd(nominees), strict=True) if c != parts}
+    decomposed = {c: parts for c, parts in zip(nominees, _nfd(nominees), strict=True) if c != parts}
     blocks = defaultdict(list)
     for mark in filter(_is_sorted_by_nfc, filter(unicodedata.combining, everything)):
         blocks[ord(mark) // _BLOCK].append(mark)
 
-    yield from spellings
-    yield from _letters_with_marks(spellings, blocks)
+    yield from decomposed
+    yield from _letters_with_marks(decomposed, blocks)
     for marks in blocks.values():
         yield from map("".join, product(marks, repeat=2))
     few = [marks for marks in blocks.values() if len(marks) <= _FEW_MARKS]
@@ -73,20 +73,20 @@ def _candidates() -> Iterator[str]:
         yield open_syllable + parts[2:]
 
 
-def _letters_with_marks(spellings: dict[str, str], blocks: dict[int, list[str]]) -> Iterator[str]:
+def _letters_with_marks(decomposed: dict[str, str], blocks: dict[int, list[str]]) -> Iterator[str]:
     """Grow each letter by a mark at a time, for as long as the next mark may still change it."""
     composing = defaultdict(set)
-    for mark in {mark for parts in spellings.values() for mark in parts[1:]}:
+    for mark in {mark for parts in decomposed.values() for mark in parts[1:]}:
         composing[ord(mark) // _BLOCK].add(mark)
     for block, marks in composing.items():
         # The block that Latin, Greek and Cyrillic share is too large to take whole.
         marks.update(blocks[block] if block != 0x300 // _BLOCK else "\u0340\u0341")
     followers: defaultdict[str, set[str]] = defaultdict(set)
-    for parts in spellings.values():
+    for parts in decomposed.values():
         for mark in parts[1:]:
             followers[parts[0]] |= composing[ord(mark) // _BLOCK]
     bases = set(followers)
-    followers |= {c: followers[parts[0]] for c, parts in spellings.items() if parts[0] in bases}
+    followers |= {c: followers[parts[0]] for c, parts in decomposed.items() if parts[0] in bases}
 
     texts = list(followers)
     for _ in range(_LONGEST - 1):
