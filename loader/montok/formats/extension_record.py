@@ -2,16 +2,15 @@
 
 import json
 import math
-import os
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
-from montok.runtime.files import read_if_present
 from montok_manifests.errors import InputError
 from montok_manifests.records import from_json
 
 FORMAT = 1
 RECORD_FILE = "montok_extension.json"
+SUMMARY_FILE = "summary.json"
 METHODS = ("add", "replace", "expand")
 
 
@@ -21,14 +20,14 @@ class BaseIdentity:
     size: int
     """The highest id plus one, added tokens included. A model may have more rows."""
     fingerprint: str
-    """What `fingerprint` gives for its `tokenizer.json`."""
+    """The `TokenizerFile.fingerprint` of its `tokenizer.json`."""
 
 
 @dataclass(frozen=True)
 class NewToken:
     id: int
     token: str
-    """As the vocabulary spells it: `ĠdÃ¼n`, `▁dün`."""
+    """As the vocabulary writes it: `ĠdÃ¼n`, `▁dün`."""
     text: str
     """As a reader sees it: ` dün`. A part of a character shows as U+FFFD."""
     pieces: tuple[int, ...]
@@ -60,12 +59,8 @@ class Extension:
         return f"{compact}\n".encode(errors="backslashreplace")  # A path may be no UTF-8.
 
 
-def read_extension(folder: str | Path) -> Extension:
-    """The record in a folder that `montok extend` wrote."""
-    path = Path(os.path.expanduser(folder), RECORD_FILE)
-    content = read_if_present(path)
-    if content is None:
-        raise InputError(f"{path} does not exist. Give a folder that `montok extend` wrote.")
+def parse_extension(content: bytes, path: str) -> Extension:
+    """`path` names the file in messages."""
     try:
         document = json.loads(content)
         if not isinstance(document, dict) or type(document.get("format")) is not int:
@@ -100,3 +95,10 @@ def _consistent(extension: Extension) -> Extension:
     if not all(id in old_ids for id in extension.script_ids):
         raise InputError("script_ids has an id that the base lacks")
     return extension
+
+
+def read_extension(folder: Any) -> Extension:
+    """Gives way to `suites.folders.read_extension`."""
+    from montok.suites import folders
+
+    return folders.read_extension(folder)

@@ -1,19 +1,48 @@
-"""The files beside a `tokenizer.json` that transformers reads."""
+"""A tokenizer's folder as transformers reads it: which files belong to it, and what they hold.
 
+A folder is a mapping from file name to bytes here. `suites.folders` reads and writes real ones.
+"""
+
+import json
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
 
 from tokenizers import Tokenizer
 
-if TYPE_CHECKING:
-    pass
-if TYPE_CHECKING:
-    pass
-
+from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE
+from montok.formats.tokenizer_json import TokenizerFile, added_token
+from montok.text.splits import Step
+from montok_manifests.errors import InputError
 
 DEFAULT_MAX_LENGTH = 1024
 
-# How each role is usually spelled, in lower case and with letters only.
+JSON_FILE = "tokenizer.json"
+SENTENCEPIECE_FILE = "tokenizer.model"
+CONFIG_FILE = "tokenizer_config.json"
+_ROLES_FILE = "special_tokens_map.json"
+_MODEL_CONFIG_FILE = "config.json"
+
+# Each list holds names and patterns.
+MAIN_FILES = (JSON_FILE, SENTENCEPIECE_FILE, "spiece.model", "sentencepiece.bpe.model")
+"""Those that montok opens a tokenizer from, in the order of preference."""
+TEMPLATE_FILES = ("chat_template.json", "chat_template.jinja", "additional_chat_templates/*.jinja")
+COMPANION_FILES = (CONFIG_FILE, _ROLES_FILE, "added_tokens.json", *TEMPLATE_FILES)
+"""What transformers reads beside the main file."""
+SETTINGS_FILES = (CONFIG_FILE, _ROLES_FILE, *TEMPLATE_FILES, _MODEL_CONFIG_FILE)
+"""What `parse_settings` reads."""
+TOKENIZER_FILES = (
+    *MAIN_FILES,
+    *COMPANION_FILES,
+    # Some libraries prefer these to the main file.
+    *("vocab.json", "vocab.txt", "merges.txt", "tekken.json", "tokenizer.model*"),
+    *(SUMMARY_FILE, RECORD_FILE),
+)
+"""All that describes one vocabulary, and so must go when another takes its place."""
+
+# How each role is usually written, in lower case and with letters only.
 _ROLES = {
     "bos": ("bos", "s", "beginoftext", "startoftext", "cls"),
     "eos": ("eos", "/s", "endoftext", "imend", "sep"),
@@ -21,28 +50,193 @@ _ROLES = {
     "unk": ("unk", "unknown"),
     "mask": ("mask",),
 }
-
-TEMPLATE_FILES = ("chat_template.json", "chat_template.jinja", "additional_chat_templates/*.jinja")
-COMPANION_FILES = (
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    *TEMPLATE_FILES,
+# Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
+_GENERIC_CLASS = "PreTrainedTokenizerFast"
+# For these types of model transformers 5 overrules `tokenizer_class`, and so the split.
+_WITH_OWN_CLASS = re.compile(r"qwen2|qwen3_5\w*|qwen4_exp")
+# transformers 4 would add token_type_ids, which `generate` refuses or misreads.
+_MODEL_INPUTS = ("input_ids", "attention_mask")
+# These describe the old tokenizer, name its code or files, or hold ids that tokenizer.json has too.
+_NOT_INHERITED = (
+    *("added_tokens_decoder", "auto_map", "backend", "from_slow", "is_local"),
+    *("local_files_only", "name_or_path", "vocab_size", "fast_tokenizer_files"),
 )
-"""What transformers reads beside a tokenizer's own file, as names and patterns."""
+# What the classes of transformers assume where a configuration is silent, as GPT-2's is.
+_ASSUMED_ROLES = {
+    "bos_token": ("<s>", "<bos>", "<|endoftext|>"),
+    "eos_token": ("</s>", "<eos>", "<|endoftext|>"),
+    "unk_token": ("<unk>", "<|endoftext|>"),
+    "pad_token": ("<pad>", "<|padding|>"),
+    "mask_token": ("<mask>",),
+}
+_PADDED_ON_THE_LEFT = ("Llama", "CodeLlama", "Gemma")
+
+
+# Which files belong to a tokenizer
+
+
+def is_tokenizer_file(name: str) -> bool:
+    """`name` is a path within the folder, with `/`."""
+    return _matches(name, TOKENIZER_FILES)
+
+
+def superseded(present: Collection[str], new: Collection[str]) -> list[str]:
+    """Which of the files `present` must be removed when a tokenizer with `new` files comes."""
+    # Without an extension's record, a file of so common a name is somebody else's.
+    spared = () if RECORD_FILE in present else (SUMMARY_FILE,)
+    return [name for name in present if is_tokenizer_file(name) and name not in (*new, *spared)]
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+# The roles of special tokens
 
 
 def roles_of(tokenizer: Tokenizer) -> dict[str, str]:
-    """Roles go by spelling. EOS defaults to the first token without one; BOS and padding to EOS."""
     added = sorted(tokenizer.get_added_tokens_decoder().items())
-    special = [token.content for _, token in added if token.special]
+    return roles_among([token.content for _, token in added if token.special])
+
+
+def roles_among(special: Sequence[str]) -> dict[str, str]:
+    """Roles go by name. EOS defaults to the first token without one; BOS and padding to EOS."""
     roles: dict[str, str] = {}
     for token in special:
-        for role, spellings in _ROLES.items():
-            if re.sub("[^a-z/]", "", token.lower()) in spellings:
+        for role, names in _ROLES.items():
+            if re.sub("[^a-z/]", "", token.lower()) in names:
                 roles.setdefault(role, token)
     if special:
         spare = [token for token in special if token not in roles.values()]
         eos = roles.get("eos") or (spare or special)[0]
         roles = dict.fromkeys(("bos", "eos", "pad"), eos) | roles
     return {f"{role}_token": token for role, token in roles.items()}
+
+
+# Reading a folder
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a folder says of its tokenizer, beyond the main file."""
+
+    config: dict[str, Any] | None = None
+    """`tokenizer_config.json` and `special_tokens_map.json` as one, if there is either."""
+    added_tokens: Sequence[Step] = ()
+    """Those that `config` lists. transformers adds any that the main file lacks."""
+    templates: Mapping[str, bytes] = field(default_factory=dict)
+    model_config: dict[str, Any] | None = None
+
+
+def parse_settings(files: Mapping[str, bytes], folder: str) -> Settings:
+    """Each `.json` of `files` is known to hold an object. `folder` names them in messages."""
+    config, roles = (json.loads(files.get(name, b"{}")) for name in (CONFIG_FILE, _ROLES_FILE))
+    # As in transformers, the older file counts only where the newer lists no added tokens.
+    both = roles | config if "added_tokens_decoder" in config else config | roles
+    return Settings(
+        config=both if CONFIG_FILE in files or _ROLES_FILE in files else None,
+        added_tokens=_listed_tokens(config, folder),
+        templates={name: files[name] for name in files if _matches(name, TEMPLATE_FILES)},
+        model_config=json.loads(files.get(_MODEL_CONFIG_FILE, b"null")),
+    )
+
+
+def _listed_tokens(config: Mapping[str, Any], folder: str) -> list[Step]:
+    try:
+        listed = [
+            added_token(int(id), token["content"], token)
+            for id, token in config.get("added_tokens_decoder", {}).items()
+        ]
+        if all(0 <= token["id"] < 2**31 and token["content"].encode() for token in listed):
+            return listed
+    except (AttributeError, LookupError, TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{folder}/{CONFIG_FILE} has a damaged added_tokens_decoder. Fix it, or download it again."
+    )
+
+
+# Writing a folder that transformers 4 and 5 both take as it stands
+
+
+def default_config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:
+    """The keywords of `PreTrainedTokenizerFast` for a tokenizer that montok trained."""
+    if max_length < 1:
+        raise InputError(f"{max_length} is not a maximum length. Give a positive number of tokens.")
+    return {
+        **roles_of(tokenizer),
+        "model_max_length": max_length,
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": list(_MODEL_INPUTS),
+    }
+
+
+def default_companions(tokenizer: Tokenizer, max_length: int) -> dict[str, bytes]:
+    """The files that go beside a tokenizer that montok trained."""
+    return _config_file(default_config(tokenizer, max_length), ensure_ascii=True)
+
+
+def inherited_companions(file: TokenizerFile, settings: Settings) -> dict[str, bytes]:
+    """The files that go beside `file`, when it takes over from a tokenizer with `settings`."""
+    config = {
+        key: _plain(value)
+        for key, value in _in_effect(file, settings).items()
+        if key not in _NOT_INHERITED and not key.endswith("_file")
+    }
+    if isinstance(config.get("extra_special_tokens"), list):  # transformers 4 fails on this form.
+        config["additional_special_tokens"] = config.pop("extra_special_tokens")
+    # transformers 4 overwrites the setting in tokenizer.json with this one.
+    steps = file.steps("pre_tokenizer")
+    config["add_prefix_space"] = any(step.get("add_prefix_space") for step in steps)
+    config.setdefault("model_input_names", _MODEL_INPUTS)
+    return {**_config_file(config, ensure_ascii=False), **settings.templates}
+
+
+def lost_split_warning(model_config: Mapping[str, Any] | None) -> str | None:
+    """What to say of a repaired split beside this model, if no configuration can save it."""
+    model_type = str((model_config or {}).get("model_type"))
+    if not _WITH_OWN_CLASS.fullmatch(model_type):
+        return None
+    return (
+        f"Beside a {model_type} model, AutoTokenizer of transformers 5 ignores the repaired split, "
+        "and many new tokens would never occur. "
+        "Open the tokenizer there with PreTrainedTokenizerFast.from_pretrained."
+    )
+
+
+def _config_file(config: dict[str, Any], ensure_ascii: bool) -> dict[str, bytes]:
+    config = config | {"tokenizer_class": _GENERIC_CLASS}
+    return {CONFIG_FILE: (json.dumps(config, indent=2, ensure_ascii=ensure_ascii) + "\n").encode()}
+
+
+def _in_effect(file: TokenizerFile, settings: Settings) -> dict[str, Any]:
+    """What the settings state, and what their own class would have supplied."""
+    if settings.config is None and settings.model_config is None:
+        added = sorted(file.added_tokens, key=lambda token: token["id"])
+        return roles_among([token["content"] for token in added if token["special"]])
+    stated = settings.config or {}
+    return _assumed_by(str(stated.get("tokenizer_class")), file) | stated
+
+
+def _assumed_by(tokenizer_class: str, file: TokenizerFile) -> dict[str, Any]:
+    if tokenizer_class in (_GENERIC_CLASS, "TokenizersBackend"):
+        return {}
+    added = {token["content"] for token in file.added_tokens}
+    assumed = {
+        role: token
+        for role, tokens in _ASSUMED_ROLES.items()
+        for token in reversed(tokens)
+        if token in added
+    }
+    for step in file.steps("post_processor"):
+        assumed |= {f"{role}_token": step[role][0] for role in ("cls", "sep") if role in step}
+    if tokenizer_class.startswith(_PADDED_ON_THE_LEFT):
+        assumed["padding_side"] = "left"
+    return assumed
+
+
+def _plain(value: Any) -> Any:
+    """A token in place of its description, which the two versions of transformers read apart."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value["content"] if isinstance(value, dict) and "content" in value else value

@@ -1,16 +1,22 @@
 """`load`, `load_transformers`, `fetch` and `available`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from montok.formats.tokenizer_json import cut, format_tokenizer, parse_tokenizer
-from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH, roles_of
+from montok.formats.tokenizer_json import TokenizerFile, parse_tokenizer
+from montok.formats.transformers_folder import (
+    DEFAULT_MAX_LENGTH,
+    JSON_FILE,
+    SENTENCEPIECE_FILE,
+    default_companions,
+    default_config,
+)
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import output_folder, read_if_present, write_together
+from montok.runtime.files import output_folder
 from montok.suites.catalog import Request, entries, resolve, resolve_target
+from montok.suites.folders import refuse_other_tokenizer, write_tokenizer
 from montok.suites.stores import Repo, Store, with_store
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
@@ -21,9 +27,8 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 
-_SENTENCEPIECE_FILE = "tokenizer.model"
 # Left by an earlier tokenizer, these would add its special tokens to ours, or be taken for ours.
-OVERRIDING_FILES = ("special_tokens_map.json", "added_tokens.json", _SENTENCEPIECE_FILE)
+OVERRIDING_FILES = ("special_tokens_map.json", "added_tokens.json", SENTENCEPIECE_FILE)
 
 
 def load(
@@ -72,12 +77,12 @@ def load(
 
 
 def read_tokenizer(store: Store, request: Request) -> bytes:
-    """The `tokenizer.json` that answers a request."""
+    """The `tokenizer.json` that a request asks for."""
     entry = resolve(store, request)
     content = store.read(entry.files[0])
     if entry.name.vocab == request.name.vocab:
         return content
-    return format_tokenizer(cut(json.loads(content), request.name.vocab))
+    return TokenizerFile(content).cut(request.name.vocab).content
 
 
 def load_transformers(
@@ -93,7 +98,8 @@ def load_transformers(
         from transformers import PreTrainedTokenizerFast
 
     tokenizer = load(type, lang, vocab, **options)
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **_config(tokenizer, max_length))
+    config = default_config(tokenizer, max_length)
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **config)
 
 
 def fetch(
@@ -109,43 +115,22 @@ def fetch(
     """Write a folder that `AutoTokenizer.from_pretrained` opens, and return it."""
     request = Request(parse_name(str(name)), derive=derive)
     files = with_store(repo, revision, lambda store: pretrained_files(store, request, max_length))
-    folder, stale = output_folder(out), [path for path in OVERRIDING_FILES if path not in files]
-    for path in (*files, *stale):
-        if not overwrite and read_if_present(folder / path) not in (None, files.get(path)):
-            raise InputError(
-                f"{folder / path} belongs to another tokenizer. "
-                "Choose another --out, or pass --overwrite."
-            )
-    write_together(folder, files, remove=stale)
+    folder = output_folder(out)
+    if not overwrite:
+        refuse_other_tokenizer(folder, files)
+    write_tokenizer(folder, files)
     return folder
 
 
 def pretrained_files(store: Store, request: Request, max_length: int) -> dict[str, bytes]:
     """What `AutoTokenizer.from_pretrained` needs, and a SentencePiece type's `.model`."""
     content = read_tokenizer(store, request)
-    config = _config(parse_tokenizer(content, str(request.name)), max_length)
-    # Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
-    config["tokenizer_class"] = "PreTrainedTokenizerFast"
-    files = {
-        "tokenizer.json": content,
-        "tokenizer_config.json": (json.dumps(config, indent=2) + "\n").encode(),
-    }
+    tokenizer = parse_tokenizer(content, str(request.name))
+    files = {JSON_FILE: content, **default_companions(tokenizer, max_length)}
     for file in resolve(store, request).files:
         if file.path.endswith(".model"):
-            files[_SENTENCEPIECE_FILE] = store.read(file)
+            files[SENTENCEPIECE_FILE] = store.read(file)
     return files
-
-
-def _config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:
-    if max_length < 1:
-        raise InputError(f"{max_length} is not a maximum length. Give a positive number of tokens.")
-    return {
-        **roles_of(tokenizer),
-        "model_max_length": max_length,
-        "clean_up_tokenization_spaces": False,
-        # transformers 4 would add token_type_ids, which `generate` refuses or misreads.
-        "model_input_names": ["input_ids", "attention_mask"],
-    }
 
 
 def available(
@@ -154,7 +139,7 @@ def available(
     repo: Repo | None = None,
     revision: str | None = None,
 ) -> list[Name]:
-    """The names in a suite. `load` takes each as it is, and `str` spells it."""
+    """The names in a suite. `load` takes each as it is, and `str` writes it out."""
     wanted = type and parse_type(type), lang and parse_language(lang)
     found = with_store(repo, revision, lambda store: entries(store, *wanted))
     return [entry.name for entry in found]

@@ -61,7 +61,7 @@ def test_a_padded_batch_generates_what_its_texts_do_alone(tokenizer):
         (("<|stop|>", "<|user|>"), (0, 0, 0)),
     ],
 )
-def test_other_special_tokens_get_their_roles_by_spelling(tmp_path, special, roles):
+def test_other_special_tokens_get_their_roles_by_name(tmp_path, special, roles):
     train(
         Job(Corpus(ENGLISH), "eng_latn", [300], pipeline=Pipeline(special_tokens=special)), tmp_path
     )
@@ -102,3 +102,31 @@ def test_a_sentencepiece_model_is_fetched_too_and_leaves_with_its_tokenizer(suit
         "tokenizer.json",
         "tokenizer_config.json",
     ]
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        ["chat_template.jinja"],
+        ["chat_template.json", "additional_chat_templates/tool_use.jinja"],
+        ["vocab.json", "merges.txt", "spiece.model", "tokenizer.model.v3"],
+        ["summary.json", "montok_extension.json"],
+    ],
+    ids=lambda names: names[0],
+)
+def test_nothing_of_an_earlier_tokenizer_outlives_it(old, built_suite, tmp_path):
+    for name in (*old, "notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(montok.InputError, match="belongs to another tokenizer"):
+        montok.fetch(NAME, tmp_path, repo=built_suite)
+    montok.fetch(NAME, tmp_path, repo=built_suite, overwrite=True)
+    left = sorted(path.name for path in tmp_path.iterdir())
+    assert left == ["notes.txt", "tokenizer.json", "tokenizer_config.json"]
+    assert AutoTokenizer.from_pretrained(tmp_path).chat_template is None
+
+
+def test_a_summary_that_no_extension_wrote_is_left_alone(built_suite, tmp_path):
+    (tmp_path / "summary.json").write_text("mine")
+    montok.fetch(NAME, tmp_path, repo=built_suite)
+    assert (tmp_path / "summary.json").read_text() == "mine"
