@@ -1,37 +1,81 @@
 """`index.jsonl`: one flat row for each tokenizer, for `datasets` and the Hub's viewer."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+from montok_manifests.errors import InputError
 from montok_manifests.languages import language_name
-from montok_manifests.manifest import Entry, Manifest, name_fields
+from montok_manifests.manifest import Entry, File, Manifest, Score, Text, Unknown, name_fields
+from montok_manifests.records import from_json
 
 INDEX_PATH = "index.jsonl"
 
 
-def bare_row(entry: Entry) -> dict[str, Any]:
-    """The columns that a name and a path give, which is all there is without a manifest."""
-    file = entry.files[0]
-    return name_fields(entry.name) | {
-        "language": language_name(entry.name.lang),
-        "path": file.path,
-        "bytes": file.bytes,
-    }
+def render_index(manifests: Iterable[Manifest]) -> bytes:
+    rows = []
+    for manifest in manifests:
+        rows += map(index_row, manifest.tokenizers)
+        rows += (_unknown_row(entry, manifest.lang) for entry in manifest.unknown_in("tokenizers"))
+    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+
+
+def index_matches(content: bytes, manifests: Sequence[Manifest]) -> bool:
+    """Whether an index says what the manifests do, in the rows and columns that are known."""
+    unknown = {entry.name for manifest in manifests for entry in manifest.unknown}
+    wanted = [index_row(entry) for manifest in manifests for entry in manifest.tokenizers]
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        # Line by line: git may check the index out with other line endings.
+        rows = (row for row in map(json.loads, content.splitlines()) if row["name"] not in unknown)
+        return all(own.items() <= row.items() for own, row in zip(wanted, rows, strict=True))
+    return False
 
 
 def index_row(entry: Entry) -> dict[str, Any]:
-    score = next(iter(entry.scores), None)
-    return bare_row(entry) | {
-        "sha256": entry.files[0].sha256,
-        "corpus_bytes": entry.corpus.bytes,
+    return bare_row(entry) | _manifest_columns(entry.files[0], entry.corpus, entry.scores)
+
+
+def bare_row(entry: Entry) -> dict[str, Any]:
+    """The columns that a name and a path give, which is all there is without a manifest."""
+    return name_fields(entry.name) | _path_columns(entry.name.lang, entry.files[0])
+
+
+@dataclass(frozen=True)
+class _Measures:
+    corpus: Text | None = None
+    scores: tuple[Score, ...] = ()
+
+
+def _unknown_row(entry: Unknown, lang: str) -> dict[str, Any]:
+    """The same columns, with null for what cannot be read."""
+    measures, file = _Measures(), next(iter(entry.files), None)
+    with suppress(InputError):
+        measures = from_json(_Measures, entry.values)
+    row = {key: entry.values.get(key) for key in ("name", *Entry.derived_keys)} | {"lang": lang}
+    return (
+        row | _path_columns(lang, file) | _manifest_columns(file, measures.corpus, measures.scores)
+    )
+
+
+def _path_columns(lang: str, file: File | None) -> dict[str, Any]:
+    return {
+        "language": language_name(lang),
+        "path": file and file.path,
+        "bytes": file and file.bytes,
+    }
+
+
+def _manifest_columns(
+    file: File | None, corpus: Text | None, scores: Sequence[Score]
+) -> dict[str, Any]:
+    score = next(iter(scores), None)
+    return {
+        "sha256": file and file.sha256,
+        "corpus_bytes": corpus and corpus.bytes,
         "scored_on": score and score.scored_on,
         "tokens": score and score.tokens,
         "fertility": score and score.fertility,
         "bytes_per_token": score and score.bytes_per_token,
     }
-
-
-def render_index(manifests: Iterable[Manifest]) -> bytes:
-    rows = (index_row(entry) for manifest in manifests for entry in manifest.tokenizers)
-    return "".join(f"{json.dumps(row)}\n" for row in rows).encode()

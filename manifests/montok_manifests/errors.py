@@ -1,6 +1,7 @@
 """Every error that montok raises on purpose. Each message says what to do next."""
 
 import re
+from collections.abc import Sequence
 
 
 class MontokError(Exception):
@@ -28,13 +29,19 @@ class AccessError(NotFoundError):
 
 
 class OfflineError(MontokError, ConnectionError):
-    """The Hub cannot be reached or keeps failing, and the cache does not have the answer."""
+    """The Hub cannot be reached or keeps failing, and the cache lacks what was asked for."""
 
 
 def one_line(text: str) -> str:
-    """Spell out whatever a terminal, a CI log or a table would obey, or could not print."""
+    """Escape whatever a terminal, a CI log or a table would obey, or could not print."""
     controls = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
+
+
+def first_few(items: Sequence[object], most: int = 3, separator: str = ", ") -> str:
+    """A list that may be long, as part of a sentence: `a, b, c and 2 more`."""
+    more = f" and {len(items) - most} more" if items[most:] else ""
+    return separator.join(map(str, items[:most])) + more
 
 
 def first_line(error: BaseException) -> str:

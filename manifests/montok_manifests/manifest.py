@@ -5,19 +5,25 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 from montok_manifests.errors import InputError
-from montok_manifests.names import Name, parse_path
-from montok_manifests.records import from_json
+from montok_manifests.names import Family, Name, is_name_like, parse_name, parse_path
+from montok_manifests.records import NO_KEY, Record, from_json, to_json
+from montok_manifests.tokenizer_types import TYPES
 
 FORMAT = 1
 MANIFEST_FOLDER = "manifests"
 
+_SECTIONS = ("tokenizers", "skipped", "targets")
+_NAME_FIELDS = tuple(each.name for each in fields(Name))
+
 
 @dataclass(frozen=True)
-class File:
+class File(Record):
     path: str
     bytes: int
     sha256: str
@@ -29,7 +35,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(Record):
     """What was read from a corpus."""
 
     sources: tuple[str, ...]
@@ -42,7 +48,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Score:
+class Score(Record):
     text: Text
     held_out: bool
     """True for a share of the training corpus, False for a separate evaluation corpus."""
@@ -61,14 +67,16 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Record):
     passed: bool
     checks: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(Record):
     """One tokenizer of a suite."""
+
+    derived_keys = _NAME_FIELDS
 
     name: Name
     files: tuple[File, ...]
@@ -88,18 +96,20 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Skip:
+class Skip(Record):
     """A tokenizer that was asked for and could not be made."""
+
+    derived_keys = _NAME_FIELDS
 
     name: Name
     reason: str
     failed: bool = False
-    """True if it fell short of a quality floor, which fails a build."""
+    """True if it fell short of a quality threshold, which fails a build."""
     key: str | None = None
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(Record):
     """A token count that was asked for, and the vocabulary size that it takes."""
 
     tokens: int
@@ -109,18 +119,52 @@ class Target:
     """The smallest tokenizer that reaches it. If none does, the largest that was tried."""
     count: int
     """The tokens that this tokenizer takes for the text."""
-    reference: Name | None = None
-    """The tokenizer that set the target, by its count on the same text in its own language."""
+    reference: str | Name | None = None
+    """The tokenizer that set the target, by its count on the same text in its own language.
+
+    It stays a string only if this release does not know the name.
+    """
     key: str | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.reference, str) and not _is_unknown({"name": self.reference}):
+            object.__setattr__(self, "reference", parse_name(self.reference))
+
     @property
-    def question(self) -> tuple[Name, int | Name]:
-        """A manifest has one answer to each: the name apart from its size, and what was asked."""
-        return replace(self.name, vocab=1), self.reference or self.tokens
+    def asked(self) -> int | str | Name:
+        """The target as it was given: a reference tokenizer, or else a count."""
+        return self.reference or self.tokens
+
+    @property
+    def identity(self) -> tuple[Family, int | str | Name]:
+        """A manifest has one chosen size for each."""
+        return self.name.family, self.asked
+
+    @property
+    def question(self) -> tuple[Name, int | str | Name]:
+        return replace(self.name, vocab=1), self.asked
 
 
 @dataclass(frozen=True)
-class About:
+class Unknown:
+    """A tokenizer, a skip or a target whose name only a later release can read."""
+
+    section: str
+    """The list of the manifest that holds it."""
+    values: dict[str, Any]
+    """As they were read, and as they will be written."""
+
+    @property
+    def name(self) -> str:
+        return str(self.values["name"])
+
+    @cached_property
+    def files(self) -> tuple[File, ...]:
+        return from_json(_Files, self.values).files
+
+
+@dataclass(frozen=True)
+class About(Record):
     """How the card introduces the whole suite."""
 
     title: str | None = None
@@ -128,7 +172,9 @@ class About:
 
 
 @dataclass(frozen=True)
-class Manifest:
+class Manifest(Record):
+    derived_keys = ("format",)
+
     lang: str
     tokenizers: tuple[Entry, ...] = ()
     skipped: tuple[Skip, ...] = ()
@@ -138,6 +184,7 @@ class Manifest:
     recipe: str | None = None
     """If that build ended well: a digest of what it was asked for."""
     about: About | None = None
+    unknown: tuple[Unknown, ...] = field(default=(), metadata=NO_KEY)
 
     def __post_init__(self) -> None:
         seen = set()
@@ -150,6 +197,18 @@ class Manifest:
     def path(self) -> str:
         return manifest_path(self.lang)
 
+    @property
+    def all_tokenizers(self) -> list[Entry | Unknown]:
+        return [*self.tokenizers, *self.unknown_in("tokenizers")]
+
+    @property
+    def files(self) -> list[File]:
+        """Every file that the manifest lists, for tokenizers of unknown types too."""
+        return [file for entry in self.all_tokenizers for file in entry.files]
+
+    def unknown_in(self, section: str) -> list[Unknown]:
+        return [entry for entry in self.unknown if entry.section == section]
+
     def adding(
         self,
         tokenizers: Iterable[Entry],
@@ -159,17 +218,17 @@ class Manifest:
         """A copy with more in it. New replaces old, but a skip never replaces a tokenizer."""
         entries = {entry.name: entry for entry in (*self.tokenizers, *tokenizers)}
         skips = {skip.name: skip for skip in (*self.skipped, *skipped)}
-        answers = {target.question: target for target in (*self.targets, *targets)}
+        chosen = {target.identity: target for target in (*self.targets, *targets)}
         return replace(
             self,
             tokenizers=tuple(entries[name] for name in sorted(entries, key=Name.sort_key)),
             skipped=tuple(skips[n] for n in sorted(skips.keys() - entries, key=Name.sort_key)),
-            targets=tuple(sorted(answers.values(), key=_order_of_target)),
+            targets=tuple(sorted(chosen.values(), key=_order_of_target)),
         )
 
 
 def _order_of_target(target: Target) -> tuple[object, ...]:
-    return target.question[0].sort_key(), target.tokens, str(target.reference)
+    return target.name.family.sort_key(), target.tokens, str(target.reference)
 
 
 def manifest_path(lang: str) -> str:
@@ -181,42 +240,32 @@ def describe_file(path: str, content: bytes) -> File:
 
 
 def name_fields(name: Name) -> dict[str, Any]:
-    """A name as manifests and the index spell it out: whole, then field by field."""
-    return {"name": str(name), **asdict(name)}
+    """A name as manifests and the index write it: whole, then field by field."""
+    return {"name": str(name)} | {key: getattr(name, key) for key in _NAME_FIELDS}
 
 
 def format_manifest(manifest: Manifest) -> bytes:
-    def spelled_out(item: Entry | Skip) -> dict[str, Any]:
-        return name_fields(item.name) | {k: v for k, v in asdict(item).items() if k != "name"}
-
-    def with_names(target: Target) -> dict[str, Any]:
-        reference = target.reference and str(target.reference)
-        return asdict(target) | {"name": str(target.name), "reference": reference}
-
-    document = {
-        "format": FORMAT,
-        "lang": manifest.lang,
-        "tokenizers": [spelled_out(entry) for entry in manifest.tokenizers],
-        "skipped": [spelled_out(skip) for skip in manifest.skipped],
-        "targets": [with_names(target) for target in manifest.targets],
-        "failure": manifest.failure,
-        "recipe": manifest.recipe,
-        "about": manifest.about and asdict(manifest.about),
-    }
+    document = {"format": FORMAT} | to_json(manifest)
+    for section in ("tokenizers", "skipped"):
+        written = zip(getattr(manifest, section), document[section], strict=True)
+        document[section] = [name_fields(entry.name) | values for entry, values in written]
+    for entry in manifest.unknown:
+        document[entry.section].append(entry.values)
     return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()
 
 
 def parse_manifest(content: bytes, origin: str) -> Manifest:
     """Read a manifest. `origin` names it in errors."""
     try:
-        document = json.loads(content, object_pairs_hook=_without_repeats, parse_int=_count)
+        document = json.loads(content, object_pairs_hook=_without_repeats)
         version = from_json(_Header, document).format
         if version == FORMAT:
             if "tokenizers" not in document:  # Or the next writer would take it for empty.
                 raise InputError("tokenizers is missing")
             # What could not be written back: NaN, Infinity and lone surrogates.
             json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
-            return from_json(Manifest, document)
+            unknown = _take_unknown(document)
+            return replace(from_json(Manifest, document), unknown=unknown)
         if version < FORMAT:
             raise InputError(f"there is no format {version}")
     except (ValueError, RecursionError) as error:
@@ -229,10 +278,34 @@ def parse_manifest(content: bytes, origin: str) -> Manifest:
     )
 
 
-def _count(digits: str) -> int:
-    if not 0 <= (count := int(digits)) < 2**63:
-        raise InputError(f"{digits[:30]} is not a count")
-    return count
+def _take_unknown(document: dict[str, Any]) -> tuple[Unknown, ...]:
+    """Remove the entries that a later release wrote from the document."""
+    unknown = []
+    for section in _SECTIONS:
+        if isinstance(entries := document.get(section), list):
+            document[section] = []
+            for values in entries:
+                if isinstance(values, dict) and _is_unknown(values):
+                    unknown.append(Unknown(section, values))
+                else:
+                    document[section].append(values)
+    return tuple(unknown)
+
+
+def _is_unknown(values: dict[str, Any]) -> bool:
+    """Whether an entry is a later release's. If not, it must parse: any fault in it is damage."""
+    name = values.get("name")
+    if not name or not isinstance(name, str):
+        return False
+    with suppress(InputError):
+        parse_name(name)
+        return False
+    files = from_json(_Files, values).files  # Those of any type are copied, so must be sound.
+    type = name.partition("_")[0] if "_" in name else values.get("type")
+    if type and str(type).strip().lower() not in TYPES:
+        return True
+    # A known type may gain a form of name. Damage to a name would leave its file's path as it was.
+    return is_name_like(name) and all(name in re.split(r"/|\.json$", f.path) for f in files[:1])
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -247,3 +320,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 @dataclass(frozen=True)
 class _Header:
     format: int
+
+
+@dataclass(frozen=True)
+class _Files:
+    files: tuple[File, ...] = ()

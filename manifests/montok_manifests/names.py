@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import lru_cache
 from numbers import Integral, Real
 
 from montok_manifests.errors import InputError
@@ -21,6 +21,7 @@ _NAME = re.compile(
     r"(?P<type>[a-z]+)_(?P<lang>[a-z]{3}_[a-z]{4})_(?P<vocab>[1-9][0-9]{0,11})"
     r"_(?P<size>[0-9]+[kmg]b)_(?P<scaling>[a-z]+)(?:_0_(?P<transition>[0-9]+))?"
 )
+_UPGRADE = "If a later release made it, upgrade montok."
 
 
 def parse_size(text: str) -> int:
@@ -71,21 +72,22 @@ class Family:
         return self.pattern("*")
 
     def __contains__(self, name: "Name") -> bool:
-        return self == (name.family if self.size else name.family.of_any_size())
+        own = self.type, self.lang, self.size or name.size, self.scaling, self.transition
+        return own == (name.type, name.lang, name.size, name.scaling, name.transition)
 
     def of_any_size(self) -> "Family":
         return replace(self, size=None)
+
+    def sort_key(self) -> tuple[object, ...]:
+        return self.name(1).sort_key()
 
     def name(self, vocab: int) -> "Name":
         size = self.size or DEFAULT_SIZE
         return Name(self.type, self.lang, vocab, size, self.scaling, self.transition)
 
-    def pattern(self, vocab: int | str) -> str:
-        """A name as text, with `*` for a corpus size that is left open."""
-        name = f"{self.type}_{self.lang}_{vocab}_{self.size or '*'}_{self.scaling}"
-        if self.transition is None:
-            return name
-        return f"{name}_{Decimal(repr(self.transition)):f}".replace(".", "_")
+    def pattern(self, vocab: int | str, lang: str | None = None) -> str:
+        """A name as text, with `*` for a corpus size that is left open. `lang` replaces its own."""
+        return _format_name(self, lang or self.lang, vocab)
 
 
 @dataclass(frozen=True)
@@ -103,20 +105,38 @@ class Name:
     transition: float | None = None
 
     def __post_init__(self) -> None:
-        family = Family(self.type, self.lang, str(self.size), self.scaling, self.transition)
-        for field, value in (vars(family) | {"vocab": _parse_vocab(self.vocab)}).items():
+        transition = _parse_transition(self.transition, parse_type(self.type))
+        words = map(str, (self.type, self.lang, self.size, self.scaling))
+        canonical = vars(_family(*words, transition)) | {"vocab": _parse_vocab(self.vocab)}
+        for field, value in canonical.items():
             object.__setattr__(self, field, value)
 
     def __str__(self) -> str:
-        return self.family.pattern(self.vocab)
+        return _format_name(self, self.lang, self.vocab)
 
-    @cached_property
+    @property
     def family(self) -> Family:
-        return Family(self.type, self.lang, self.size, self.scaling, self.transition)
+        return _family(self.type, self.lang, self.size, self.scaling, self.transition)
 
     def sort_key(self) -> tuple[str, int, int, str, int, float]:
         type_rank, size = list(TYPES).index(self.type), parse_size(self.size)
         return self.lang, type_rank, size, self.scaling, self.vocab, self.transition or 0
+
+
+# A large suite has 11,000 names, in far fewer families. Each is checked once.
+_family = lru_cache(4096)(Family)
+
+
+def _format_name(of: Family | Name, lang: str, vocab: int | str) -> str:
+    name = f"{of.type}_{lang}_{vocab}_{of.size or '*'}_{of.scaling}"
+    if of.transition is None:
+        return name
+    return f"{name}_{Decimal(repr(of.transition)):f}".replace(".", "_")
+
+
+def is_name_like(text: str) -> bool:
+    """Whether it starts as the names of every release do, with a type and a language."""
+    return bool(re.fullmatch(r"[a-z][a-z0-9]*_[a-z]{3}_[a-z]{4}_\S+", text.strip().lower()))
 
 
 def parse_name(text: str) -> Name:
@@ -124,7 +144,8 @@ def parse_name(text: str) -> Name:
     if not match:
         raise InputError(
             f"{text!r} is not a tokenizer name. Names look like "
-            "bpe_afr_latn_114688_300mb_unscaled; `montok list` shows those of a suite."
+            "bpe_afr_latn_114688_300mb_unscaled; `montok list` shows those of a suite. "
+            f"{_UPGRADE}"
         )
     digits = match["transition"]
     transition = float(f"0.{digits}") if digits else None
@@ -170,7 +191,7 @@ def parse_target(target: object) -> int | Name:
     text = str(target).strip()
     if re.fullmatch(r"[1-9][0-9]{0,17}", text):
         return int(text)
-    if _NAME.fullmatch(text.lower()):
+    if is_name_like(text):
         return parse_name(text)
     raise InputError(
         f"{target!r} is not a target. Give a token count such as 56000, or a reference tokenizer "
@@ -189,7 +210,7 @@ def parse_scaling(text: str) -> str:
 def _one_of(choices: Collection[str], text: str, what: str) -> str:
     choice = str(text).strip().lower()
     if choice not in choices:
-        raise InputError(f"{text!r} is not a {what}. Choose from {', '.join(choices)}.")
+        raise InputError(f"{text!r} is not a {what}. Choose from {', '.join(choices)}. {_UPGRADE}")
     return choice
 
 

@@ -1,82 +1,109 @@
-"""What a suite holds, and which of its entries answers a request."""
+"""What a suite holds, and which of its entries a query asks for."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Any, Self
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.suites.stores import BareStore, Store, T
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import parse_language
 from montok_manifests.manifest import Entry, Manifest
-from montok_manifests.names import DEFAULT_SIZE, Name, parse_target, parse_type
+from montok_manifests.names import DEFAULT_SIZE, Family, Name, parse_target, parse_type
+from montok_manifests.tokenizer_types import TYPES, types_with
+from montok_manifests.unknown import upgrade_note
 
 _SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
-class Request:
-    name: Name
-    any_size: bool = False
-    """No size was given: take 300mb, or else the only one there is."""
+class Query:
+    family: Family
+    """If it leaves the corpus size open: 300mb, or else the only one there is."""
+    vocab: int
     derive: bool = False
+    """A larger size will do, to cut this one from."""
 
     def __post_init__(self) -> None:
-        if self.derive and self.name.type != "bpe":
-            raise InputError(f"Only bpe can be derived, not {self.name.type}. Leave derive out.")
+        object.__setattr__(self, "vocab", self.name.vocab)  # A name checks its fields.
+        if self.derive and not TYPES[self.family.type].nests:
+            nesting = types_with(lambda row: row.nests)
+            raise InputError(
+                f"Only {nesting} can be derived, not {self.family.type}. Leave derive out."
+            )
+
+    def __str__(self) -> str:
+        return self.family.pattern(self.vocab)
+
+    @classmethod
+    def of(cls, name: Name, derive: bool = False) -> Self:
+        return cls(name.family, name.vocab, derive)
+
+    @property
+    def name(self) -> Name:
+        """With the default corpus size, if that is open."""
+        return self.family.name(self.vocab)
+
+    def accepts(self, name: Name) -> bool:
+        fits = name.vocab >= self.vocab if self.derive else name.vocab == self.vocab
+        return fits and name in self.family
+
+
+def Request(name: Name, any_size: bool = False, derive: bool = False) -> Any:
+    """Gives way to `Query`."""
+    return Query(name.family.of_any_size() if any_size else name.family, name.vocab, derive)
 
 
 def entries(store: Store, type: str | None = None, lang: str | None = None) -> list[Entry]:
-    manifests = store.manifests() if lang is None else [store.manifest(parse_language(lang))]
+    """Those that this release can load."""
     wanted = None if type is None else parse_type(type)
-    found = (entry for manifest in manifests for entry in manifest.tokenizers)
+    found = (entry for manifest in manifests_in(store, lang) for entry in manifest.tokenizers)
     return [entry for entry in found if wanted in (None, entry.name.type)]
 
 
-def resolve(store: Store, request: Request) -> Entry:
+def manifests_in(store: Store, lang: str | None) -> list[Manifest]:
+    return store.manifests() if lang is None else [store.manifest(parse_language(lang))]
+
+
+def resolve(store: Store, query: Query) -> Entry:
     """The entry asked for or, with `derive`, the smallest that it can be cut from."""
     if isinstance(store, BareStore):
-        if entry := store.find(request.name):
+        if entry := store.find(query.name):
             return entry
-        if request.derive:
+        if query.derive:
             raise InputError(
                 f"{store} has no manifests, so how its files were made is unknown, and no size "
                 "can be cut from them. Leave derive out; `montok list` shows its sizes."
             )
-    manifest = store.manifest(request.name.lang)
+    manifest = store.manifest(query.family.lang)
     by_size: dict[str, Entry] = {}
     for entry in sorted(manifest.tokenizers, key=lambda entry: entry.name.vocab):
-        if _serves(entry.name, request):
+        if query.accepts(entry.name):
             by_size.setdefault(entry.name.size, entry)
     if not by_size:
-        raise NotFoundError(" ".join(_explain_miss(store, manifest, request)))
-    # A tokenizer that exists is the answer with or without `derive`.
-    exact = {size: e for size, e in by_size.items() if e.name.vocab == request.name.vocab}
+        raise NotFoundError(" ".join(_explain_miss(store, manifest, query)))
+    # A tokenizer that exists is taken with or without `derive`.
+    exact = {size: entry for size, entry in by_size.items() if entry.name.vocab == query.vocab}
     return _of_one_size(store, by_size if DEFAULT_SIZE in by_size else exact or by_size)
 
 
-def resolve_target(store: Store, request: Request, target_tokens: int | str | Name) -> Name:
-    """The optimal size for a token count, or for that of a reference tokenizer.
-
-    The request's own vocabulary size is ignored.
-    """
+def resolve_target(store: Store, family: Family, target_tokens: int | str | Name) -> Name:
+    """The size that was chosen for a token count, or for that of a reference tokenizer."""
+    family = getattr(family, "family", family)  # Gives way with `Request`.
     asked = parse_target(target_tokens)
     if isinstance(store, BareStore):
         raise NotFoundError(
             f"{store} has no manifests, and its names carry sizes and not targets. "
             "Give a vocabulary size; `montok list` shows them."
         )
-    recorded = [
-        target
-        for target in store.manifest(request.name.lang).targets
-        if _serves(replace(target.name, vocab=request.name.vocab), request)
-    ]
+    recorded = [target for target in store.manifest(family.lang).targets if target.name in family]
     by_size = {t.name.size: t for t in recorded if asked in (t.tokens, t.reference)}
     if not by_size:
-        known = ", ".join(dict.fromkeys(str(t.reference or t.tokens) for t in recorded))
+        known = ", ".join(dict.fromkeys(str(target.asked) for target in recorded))
         raise NotFoundError(
-            f"{store} has no {request.name.type} in {request.name.lang} for the target {asked}. "
+            f"{store} has no {family.type} in {family.lang} for the target {asked}. "
             f"Its targets there are: {known or 'none'}. `montok train --target-tokens` adds one."
         )
     target = _of_one_size(store, by_size)
@@ -98,41 +125,34 @@ def _of_one_size(store: Store, by_size: dict[str, T]) -> T:
     return by_size[size]
 
 
-def _serves(name: Name, request: Request) -> bool:
-    wanted = request.name
-    return (
-        (name.type, name.scaling, name.transition)
-        == (wanted.type, wanted.scaling, wanted.transition)
-        and (request.any_size or name.size == wanted.size)
-        and (name.vocab >= wanted.vocab if request.derive else name.vocab == wanted.vocab)
-    )
-
-
-def _explain_miss(store: Store, manifest: Manifest, request: Request) -> Iterator[str]:
-    wanted = request.name
-    spelled = str(wanted).replace(f"_{wanted.size}_", "_*_") if request.any_size else wanted
-    yield f"{store} has no {spelled}."
+def _explain_miss(store: Store, manifest: Manifest, query: Query) -> Iterator[str]:
+    yield f"{store} has no {query}."
     for skip in manifest.skipped:
-        if _serves(skip.name, replace(request, derive=False)):
+        if replace(query, derive=False).accepts(skip.name):
             yield f"{skip.name} was skipped: {skip.reason}."
     if manifest.failure:
         yield f"The last build of {manifest.lang} failed: {manifest.failure.rstrip('.')}."
+    if note := upgrade_note([manifest]):
+        yield note
     names = [entry.name for entry in manifest.tokenizers]
-    can_cut = wanted.type == "bpe" and not isinstance(store, BareStore)
-    derivable = can_cut and wanted.vocab > len(BYTE_ALPHABET)
-    if not names:
-        close = get_close_matches(wanted.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
-        yield f"It has nothing in {wanted.lang}."
+    if not manifest.all_tokenizers:
+        close = get_close_matches(manifest.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
+        yield f"It has nothing in {manifest.lang}."
         names = [entry.name for lang in close for entry in store.manifest(lang).tokenizers]
         names = [name for name in names if name.lang == close[0]] or names
-    elif derivable and any(_serves(name, replace(request, derive=True)) for name in names):
+    elif _can_derive(store, query) and any(map(replace(query, derive=True).accepts, names)):
         yield "derive=True (--derive) cuts that size from a larger one."
-    nearest = sorted(names, key=lambda name: _distance(name, request))[:_SUGGESTIONS]
+    wanted = query.name
+    nearest = sorted(names, key=lambda name: _distance(name, wanted))[:_SUGGESTIONS]
     yield f"Nearest: {', '.join(map(str, nearest)) or 'none'}. `montok list` shows them all."
 
 
-def _distance(name: Name, request: Request) -> tuple[float, ...]:
-    wanted = request.name
+def _can_derive(store: Store, query: Query) -> bool:
+    nests = TYPES[query.family.type].nests
+    return nests and query.vocab > len(BYTE_ALPHABET) and not isinstance(store, BareStore)
+
+
+def _distance(name: Name, wanted: Name) -> tuple[float, ...]:
     return (
         name.type != wanted.type,
         abs(math.log(name.vocab) - math.log(wanted.vocab)),

@@ -90,13 +90,12 @@ def manifest_of(lang: str, content: bytes, origin: str) -> Manifest:
     return manifest
 
 
-def repo_or_default(repo: Repo | None) -> Repo:
-    return repo or os.environ.get("MONTOK_REPO") or DEFAULT_REPO
-
-
-def open_store(repo: Repo | None = None, revision: str | None = None) -> FolderStore:
-    """The suite in a folder. This never asks the Hub; `montok.suites.stores.with_store` does."""
-    address = os.fspath(repo_or_default(repo))
+def open_store(folder: Repo, revision: str | None = None) -> FolderStore:
+    """The suite in a folder. This never asks the Hub; `with_store` does."""
+    # An unset shell variable gives "", which as a path would mean the current folder.
+    if not folder:
+        raise InputError("The suite has no name. Give its folder.")
+    address = os.fspath(folder)
     store = FolderStore(Path(os.path.expanduser(address)))
     if not os.path.isdir(store.folder):
         raise NotFoundError(
@@ -202,7 +201,9 @@ def with_store(repo: Repo | None, revision: str | None, use: Callable[[Store], T
 
     It takes a function since, offline, several cached commits may have to be tried.
     """
-    address = repo_or_default(repo)
+    if repo == "":  # As an unset shell variable gives. Another suite could hold the same names.
+        raise InputError("The suite has no name. Give a folder or ORG/NAME, or leave --repo out.")
+    address = repo or os.environ.get("MONTOK_REPO") or DEFAULT_REPO
     if not isinstance(address, str) or not _is_on_hub(address):
         return use(open_store(address, revision))
 
