@@ -1,7 +1,9 @@
-"""Measure a tokenizer on text, and check its health.
+"""Measure a tokenizer on text, and find its faults.
 
-`api` takes the arguments, `corpora` and `entrants` settle who is scored on what, and `evaluating`
-runs the passes: `counting` -> `metrics` -> `scoring` -> `results` -> `tables`, `charts`, `page`.
-`doctor` explains a result. `health` and `measuring` are the checks that validation shares, and need
-no NumPy.
+`api` takes the arguments, and `inputs` settles which tokenizers are measured on which texts.
+`scoring` reads each text once: `counts` -> `metrics` -> `results`, which `tables` and `page` show.
+`doctor` explains a result. Validation and `extend` share `checks`, which needs no NumPy.
+
+A new metric is a field of `results.Result` and a line in `metrics.result_of`. A column in `tables`
+shows it outside JSON.
 """

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from montok.corpus import CorpusSpec
 from montok.evaluation.codec import codec_of
-from montok.evaluation.corpora import CorpusSpec, in_memory, subjects_of, whole
 from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, Report, Result
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
@@ -53,7 +53,7 @@ def build_report(
     `details` adds the findings and samples that a page shows.
     """
     with needs_extra("train"):
-        from montok.evaluation.evaluating import run
+        from montok.evaluation import inputs, scoring
 
     _check_one_text(corpora, documents)
     if not 0 < context <= 10**12:
@@ -61,18 +61,16 @@ def build_report(
             f"{context} is not a context window. Give a number of tokens such as 4096."
         )
     wanted = [parse_language(lang) for lang in ([langs] if isinstance(langs, str) else langs)]
-    subjects = subjects_of(corpora or (), wanted) if documents is None else [in_memory(documents)]
-    return run(
-        tokenizers,
-        subjects,
-        context=context,
-        reference=reference,
-        langs=wanted,
-        details=details,
-        repo=repo,
-        revision=revision,
-        progress=progress,
-    )
+    if documents is None:
+        texts = inputs.texts_of(corpora or (), wanted)
+    else:
+        texts = [inputs.text_in_memory(documents)]
+    progress("Opening")
+    with_suite = not tokenizers or any(map(inputs.is_suite, tokenizers))
+    texts = inputs.in_languages(texts, wanted, with_suite)
+    base = inputs.find_reference(texts, reference)
+    selection = inputs.select_tokenizers(tokenizers, wanted, repo, revision)
+    return scoring.report_of(selection, texts, base, context, details, progress)
 
 
 def diagnose(
@@ -91,12 +89,12 @@ def diagnose(
     ...     print(finding.message, finding.cause, finding.fix)
     """
     with needs_extra("train"):
-        from montok.evaluation.doctor.examining import examine
+        from montok.evaluation import doctor, inputs
 
     _check_one_text(corpus, documents)
-    subject = in_memory(documents or ()) if corpus is None else whole(corpus)
-    codec = codec_of(open_tokenizer(tokenizer, repo, revision))
-    return examine(codec, subject, subject.batches(max_bytes), progress)
+    text = inputs.text_in_memory(documents or ()) if corpus is None else inputs.text_of(corpus)
+    codec = codec_of(open_tokenizer(tokenizer, repo, revision).file)
+    return doctor.examine(codec, text, text.batches(max_bytes), progress)
 
 
 def _check_one_text(corpus: object, documents: object) -> None:

@@ -1,4 +1,4 @@
-"""Pure functions from counts to measures. What cannot be measured is None."""
+"""From counts to a result: every metric is worked out here. What cannot be measured is None."""
 
 import math
 from collections import Counter
@@ -7,15 +7,67 @@ from functools import lru_cache
 
 import numpy as np
 
-from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counts.text import BUCKETS
-from montok.evaluation.counts.tokens import is_ragged
+import montok
+from montok.evaluation.codec import Codec
+from montok.evaluation.counts.text import TextCounts
+from montok.evaluation.counts.tokens import BUCKETS, TokenCounts, has_partial_character
+from montok.evaluation.inputs import MeasuredText, MeasuredTokenizer
+from montok.evaluation.results import Result, Signature
 from montok.learning.sequences import Int64s
+from montok.text.round_trip import Fidelity
 from montok.text.scripts import UNSPACED_SCRIPTS, script_of
 
 RENYI_ALPHA = 2.5
 RESAMPLES = 1000
 _CURVE_POINTS = 32
+
+
+def result_of(
+    tokenizer: MeasuredTokenizer,
+    text: MeasuredText,
+    counts: TokenCounts,
+    totals: TextCounts,
+    sha256: str,
+    context: int,
+) -> Result:
+    codec, uses = tokenizer.counter.codec, counts.uses
+    tokens, characters = counts.tokens, totals.characters.total()
+    came_back = counts.documents[Fidelity.EXACT] + counts.documents[Fidelity.EQUIVALENT]
+    fallback = sum(uses[id] for id in codec.fallback_ids)
+    return Result(
+        tokenizer=tokenizer.label,
+        corpus=text.label,
+        lang=text.lang,
+        family=tokenizer.group,
+        tokens=tokens,
+        words=totals.words,
+        characters=characters,
+        bytes=totals.bytes,
+        documents=totals.documents,
+        fertility=ratio(tokens, totals.words),
+        unspaced_script=is_unspaced(totals.characters),
+        chars_per_token=ratio(characters, tokens),
+        bytes_per_token=ratio(totals.bytes, tokens),
+        context=context,
+        words_in_context=context * totals.words // tokens if tokens else None,
+        kb_in_context=ratio(context * totals.bytes / 1000, tokens),
+        vocab_size=codec.vocab_size,
+        unique_tokens_used=len(uses),
+        vocab_coverage=ratio(len(uses), codec.vocab_size),
+        renyi_efficiency=renyi_efficiency(uses, codec.vocab_size),
+        tokens_by_script=tokens_by_script(uses, codec),
+        size_curve=size_curve(uses, codec),
+        unknown_rate=None if codec.unknown_id is None else ratio(uses[codec.unknown_id], tokens),
+        byte_fallback_rate=ratio(fallback, tokens) if codec.fallback_ids else None,
+        # A normaliser can make several characters of one.
+        split_character_rate=ratio(min(counts.split.total(), characters), characters),
+        round_trip_rate=ratio(came_back, totals.documents),
+        exact_round_trip_rate=ratio(counts.documents[Fidelity.EXACT], totals.documents),
+        loses_text=came_back < totals.documents,
+        signature=Signature(
+            sha256, "whitespace", RENYI_ALPHA, "log(vocab_size)", montok.__version__
+        ),
+    )
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -78,11 +130,11 @@ def _script_of_token(id: int, codec: Codec) -> str:
         return "Unknown"
     if id in codec.special_ids:
         return "Special"
-    token = codec.spell(id)
+    token = codec.bytes_of(id)
     scripts = set(filter(None, map(script_of, token.decode(errors="ignore"))))
     if scripts:
         return scripts.pop() if len(scripts) == 1 else "Mixed"
-    return "Bytes" if is_ragged(token) else "Common"
+    return "Bytes" if has_partial_character(token) else "Common"
 
 
 def size_curve(uses: Mapping[int, int], codec: Codec) -> list[tuple[int, int]] | None:
@@ -90,7 +142,7 @@ def size_curve(uses: Mapping[int, int], codec: Codec) -> list[tuple[int, int]] |
 
     Merges apply in order, so undoing the last ones equals encoding without them.
     """
-    merges = codec.merges if isinstance(codec, JsonCodec) else None
+    merges = codec.merges
     if not merges:
         return None
     smallest = codec.vocab_size - len(merges)

@@ -43,7 +43,7 @@ class Result:
     corpus: str
     lang: str | None
     family: str
-    """What premiums are compared within: the tokenizer, or a suite's like ones in all languages."""
+    """The group that premiums are compared within: the tokenizer, or its like in each language."""
 
     tokens: int
     words: int
@@ -82,7 +82,7 @@ Severity = Literal["error", "warning", "info"]
 
 
 @dataclass(frozen=True)
-class Culprit:
+class CostlyCharacter:
     """A character, and its part in a finding."""
 
     character: str
@@ -90,6 +90,17 @@ class Culprit:
     name: str
     tokens: int
     share: float
+
+
+@dataclass(frozen=True)
+class Command:
+    """A montok command that a fix calls for, without the arguments that only the user knows."""
+
+    name: str
+    flags: tuple[str, ...] = ()
+
+
+TRAIN, EXTEND = Command("train"), Command("extend")
 
 
 @dataclass(frozen=True)
@@ -101,8 +112,10 @@ class Finding:
     fix: str
     cost: int | None = None
     """In tokens of this corpus. None for a fault that is not paid for in tokens."""
-    characters: tuple[Culprit, ...] = ()
+    characters: tuple[CostlyCharacter, ...] = ()
     figures: dict[str, float] = field(default_factory=dict)
+    commands: tuple[Command, ...] = ()
+    """Those that `fix` names."""
 
 
 @dataclass(frozen=True)

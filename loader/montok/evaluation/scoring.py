@@ -1,124 +1,148 @@
-"""From counts to results, and from results side by side to comparisons and premiums."""
+"""Several tokenizers on several texts: one pass over each text, then comparisons and premiums."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
-import montok
+from montok.corpus import TextDigest
 from montok.evaluation import metrics
-from montok.evaluation.codec import Codec
-from montok.evaluation.corpora import Subject
-from montok.evaluation.counts.text import Census
-from montok.evaluation.counts.tokens import Usage
-from montok.evaluation.metrics import ratio
-from montok.evaluation.results import Comparison, Result, Signature
+from montok.evaluation.counts.text import TextBatch, TextCounts
+from montok.evaluation.doctor import examine
+from montok.evaluation.inputs import MeasuredText, MeasuredTokenizer, Selection
+from montok.evaluation.results import Comparison, Detail, Report, Result
+from montok.evaluation.segments import segments
+from montok.evaluation.tables import grouped
 from montok.learning.sequences import Int64s
-from montok.text.round_trip import Fidelity
+from montok.runtime.progress import Progress
+from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
 
+MAX_DETAILS = 48
+DETAIL_BYTES = 600_000
+"""Of each corpus, for a report's findings. `diagnose` reads it all."""
 
-@dataclass(frozen=True)
-class Scored:
+_SAMPLES, _SAMPLE_CHARACTERS = 2, 160
+
+
+class _Scored(NamedTuple):
     result: Result
     buckets: Int64s
+    """The tokens by document, from which a comparison gets its interval."""
 
 
-def score(
-    codec: Codec,
-    family: str,
-    usage: Usage,
-    subject: Subject,
-    census: Census,
-    digest: str,
+def report_of(
+    selection: Selection,
+    texts: Sequence[MeasuredText],
+    reference: MeasuredText | None,
     context: int,
-) -> Scored:
-    tokens, characters, uses = usage.tokens, census.characters.total(), usage.uses
-    came_back = usage.documents[Fidelity.EXACT] + usage.documents[Fidelity.EQUIVALENT]
-    fallback = sum(uses[id] for id in codec.fallback_ids)
-    result = Result(
-        tokenizer=codec.label,
-        corpus=subject.label,
-        lang=subject.lang,
-        family=family,
-        tokens=tokens,
-        words=census.words,
-        characters=characters,
-        bytes=census.bytes,
-        documents=census.documents,
-        fertility=ratio(tokens, census.words),
-        unspaced_script=metrics.is_unspaced(census.characters),
-        chars_per_token=ratio(characters, tokens),
-        bytes_per_token=ratio(census.bytes, tokens),
-        context=context,
-        words_in_context=context * census.words // tokens if tokens else None,
-        kb_in_context=ratio(context * census.bytes / 1000, tokens),
-        vocab_size=codec.vocab_size,
-        unique_tokens_used=len(uses),
-        vocab_coverage=ratio(len(uses), codec.vocab_size),
-        renyi_efficiency=metrics.renyi_efficiency(uses, codec.vocab_size),
-        tokens_by_script=metrics.tokens_by_script(uses, codec),
-        size_curve=metrics.size_curve(uses, codec),
-        unknown_rate=None if codec.unknown_id is None else ratio(uses[codec.unknown_id], tokens),
-        byte_fallback_rate=ratio(fallback, tokens) if codec.fallback_ids else None,
-        # A normaliser can make several characters of one.
-        split_character_rate=ratio(min(usage.split.total(), characters), characters),
-        round_trip_rate=ratio(came_back, census.documents),
-        exact_round_trip_rate=ratio(usage.documents[Fidelity.EXACT], census.documents),
-        loses_text=came_back < census.documents,
-        signature=Signature(
-            digest, "whitespace", metrics.RENYI_ALPHA, "log(vocab_size)", montok.__version__
-        ),
-    )
-    return Scored(result, usage.buckets)
+    with_details: bool,
+    progress: Progress,
+) -> Report:
+    scored: list[_Scored] = []
+    details: list[Detail] = []
+    for done, text in enumerate(texts):
+        if len(texts) > 1:
+            progress("Corpora", done, len(texts))
+        on_text: list[_Scored] = []
+        for tokenizers in selection.passes(text.lang):
+            results, opening = _one_pass(tokenizers, text, context, progress)
+            on_text += results
+            for tokenizer in tokenizers[: MAX_DETAILS - len(details) if with_details else 0]:
+                progress("Diagnosing")
+                details.append(_detail(tokenizer, text, opening))
+        scored += on_text[:1] + [_compared(one, on_text[0]) for one in on_text[1:]]
+    if not scored:
+        raise InputError(
+            "The suite has no tokenizer for the language of any corpus. `montok list` shows its "
+            "languages; name a tokenizer to score it on another."
+        )
+    final = _with_premiums(scored, reference) if reference else [one.result for one in scored]
+    return Report(tuple(final), tuple(details))
 
 
-def compared(on_one_corpus: Sequence[Scored]) -> list[Scored]:
-    """Each result set against the first."""
-    first, *others = on_one_corpus
-    against = first.result.tokenizer
-    return [
-        first,
-        *(
-            Scored(replace(one.result, comparison=_compare(one, first, against)), one.buckets)
-            for one in others
-        ),
-    ]
+def _one_pass(
+    tokenizers: Sequence[MeasuredTokenizer], text: MeasuredText, context: int, progress: Progress
+) -> tuple[list[_Scored], list[bytes]]:
+    """Also gives the text's opening, since a pipe cannot be read again."""
+    totals, digest = TextCounts(), TextDigest()
+    opening: list[bytes] = []
+    room = DETAIL_BYTES
+    progress("Reading")
+    for documents in text.batches():
+        batch = TextBatch(documents)
+        totals.add(batch)
+        digest.add(text.label, documents)
+        for tokenizer in tokenizers:
+            tokenizer.counter.add(batch)
+        for document in documents:
+            if room <= 0:
+                break
+            opening.append(document)
+            room -= len(document)
+        if digest.bytes >= 10**6:
+            progress("Reading", digest.bytes)
+    scored = []
+    for tokenizer in tokenizers:
+        counts = tokenizer.counter.finish()
+        result = metrics.result_of(tokenizer, text, counts, totals, digest.text().sha256, context)
+        scored.append(_Scored(result, counts.buckets))
+    return scored, opening
 
 
-def with_premiums(scored: Sequence[Scored], reference: str) -> list[Result]:
-    """Each result set against that of its family on the `reference` corpus."""
-    bases = {one.result.family: one for one in scored if one.result.corpus == reference}
-    premiums = [_premium(one, bases.get(one.result.family)) for one in scored]
-    by_family = defaultdict(list)
-    for one, premium in zip(scored, premiums, strict=True):
-        if premium:
-            by_family[one.result.family].append(premium.ratio)
-    ginis = {family: metrics.gini(ratios) for family, ratios in by_family.items()}
+def _detail(tokenizer: MeasuredTokenizer, text: MeasuredText, opening: list[bytes]) -> Detail:
+    codec = tokenizer.counter.codec
+    samples = tuple(segments(codec, _shortened(one.decode())) for one in opening[:_SAMPLES])
+    return Detail(replace(examine(codec, text, [opening]), tokenizer=tokenizer.label), samples)
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _SAMPLE_CHARACTERS:
+        return text
+    cut = text.rfind(" ", _SAMPLE_CHARACTERS // 2, _SAMPLE_CHARACTERS)
+    return text[: cut if cut > 0 else _SAMPLE_CHARACTERS]
+
+
+def _compared(one: _Scored, first: _Scored) -> _Scored:
+    comparison = _comparison(one, first, first.result.tokenizer)
+    return _Scored(replace(one.result, comparison=comparison), one.buckets)
+
+
+def _with_premiums(scored: Sequence[_Scored], reference: MeasuredText) -> list[Result]:
+    """Each result set against that of its group on the `reference` text."""
+    bases = {one.result.family: one for one in scored if one.result.corpus == reference.label}
     results = [
-        replace(one.result, premium=premium, premium_gini=ginis[one.result.family])
-        if premium and ginis[one.result.family] is not None
-        else one.result
-        for one, premium in zip(scored, premiums, strict=True)
+        replace(one.result, premium=_premium(one, bases.get(one.result.family))) for one in scored
+    ]
+    ginis = {
+        name: metrics.gini([result.premium.ratio for result in group if result.premium])
+        for name, group in grouped(results, lambda result: result.family).items()
+    }
+    # A premium that is alone in its group is the reference's own, and says nothing.
+    results = [
+        replace(result, premium_gini=gini)
+        if result.premium and (gini := ginis[result.family]) is not None
+        else replace(result, premium=None)
+        for result in results
     ]
     if without := [result for result in results if not result.premium]:
         _log.warning(
             "%s on %s has no premium%s. That needs the same tokenizer, or its like in the suite, "
             "on %s, and text that translates it document by document.",
             without[0].tokenizer, without[0].corpus,
-            f", nor have {len(without) - 1} more" * (len(without) > 1), reference,
+            f", nor have {len(without) - 1} more" * (len(without) > 1), reference.label,
         )  # fmt: skip
     return results
 
 
-def _premium(one: Scored, base: Scored | None) -> Comparison | None:
+def _premium(one: _Scored, base: _Scored | None) -> Comparison | None:
     if base is None or one.result.documents != base.result.documents:
         return None
-    return _compare(one, base, base.result.lang or base.result.corpus)
+    return _comparison(one, base, base.result.lang or base.result.corpus)
 
 
-def _compare(ours: Scored, theirs: Scored, against: str) -> Comparison | None:
+def _comparison(ours: _Scored, theirs: _Scored, against: str) -> Comparison | None:
     if not theirs.result.tokens:
         return None
     interval = metrics.ratio_interval(ours.buckets, theirs.buckets, ours.result.documents)

@@ -10,7 +10,7 @@ from montok.text.characters import as_utf8, graphemes
 
 @dataclass(frozen=True)
 class Segment:
-    """The fewest tokens in a row that spell whole graphemes."""
+    """The fewest tokens in a row that contain whole graphemes."""
 
     text: str
     ids: tuple[int, ...]
@@ -18,21 +18,21 @@ class Segment:
 
 
 def segments(codec: Codec, text: str) -> list[Segment]:
-    """They spell what the tokens hold and not what was typed, so that any loss shows."""
+    """Their text is what the tokens contain and not what was typed, so that any loss shows."""
     as_utf8(text)
     return list(_grouped(codec, codec.encode([text])[0]))
 
 
 def _grouped(codec: Codec, ids: list[int]) -> Iterator[Segment]:
-    tokens = list(map(codec.spell, ids))
-    spelled = b"".join(tokens)
+    tokens = list(map(codec.bytes_of, ids))
+    joined = b"".join(tokens)
     # A stray byte becomes one "?", which keeps every offset as it is.
-    readable = spelled.decode(errors="surrogateescape").encode(errors="replace").decode()
+    readable = joined.decode(errors="surrogateescape").encode(errors="replace").decode()
     edges = set(accumulate(len(grapheme.encode()) for grapheme in graphemes(readable)))
     first = start = 0
     for last, end in enumerate(accumulate(map(len, tokens)), 1):
         if end in edges or last == len(ids):
             group = tuple(ids[first:last])
-            text = spelled[start:end].decode(errors="backslashreplace")
+            text = joined[start:end].decode(errors="backslashreplace")
             yield Segment(text, group, codec.unknown_id in group)
             first, start = last, end

@@ -111,9 +111,9 @@ def score_tables(results: Sequence[Result]) -> list[Table]:
 
 
 def by_premium(results: Iterable[Result]) -> list[list[Result]]:
-    """Each family's results, from the cheapest language to the dearest."""
-    families = grouped((result for result in results if result.premium), lambda r: r.family)
-    return [sorted(family, key=lambda result: result.tokens) for family in families.values()]
+    """Each group's results, from the cheapest language to the dearest."""
+    groups = grouped((result for result in results if result.premium), lambda r: r.family)
+    return [sorted(group, key=lambda result: result.tokens) for group in groups.values()]
 
 
 def tables(results: Sequence[Result]) -> Iterator[Table]:
@@ -121,9 +121,9 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     # Corpora with one result each are what is being compared, so they share their tables.
     for compared in by_corpus if len(results) > len(by_corpus) else [results]:
         yield from score_tables(compared)
-    for family in by_premium(results):
-        title = f"{family[0].family}: premiums, with Gini {figure(family[0].premium_gini, 3)}"
-        rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in family]
+    for group in by_premium(results):
+        title = f"{group[0].family}: premiums, with Gini {figure(group[0].premium_gini, 3)}"
+        rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in group]
         yield Table(title, ["Language", "Tokens", "Premium [95%]"], rows)
 
 

@@ -11,7 +11,7 @@ import click
 from montok.corpus import Corpus
 from montok.evaluation import api
 from montok.evaluation.codec import codec_of
-from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis
+from montok.evaluation.results import DEFAULT_CONTEXT, EXTEND, TRAIN, Diagnosis
 from montok.evaluation.segments import segments
 from montok.suites.lookup import open_tokenizer
 from montok_manifests.names import parse_size
@@ -143,7 +143,7 @@ def doctor(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Find why a tokenizer is bad for a text, and how to mend it.
+    """Find why a tokenizer is bad for a text, and how to fix it.
 
     TOKENIZER is a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub
     model id. Findings are ranked by the tokens that they cost, and an error among them exits 1.
@@ -167,7 +167,7 @@ def doctor(
     else:
         reports.print_diagnosis(diagnosis)
         suite = _flags({"repo": repo, "revision": revision})
-        if commands := list(_remedies(diagnosis, [tokenizer, *suite], corpora, reading)):
+        if commands := list(_next_commands(diagnosis, [tokenizer, *suite], corpora, reading)):
             say("")
             say("Next, with a large text in this language:")
             for command in commands:
@@ -176,17 +176,22 @@ def doctor(
         click.get_current_context().exit(1)
 
 
-def _remedies(
+def _next_commands(
     diagnosis: Diagnosis, tokenizer: list[str], corpora: tuple[str, ...], reading: dict[str, Any]
 ) -> Iterator[list[str]]:
     """The commands that the fixes of errors and warnings name, with this run's arguments."""
-    fixes = " ".join(finding.fix for finding in diagnosis.findings if finding.severity != "info")
+    called_for = {
+        command
+        for finding in diagnosis.findings
+        if finding.severity != "info"
+        for command in finding.commands
+    }
     usual = asdict(Corpus(corpora))
     flags = _flags({name: value for name, value in reading.items() if value != usual[name]})
-    if "`montok train" in fixes:
+    if TRAIN in called_for:
         yield ["train", *corpora, *flags, "--lang", diagnosis.lang or "LANG", "--out", "suite"]
-    if "`montok extend" in fixes:
-        flags += ["--join-marks"] * ("--join-marks" in fixes)
+    if extensions := [command for command in called_for if command.name == EXTEND.name]:
+        flags += sorted({flag for command in extensions for flag in command.flags})
         texts = [word for corpus in corpora for word in ("--corpus", corpus)]
         yield ["extend", *tokenizer, *texts, *flags, "--add", "8000", "--out", "extended"]
 
@@ -217,8 +222,8 @@ def show(
     Example:
       montok show openai-community/gpt2 ours.json --text "Xin chào"
     """
-    codecs = [codec_of(open_tokenizer(spec, repo, revision)) for spec in tokenizers]
-    rows = [(codec.label, segments(codec, text)) for codec in codecs]
+    codecs = [codec_of(open_tokenizer(spec, repo, revision).file) for spec in tokenizers]
+    rows = [(codec.file.label, segments(codec, text)) for codec in codecs]
     if as_json:
         found = [{"tokenizer": label, "segments": list(map(asdict, row))} for label, row in rows]
         click.echo(json.dumps(found, indent=2))

@@ -53,8 +53,8 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         say("")
         say(f"{finding.severity.upper()} {finding.check}{cost}")
         say(f"  {finding.message}")
-        for culprit in finding.characters[:_CHARACTERS_SHOWN]:
-            say(f"  {tables.percent(culprit.share):>8}  {culprit.code_point} {culprit.name}")
+        for costly in finding.characters[:_CHARACTERS_SHOWN]:
+            say(f"  {tables.percent(costly.share):>8}  {costly.code_point} {costly.name}")
         say(f"  Cause: {finding.cause}")
         say(f"  Fix: {finding.fix}")
     if diagnosis.passed:

@@ -68,7 +68,7 @@ def print_omissions(manifest: Manifest) -> None:
         if not target.reached:
             why = f"{target.name} takes {target.count:,}"
             if target.count <= target.tokens:
-                why = f"the corpus fills no size at the transition {target.name.transition}"
+                why = f"the corpus has text for no size at the transition {target.name.transition}"
             say(f"{target.tokens:,} tokens is out of reach: {why}.")
 
 

@@ -60,7 +60,7 @@ def test_a_normal_form_gap_is_found_in_any_script(known, written, form, top):
     gap, fallback = findings["normal_form_gap"], findings["byte_fallback"]
     assert gap.cost == len(processor.encode(text)) - len(processor.encode(known))
     assert (gap.severity, f"in {form} form" in gap.message) == ("error", True)
-    assert top in [culprit.code_point for culprit in fallback.characters]
+    assert top in [costly.code_point for costly in fallback.characters]
     assert "normal-form gap" in fallback.cause
     assert as_advised(gap.fix, text) == known
 
@@ -73,22 +73,32 @@ def as_advised(fix, text):
     return text
 
 
-def test_the_doctors_commands_run_and_mend_its_error(cli, tmp_path, monkeypatch):
+def test_the_doctors_commands_run_and_fix_its_error(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     zoo("gpt2").save("a b.json")
     write_lines(tmp_path / "ben_beng.jsonl", [json.dumps({"bn": t}) for t in lines_of(BENGALI)])
     output = cli("doctor", "a b.json", "--corpus", "ben_beng.jsonl", "--text-field", "bn").stdout
     train, extend = (shlex.split(line)[1:] for line in output.splitlines()[-2:])
     assert cli(*train, "--vocab", 380).exit_code == cli(*extend, "--add", 50).exit_code == 0
-    for mended in ("extended", *tmp_path.glob("suite/bpe*/*.json")):
-        assert montok.diagnose(mended, BENGALI).passed
+    for fixed in ("extended", *tmp_path.glob("suite/bpe*/*.json")):
+        assert montok.diagnose(fixed, BENGALI).passed
 
 
 @pytest.mark.parametrize(("type", "advised"), [("bpe", True), ("unigram", False)])
 def test_extending_is_advised_only_for_what_can_be_extended(type, advised):
     processor = sentencepiece_model(model_type=type, byte_fallback=True)
-    fix = findings_of(processor, documents=["汉"])["byte_fallback"].fix
-    assert ("montok extend" in fix) == advised
+    found = findings_of(processor, documents=["汉"])["byte_fallback"]
+    assert ("montok extend" in found.fix) == advised
+    assert [command.name for command in found.commands] == ["train"] + ["extend"] * advised
+
+
+@pytest.mark.parametrize("name", ["gpt2", "fallback", "wordpiece", "unigram"])
+def test_a_findings_commands_are_those_that_its_fix_names(name):
+    findings = findings_of(zoo(name), documents=[*lines_of(BENGALI), "the 汉"]).values()
+    assert any(finding.commands for finding in findings)
+    for finding in findings:
+        commands = [" ".join([command.name, *command.flags]) for command in finding.commands]
+        assert commands == re.findall("`montok (.*?)`", finding.fix)
 
 
 def test_a_gap_that_this_corpus_is_spared_costs_nothing_and_is_no_error():
@@ -104,7 +114,7 @@ def test_unknown_tokens_that_another_form_avoids_are_put_down_to_the_form():
     )
 
 
-def test_a_split_at_marks_is_reported_with_its_floor():
+def test_a_split_at_marks_is_reported_with_the_lowest_possible_fertility():
     lines = lines_of(BENGALI)
     pretokens = sum(len(zoo("gpt2").pre_tokenizer.pre_tokenize_str(line)) for line in lines)
     found = findings_of(zoo("gpt2"), BENGALI)["split_at_marks"]
@@ -214,5 +224,5 @@ def test_gpt2_on_hindi_is_told_of_its_split(real_data):
     lines = lines_of(real_data / "flores/dev/hin_deva.txt")[:300]
     diagnosis = montok.diagnose("openai-community/gpt2", documents=lines)
     assert [f.check for f in diagnosis.findings if f.severity == "error"] == ["split_at_marks"]
-    gpt2 = open_tokenizer("openai-community/gpt2").tokenizer
+    gpt2 = open_tokenizer("openai-community/gpt2").file.tokenizer
     assert diagnosis.tokens == sum(map(len, ids_of(gpt2, lines)))

@@ -98,7 +98,7 @@ def test_padding_truncation_dropout_and_special_tokens_change_nothing():
     distorted.enable_truncation(3)
     opened = open_tokenizer(distorted)
     assert montok.evaluate(opened, ENGLISH) == montok.evaluate(zoo("gpt2"), ENGLISH)
-    assert opened.tokenizer.truncation["max_length"] == 3
+    assert opened.file.tokenizer.truncation["max_length"] == 3
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,13 @@ def test_nfc_is_no_loss_but_lower_casing_is():
 )
 def test_fertility_is_flagged_for_scripts_without_spaces(text, flagged):
     assert montok.evaluate(zoo("gpt2"), documents=[text]).unspaced_script == flagged
+
+
+def test_every_script_has_its_own_name():
+    words = {"Adlam": "𞤀𞤣𞤤", "Vai": "ꕙꔤ", "Hanifi_Rohingya": "𐴀𐴁", "Osage": "𐒰𐓘", "Bamum": "ꚠꚡ"}
+    vocab = {word: id for id, word in enumerate(words.values())}
+    result = montok.evaluate(Tokenizer(models.WordLevel(vocab)), documents=vocab)
+    assert result.tokens_by_script == dict.fromkeys(words, 1)
 
 
 def test_the_size_curve_equals_training_each_size():
@@ -195,8 +202,8 @@ def test_real_tokenizers_take_their_known_counts_on_bengali(real_data, model, to
 def test_real_tokenizers_count_many_scripts_as_tokenizers_does(real_data, model):
     texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:4]]
     opened = open_tokenizer(model)
-    result, encoded = montok.evaluate(opened, documents=texts), ids_of(opened.tokenizer, texts)
-    decoded = opened.tokenizer.decode_batch(encoded, skip_special_tokens=False)
+    result, encoded = montok.evaluate(opened, documents=texts), ids_of(opened.file.tokenizer, texts)
+    decoded = opened.file.tokenizer.decode_batch(encoded, skip_special_tokens=False)
     assert result.tokens == sum(map(len, encoded))
     assert result.exact_round_trip_rate == sum(map(str.__eq__, texts, decoded)) / len(texts)
 

@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 import pytest
 
 import montok
-from montok.evaluation import evaluating
-from montok.evaluation.charts import size_plot
+from montok.evaluation import scoring
+from montok.evaluation.page import size_plot
 from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
 from support.tokenizer_zoo import ids_of, zoo
 
@@ -100,8 +100,8 @@ def test_an_axis_of_a_large_corpus_has_labels_that_fit():
 
 
 def test_the_page_says_where_its_findings_stop(cli, pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluating, "MAX_DETAILS", 1)
-    monkeypatch.setattr(evaluating, "DETAIL_BYTES", 1000)
+    monkeypatch.setattr(scoring, "MAX_DETAILS", 1)
+    monkeypatch.setattr(scoring, "DETAIL_BYTES", 1000)
     cli("eval", *pair, "--corpus", BENGALI, "--html", tmp_path / "page.html")
     text = " ".join(Parsed(tmp_path / "page.html").text.split())
     assert "on the first 1 KB" in text and "for 1 of these 2 results" in text

@@ -16,7 +16,7 @@ NAME = "bpe_eng_latn_300_1kb_unscaled"
 
 
 def shown(tokenizer, text):
-    return segments(codec_of(open_tokenizer(tokenizer)), text)
+    return segments(codec_of(open_tokenizer(tokenizer).file), text)
 
 
 def test_tokens_are_grouped_into_whole_graphemes():

@@ -13,8 +13,8 @@ import montok
 from montok.evaluation.codec import codec_of
 from montok.evaluation.counts import tokens as counting
 from montok.evaluation.counts.fast_encoder import quickest_encode
-from montok.evaluation.counts.text import Page
-from montok.evaluation.counts.word_cache import chunking_of, cuts_before_words
+from montok.evaluation.counts.text import TextBatch
+from montok.evaluation.counts.word_cache import chunk_rule_of, cuts_before_words
 from montok.suites.lookup import open_tokenizer
 from montok.text.round_trip import EDGE_CASE_STRINGS, fidelity
 from support import BENGALI, generated_lines, lines_of, write_lines
@@ -35,7 +35,7 @@ ATOMS = [
     "\u0338",
     "//",
 ]
-HARD = [text for text in EDGE_CASE_STRINGS if text.strip()]
+EDGE_CASES = [text for text in EDGE_CASE_STRINGS if text.strip()]
 COMPILED = {
     "gpt2",
     "marks",
@@ -51,36 +51,36 @@ PARTS = [" ", " ?", "a", "a*", ".", ".?", "[^a]+", "[^a]?", "(a|b)+"]
 PARTS += [r"\w+", r"\s", r"\s*", r"\S+", r"(?!\S)", r"(?:a|\s)"]
 
 
-def usage_of(codec, *pages):
-    counter = counting.UsageCounter(codec)
-    for texts in pages:
-        counter.add(Page([text.encode() for text in texts]))
+def counts_of(codec, *batches):
+    counter = counting.TokenCounter(codec)
+    for texts in batches:
+        counter.add(TextBatch([text.encode() for text in texts]))
     return counter.finish()
 
 
 def tricky_texts(seed):
     rng = random.Random(seed)
     tricky = ("".join(rng.choices(ATOMS, k=rng.randint(1, 9))) for _ in range(1500))
-    return [*TRAINING, *HARD, *filter(str.strip, tricky)]
+    return [*TRAINING, *EDGE_CASES, *filter(str.strip, tricky)]
 
 
-def assert_counted(usage, texts, encoded, decoded):
-    assert usage.buckets[: len(texts)].tolist() == list(map(len, encoded))
-    assert usage.uses == Counter(id for ids in encoded for id in ids)
-    assert usage.documents == Counter(map(fidelity, texts, decoded))
+def assert_counted(counts, texts, encoded, decoded):
+    assert counts.buckets[: len(texts)].tolist() == list(map(len, encoded))
+    assert counts.uses == Counter(id for ids in encoded for id in ids)
+    assert counts.documents == Counter(map(fidelity, texts, decoded))
 
 
 @pytest.mark.parametrize("name", CHUNKED | WHOLE)
 def test_every_document_is_counted_and_graded_as_if_it_were_encoded_whole(name, monkeypatch):
-    monkeypatch.setattr(counting, "LARGE_CORPUS_BYTES", 20_000)  # Between the two pages.
+    monkeypatch.setattr(counting, "LARGE_CORPUS_BYTES", 20_000)  # Between the two batches.
     tokenizer, texts = zoo(name), tricky_texts(name)
-    codec = codec_of(open_tokenizer(tokenizer))
-    assert bool(chunking_of(codec)) == (name in CHUNKED)
+    codec = codec_of(open_tokenizer(tokenizer).file)
+    assert bool(chunk_rule_of(codec)) == (name in CHUNKED)
     assert (quickest_encode(codec) != codec.encode) == (name in COMPILED)
 
-    usage, encoded = usage_of(codec, texts[:700], texts[700:]), ids_of(tokenizer, texts)
+    counts, encoded = counts_of(codec, texts[:700], texts[700:]), ids_of(tokenizer, texts)
     assert quickest_encode(codec)(texts) == encoded
-    assert_counted(usage, texts, encoded, tokenizer.decode_batch(encoded, False))
+    assert_counted(counts, texts, encoded, tokenizer.decode_batch(encoded, False))
 
 
 AS_LLAMA = {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True}
@@ -106,10 +106,10 @@ def test_a_model_counts_as_if_sentencepiece_encoded_it_whole(options, chunked, t
     rules = write_lines(tmp_path / "rules.tsv", ["61 20 62\t31"])  # "a b" becomes "1".
     options = {key: rules if value == rules.name else value for key, value in options.items()}
     processor = sentencepiece_model([*TRAINING, *["a   b  c"] * 20], **options)
-    codec, texts = codec_of(open_tokenizer(processor)), tricky_texts(0)
-    assert bool(chunking_of(codec)) == chunked
+    codec, texts = codec_of(open_tokenizer(processor).file), tricky_texts(0)
+    assert bool(chunk_rule_of(codec)) == chunked
     encoded = processor.encode(texts)
-    assert_counted(usage_of(codec, texts), texts, encoded, processor.decode(encoded))
+    assert_counted(counts_of(codec, texts), texts, encoded, processor.decode(encoded))
 
 
 @pytest.mark.parametrize(
@@ -158,34 +158,34 @@ def test_split_characters_are_those_that_several_tokens_point_at(name):
             if tokens > 1:
                 split[text[place]] += 1
                 cuts[text[place]] += tokens - 1
-    usage = usage_of(codec_of(open_tokenizer(zoo(name))), texts)
-    assert (usage.split, usage.cuts) == (split, cuts)
+    counts = counts_of(codec_of(open_tokenizer(zoo(name)).file), texts)
+    assert (counts.split, counts.cuts) == (split, cuts)
     rate = montok.evaluate(zoo(name), documents=texts).split_character_rate
     assert rate == split.total() / len("".join(texts)) > 0
 
 
 def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch):
-    codec = codec_of(open_tokenizer(zoo("gpt2")))
-    pages = [generated_lines(60, seed) for seed in range(20)]  # Each has words of its own.
-    expected = usage_of(codec, *pages)
+    codec = codec_of(open_tokenizer(zoo("gpt2")).file)
+    batches = [generated_lines(60, seed) for seed in range(20)]  # Each has words of its own.
+    expected = counts_of(codec, *batches)
     monkeypatch.setattr(counting, "MAX_CHUNKS", 1000)
 
-    def peak_and_usage(pages):
+    def peak_and_counts(batches):
         tracemalloc.start()
         try:
-            usage = usage_of(codec, *pages)
-            return tracemalloc.get_traced_memory()[1], usage
+            counts = counts_of(codec, *batches)
+            return tracemalloc.get_traced_memory()[1], counts
         finally:
             tracemalloc.stop()
 
-    (short, _), (long, usage) = peak_and_usage(pages[:4]), peak_and_usage(pages)
+    (short, _), (long, counts) = peak_and_counts(batches[:4]), peak_and_counts(batches)
     assert long < 1.3 * short
-    assert (usage.uses, usage.split) == (expected.uses, expected.split)
-    assert usage.buckets.tolist() == expected.buckets.tolist()
+    assert (counts.uses, counts.split) == (expected.uses, expected.split)
+    assert counts.buckets.tolist() == expected.buckets.tolist()
 
 
 def test_the_compiled_encoder_gives_gpt2s_ids_in_98_languages(real_data):
     texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:4]]
-    codec = codec_of(open_tokenizer("openai-community/gpt2"))
+    codec = codec_of(open_tokenizer("openai-community/gpt2").file)
     encode = quickest_encode(codec)
     assert encode != codec.encode and encode(texts) == ids_of(codec.tokenizer, texts)

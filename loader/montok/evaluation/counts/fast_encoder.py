@@ -26,7 +26,7 @@ _Cut = Callable[[Bytes, Int64s, Int64s], int]
 def quickest_encode(codec: Codec) -> Encode:
     if not isinstance(codec, JsonCodec) or not codec.is_bpe:
         return codec.encode
-    normalizers = [step["type"] for step in codec.steps("normalizer")]
+    normalizers = [step["type"] for step in codec.file.steps("normalizer")]
     byte_ids = list(map(codec.tokenizer.token_to_id, BYTE_ALPHABET))
     if normalizers not in ([], ["NFC"]) or None in byte_ids or not codec.merges:
         return codec.encode
@@ -35,7 +35,7 @@ def quickest_encode(codec: Codec) -> Encode:
     encoder = encoder_of(np.array(byte_ids, np.int32), np.array(codec.merges, np.int64))
     normalize = normalizer_of(Pipeline(normalize="nfc" if normalizers else "none"))
     added = [token.content for token in codec.tokenizer.get_added_tokens_decoder().values()]
-    spellings = {*map(str.encode, added), *normalize([token.encode() for token in added])}
+    added_bytes = {*map(str.encode, added), *normalize([token.encode() for token in added])}
 
     def encode_texts(texts: Sequence[str]) -> list[list[int]]:
         written = [text.encode() for text in texts]
@@ -50,7 +50,7 @@ def quickest_encode(codec: Codec) -> Encode:
         encoded = [flat[start:end] for start, end in pairwise(edges)]
         # Added tokens have rules of their own, so a text that holds one goes to `tokenizers`.
         everything = b"".join(written if written == documents else written + documents)
-        if present := [token for token in spellings if token in everything]:
+        if present := [token for token in added_bytes if token in everything]:
             pairs = enumerate(zip(written, documents, strict=True))
             places = [i for i, (a, b) in pairs if any(t in a or t in b for t in present)]
             for i, its_ids in zip(places, codec.encode([texts[i] for i in places]), strict=True):
@@ -61,7 +61,7 @@ def quickest_encode(codec: Codec) -> Encode:
 
 
 def _cut_of(codec: JsonCodec) -> _Cut | None:
-    known = recognise(codec.steps("pre_tokenizer"))
+    known = recognise(codec.file.steps("pre_tokenizer"))
     return known and partial(
         _cut_phrases if known.superwords else _cut_words, rules_of(known.split)
     )

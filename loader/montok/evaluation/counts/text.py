@@ -1,4 +1,8 @@
-"""What a corpus holds whatever the tokenizer: its documents, words, characters and chunks."""
+"""What a corpus holds whatever the tokenizer: its documents, words, characters and chunks.
+
+A chunk is the unit of the word cache: a word with the space before it. Where that space has more
+whitespace beside it, the words on both sides stay in one chunk.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,20 +17,17 @@ from montok.learning.counts.pretokens import joined
 from montok.learning.counts.tally import PADDING
 from montok.learning.sequences import Bytes, Int64s, Sequences
 
-BUCKETS = 4096
-"""Documents are dealt into this many sums, so the bootstrap's memory stays the same."""
-
-OPENS = b"\xff"  # UTF-8 never uses it.
+DOCUMENT_START = b"\xff"  # UTF-8 never uses it.
 
 
 class Chunks(NamedTuple):
     texts: Sequences
-    """A document's first chunk begins with `OPENS`, and the others with their space."""
+    """A document's first chunk begins with `DOCUMENT_START`, and the others with their space."""
     firsts: Int64s
     """Where each document's chunks begin."""
 
 
-class Page:
+class TextBatch:
     """A batch of documents, scanned once for all the tokenizers."""
 
     def __init__(self, documents: Sequence[bytes]) -> None:
@@ -52,8 +53,8 @@ class Page:
     @cached_property
     def whole(self) -> Chunks:
         """Each document as one chunk."""
-        text = joined([OPENS + document for document in self.documents])
-        return _cut(text, text == ord(OPENS))
+        text = joined([DOCUMENT_START + document for document in self.documents])
+        return _cut(text, text == ord(DOCUMENT_START))
 
     def chunks(self, may_end_with: Callable[[str], bool]) -> Chunks:
         joining = tuple(map(ord, filterfalse(may_end_with, self.characters)))
@@ -66,7 +67,7 @@ class Page:
         alone = ~(self._blank[spaces - 1] | self._blank[spaces + 1])
         if joining:
             alone &= ~np.isin(self.points[spaces - 1], joining)
-        begins = text == ord(OPENS)
+        begins = text == ord(DOCUMENT_START)
         # The nth space among the bytes is the nth among the characters.
         begins[np.flatnonzero(text == ord(" "))[alone]] = True
         return _cut(text, begins)
@@ -75,21 +76,21 @@ class Page:
 def _cut(text: Bytes, begins: NDArray[np.bool_]) -> Chunks:
     starts = np.flatnonzero(begins)
     texts = Sequences(text, np.append(starts, len(text) - PADDING), np.ones(len(starts), np.int64))
-    return Chunks(texts, np.flatnonzero(text[starts] == ord(OPENS)))
+    return Chunks(texts, np.flatnonzero(text[starts] == ord(DOCUMENT_START)))
 
 
-class Census:
-    """Running sums over the pages of a corpus. The newline between documents is not text."""
+class TextCounts:
+    """Running sums over the batches of a corpus. The newline between documents is not text."""
 
     def __init__(self) -> None:
         self.documents = self.words = self.bytes = 0
         self.characters: Counter[str] = Counter()
 
-    def add(self, page: Page) -> None:
-        self.documents += len(page.documents)
-        self.words += page.words()
-        self.bytes += sum(map(len, page.documents))
-        self.characters.update(page.characters)
+    def add(self, batch: TextBatch) -> None:
+        self.documents += len(batch.documents)
+        self.words += batch.words()
+        self.bytes += sum(map(len, batch.documents))
+        self.characters.update(batch.characters)
 
 
 @cache

@@ -10,11 +10,14 @@ import numpy as np
 
 from montok.evaluation.codec import Codec
 from montok.evaluation.counts.fast_encoder import Encode, quickest_encode
-from montok.evaluation.counts.text import BUCKETS, OPENS, Page
-from montok.evaluation.counts.word_cache import ANCHOR, chunking_of
+from montok.evaluation.counts.text import DOCUMENT_START, TextBatch
+from montok.evaluation.counts.word_cache import PREFIX, chunk_rule_of
 from montok.learning.counts.tally import Tally
 from montok.learning.sequences import Bytes, Int64s, bounds_of
 from montok.text.round_trip import Fidelity, fidelity
+
+BUCKETS = 4096
+"""Documents are dealt into this many sums, so the bootstrap's memory stays the same."""
 
 # Beyond either, the chunks are forgotten, so that memory does not grow with the corpus.
 MAX_CHUNKS = 450_000
@@ -31,7 +34,7 @@ _FIRST_BYTES = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF], np.uint32)
 
 
 @dataclass
-class Usage:
+class TokenCounts:
     uses: Counter[int] = field(default_factory=Counter)
     """By token id."""
     split: Counter[str] = field(default_factory=Counter)
@@ -53,14 +56,14 @@ class Usage:
         return self.documents[Fidelity.LOST]
 
 
-class UsageCounter:
-    """Encodes each distinct chunk once. To a tokenizer that needs it, a document is one chunk."""
+class TokenCounter:
+    """Encodes each distinct chunk once. Without a `ChunkRule`, a document is one chunk."""
 
     def __init__(self, codec: Codec) -> None:
-        self.codec, self._usage = codec, Usage()
-        chunking = chunking_of(codec)
-        self._anchor = codec.encode([ANCHOR])[0] if chunking else []
-        self._chunking = chunking if self._anchor else None
+        self.codec, self._counts = codec, TokenCounts()
+        rule = chunk_rule_of(codec)
+        self._prefix_ids = codec.encode([PREFIX])[0] if rule else []
+        self._rule = rule if self._prefix_ids else None
         self._bytes = 0
         self._forget()
 
@@ -71,8 +74,8 @@ class UsageCounter:
         self._encoded: list[tuple[Int64s, Int64s]] = []
         """For each call of the encoder: all its ids, and how many each chunk has."""
 
-    def add(self, page: Page) -> None:
-        texts, firsts = page.chunks(self._chunking.may_end_with) if self._chunking else page.whole
+    def add(self, batch: TextBatch) -> None:
+        texts, firsts = batch.chunks(self._rule.may_end_with) if self._rule else batch.whole
         self._bytes += len(texts.items)
         numbers = np.empty(len(texts.weights), np.int32)
         self._tally.add(texts, numbers)
@@ -80,28 +83,28 @@ class UsageCounter:
         text = distinct.tobytes()
         for first in range(len(self._lengths), len(bounds) - 1, _CHUNKS_PER_CALL):
             edges = bounds[first : first + _CHUNKS_PER_CALL + 1].tolist()
-            self._learn([text[start:end] for start, end in pairwise(edges)])
+            self._add_chunks([text[start:end] for start, end in pairwise(edges)])
         tokens = np.add.reduceat(self._lengths[numbers], firsts)
-        self._add_documents(page, tokens, np.maximum.reduceat(self._fidelity[numbers], firsts))
-        if not self._chunking or len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
-            self._settle()
+        self._add_documents(batch, tokens, np.maximum.reduceat(self._fidelity[numbers], firsts))
+        if not self._rule or len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
+            self._flush()
 
-    def finish(self) -> Usage:
+    def finish(self) -> TokenCounts:
         """The counter can then take another corpus, and keeps its compiled encoder."""
-        self._settle()
-        usage, self._usage = self._usage, Usage()
-        return usage
+        self._flush()
+        counts, self._counts = self._counts, TokenCounts()
+        return counts
 
     @cached_property
     def _quick(self) -> Encode:
         return quickest_encode(self.codec)
 
-    def _learn(self, chunks: list[bytes]) -> None:
-        opening = [chunk.startswith(OPENS) for chunk in chunks]
-        texts = [chunk.removeprefix(OPENS).decode() for chunk in chunks]
-        encoded, anchored = self._encode(texts, opening)
-        lead, *decoded = self.codec.decode([self._anchor, *anchored])
-        expected = (text if o else lead + text for o, text in zip(opening, texts, strict=True))
+    def _add_chunks(self, chunks: list[bytes]) -> None:
+        opening = [chunk.startswith(DOCUMENT_START) for chunk in chunks]
+        texts = [chunk.removeprefix(DOCUMENT_START).decode() for chunk in chunks]
+        encoded, prefixed = self._encode(texts, opening)
+        prefix, *decoded = self.codec.decode([self._prefix_ids, *prefixed])
+        expected = (text if o else prefix + text for o, text in zip(opening, texts, strict=True))
         grades = np.fromiter(map(fidelity, expected, decoded), np.int64)
         self._fidelity = np.append(self._fidelity, grades)
         lengths = np.fromiter(map(len, encoded), np.int64)
@@ -110,28 +113,28 @@ class UsageCounter:
         self._encoded.append((ids, lengths))
 
     def _encode(self, texts: list[str], opening: list[bool]) -> tuple[_Encoded, _Encoded]:
-        """Each chunk's own ids, and the same after the anchor's, unless it opens its document."""
+        """Each chunk's own ids, and the same after the prefix's, unless it opens its document."""
         encode = self._quick if self._bytes > LARGE_CORPUS_BYTES else self.codec.encode
-        if self._chunking and self._chunking.anchored:
-            led = encode([t if o else ANCHOR + t for o, t in zip(opening, texts, strict=True)])
-            skip = len(self._anchor)
-            return [ids if o else ids[skip:] for o, ids in zip(opening, led, strict=True)], led
+        prefix, skip = self._prefix_ids, len(self._prefix_ids)
+        if self._rule and self._rule.needs_prefix:
+            full = encode([t if o else PREFIX + t for o, t in zip(opening, texts, strict=True)])
+            return [ids if o else ids[skip:] for o, ids in zip(opening, full, strict=True)], full
         own = encode(texts)
-        return own, [ids if o else self._anchor + ids for o, ids in zip(opening, own, strict=True)]
+        return own, [ids if o else prefix + ids for o, ids in zip(opening, own, strict=True)]
 
-    def _add_documents(self, page: Page, tokens: Int64s, grades: Int64s) -> None:
-        usage = self._usage
-        np.add.at(
-            usage.buckets, (usage.documents.total() + np.arange(len(tokens))) % BUCKETS, tokens
-        )
+    def _add_documents(self, batch: TextBatch, tokens: Int64s, grades: Int64s) -> None:
+        counts = self._counts
+        numbers = counts.documents.total() + np.arange(len(tokens))
+        np.add.at(counts.buckets, numbers % BUCKETS, tokens)
         for grade in Fidelity:
             found = np.flatnonzero(grades == grade)
-            usage.documents[grade] += len(found)
+            counts.documents[grade] += len(found)
             if grade >= Fidelity.ALTERED:
-                examples = usage.changed.setdefault(grade, [])
-                examples += (page.documents[i].decode() for i in found[: _EXAMPLES - len(examples)])
+                examples = counts.changed.setdefault(grade, [])
+                wanted = found[: _EXAMPLES - len(examples)]
+                examples += (batch.documents[i].decode() for i in wanted)
 
-    def _settle(self) -> None:
+    def _flush(self) -> None:
         """Count each chunk's tokens as often as the chunk occurred."""
         first, repeats = 0, self._tally.counts().weights
         for ids, lengths in self._encoded:
@@ -140,13 +143,13 @@ class UsageCounter:
         self._forget()
 
     def _add_tokens(self, ids: Int64s, weights: Int64s) -> None:
-        usage, (distinct, places) = self._usage, _numbered(ids)
+        counts, (distinct, places) = self._counts, _numbered(ids)
         uses = np.bincount(places, weights).astype(np.int64)
-        usage.uses.update(dict(zip(distinct, uses.tolist(), strict=True)))
-        spellings = list(map(self.codec.spell, distinct))
-        for character, cuts, times in split_characters(spellings, places, weights):
-            usage.cuts[character] += cuts
-            usage.split[character] += times
+        counts.uses.update(dict(zip(distinct, uses.tolist(), strict=True)))
+        token_bytes = list(map(self.codec.bytes_of, distinct))
+        for character, cuts, times in split_characters(token_bytes, places, weights):
+            counts.cuts[character] += cuts
+            counts.split[character] += times
 
 
 def _numbered(ids: Int64s) -> tuple[list[int], Int64s]:
@@ -159,25 +162,25 @@ def _numbered(ids: Int64s) -> tuple[list[int], Int64s]:
 
 
 @lru_cache(1 << 16)  # Each batch asks about much the same tokens.
-def is_ragged(token: bytes) -> bool:
+def has_partial_character(token: bytes) -> bool:
     return token.decode(errors="ignore").encode() != token
 
 
 def split_characters(
-    spellings: Sequence[bytes], tokens: Int64s, weights: Int64s
+    token_bytes: Sequence[bytes], tokens: Int64s, weights: Int64s
 ) -> Iterator[tuple[str, int, int]]:
     """Each character, the token boundaries that fell inside it, and how often it had any.
 
-    `tokens` are places in `spellings`, in the order of the text.
+    `tokens` are places in `token_bytes`, in the order of the text.
     """
-    ragged = np.fromiter(map(is_ragged, spellings), np.bool_)[tokens]
-    if not ragged.any():
+    partial = np.fromiter(map(has_partial_character, token_bytes), np.bool_)[tokens]
+    if not partial.any():
         return
-    # Whole tokens lie between characters, so the ragged ones in a row spell all that is split.
-    text, starts = _spelled(spellings, tokens[ragged])
+    # Whole tokens lie between characters, so the others in a row contain all that is split.
+    text, starts = _joined_bytes(token_bytes, tokens[partial])
     continues = text >> 6 == 0b10
     inside = continues[starts]
-    leads, weights = np.flatnonzero(~continues), weights[ragged][inside]
+    leads, weights = np.flatnonzero(~continues), weights[partial][inside]
     numbers = np.cumsum(~continues)[starts[inside]] - 1
     # A character's bytes, and nothing after them, make a key that arrays can count.
     windows = np.ndarray(len(text) - 3, "<u4", text, strides=(1,))
@@ -192,11 +195,11 @@ def split_characters(
             yield character, int(its_cuts), int(times)
 
 
-def _spelled(spellings: Sequence[bytes], tokens: Int64s) -> tuple[Bytes, Int64s]:
+def _joined_bytes(token_bytes: Sequence[bytes], tokens: Int64s) -> tuple[Bytes, Int64s]:
     """The tokens' bytes, padded at both ends, and where each token starts among them."""
-    bounds = bounds_of(spellings)
+    bounds = bounds_of(token_bytes)
     lengths = np.diff(bounds)[tokens]
     starts = np.cumsum(lengths) - lengths
     sources = np.repeat(bounds[tokens] - starts, lengths) + np.arange(lengths.sum())
     # The byte in front leads the first character, if a tokenizer has dropped its own.
-    return np.pad(np.frombuffer(b"".join(spellings), np.uint8)[sources], (1, 4)), starts + 1
+    return np.pad(np.frombuffer(b"".join(token_bytes), np.uint8)[sources], (1, 4)), starts + 1

@@ -1,4 +1,4 @@
-"""Whether a tokenizer treats the chunks of a text as it would treat each of them alone.
+"""When a word can be encoded alone: whether a text's ids are those of its chunks, one by one.
 
 A chunk begins at a space that has no whitespace on either side. Text repeats its chunks a great
 deal, so where the answer is yes, each distinct one is encoded once. Whatever is not known to be
@@ -16,21 +16,19 @@ from tokenizers import Regex, normalizers
 
 from montok.evaluation.codec import Codec, JsonCodec, ModelCodec
 from montok.formats.tokenizer_json import MARK_SPACES, SPACE
-from montok.text.splits import Step
+from montok.text.splits import Step, pattern_of
 
-ANCHOR = "a"
+PREFIX = "a"
 """Stands for the text before a chunk, since tokenizers treat the start of a text specially."""
 
-
 # These normalise character by character, and never turn the end of a word into whitespace.
-_GENTLE = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}
+_KEEP_WORDS = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase"}
 # These may, or may remove a character, so that two spaces meet.
-_HARSH = {"BertNormalizer", "Precompiled", "StripAccents", "Nmt"}
+_MAY_DROP = {"BertNormalizer", "Precompiled", "StripAccents", "Nmt"}
 
 _PREPEND = {"type": "Prepend", "prepend": SPACE}
-# The name in a `.model`'s normaliser or denormaliser that was given rules of its own.
-_OWN_RULES = b"\x0a\x0cuser_defined"
 
+# The parts of a regular expression that are understood. Anything else is `other`.
 _ATOM = r"\[(?:\\.|[^][\\])+\]|\\[pP]\{\w+\}|\\u[0-9A-Fa-f]{4}|\\[sSdwrnt\W]|[^][\\(){}|^$*+?]"
 _TIMES = r"(?:[?*+][?+]?|\{\d*,?\d*\}[?+]?)?"
 _PART = re.compile(
@@ -42,39 +40,40 @@ _PART = re.compile(
 
 
 @dataclass(frozen=True)
-class Chunking:
+class ChunkRule:
     may_end_with: Callable[[str], bool] = lambda _: True
     """No chunk begins after any other character."""
-    anchored: bool = False
-    """A chunk within a document has to be encoded after `ANCHOR`."""
+    needs_prefix: bool = False
+    """A chunk within a document has to be encoded after `PREFIX`."""
 
 
-def chunking_of(codec: Codec) -> Chunking | None:
+def chunk_rule_of(codec: Codec) -> ChunkRule | None:
     if isinstance(codec, ModelCodec):
         found = _of_model(codec)
-    elif isinstance(codec, JsonCodec) and all(map(_decodes_in_place, codec.steps("decoder"))):
-        found = Chunking() if _splits_at_chunks(codec) else _of_unsplit_bpe(codec)
+    elif isinstance(codec, JsonCodec) and all(map(_decodes_in_place, codec.file.steps("decoder"))):
+        found = ChunkRule() if _splits_at_chunks(codec) else _of_unsplit_bpe(codec)
     else:
         return None
-    return found if found and found.may_end_with(ANCHOR) else None
+    return found if found and found.may_end_with(PREFIX) else None
 
 
 def _splits_at_chunks(codec: JsonCodec) -> bool:
-    normalizers = {step["type"] for step in codec.steps("normalizer")}
-    gentle = normalizers <= _GENTLE
-    splits = dropwhile(lambda step: _only_cuts_words(step, gentle), codec.steps("pre_tokenizer"))
+    normalizers = {step["type"] for step in codec.file.steps("normalizer")}
+    keeps_words = normalizers <= _KEEP_WORDS
+    steps = codec.file.steps("pre_tokenizer")
+    splits = dropwhile(lambda step: _only_cuts_words(step, keeps_words), steps)
     first = next(splits, {"type": None})  # Later steps see only the pieces that this one cuts.
     added = codec.tokenizer.get_added_tokens_decoder().values()
     return (
-        normalizers <= _GENTLE | _HARSH
-        and (_cuts_at_every_space(first) or (gentle and _cuts_before_words(first)))
-        and all(_stays_in_chunk(token, gentle) for token in added)
+        normalizers <= _KEEP_WORDS | _MAY_DROP
+        and (_cuts_at_every_space(first) or (keeps_words and _cuts_before_words(first)))
+        and all(_stays_in_chunk(token, keeps_words) for token in added)
     )
 
 
-def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
+def _of_unsplit_bpe(codec: JsonCodec) -> ChunkRule | None:
     """Llama 2's kind: nothing splits the text, but no merge joins a word to the next space."""
-    match codec.steps("normalizer"), codec.steps("pre_tokenizer"):
+    match codec.file.steps("normalizer"), codec.file.steps("pre_tokenizer"):
         case steps, []:
             marks_spaces = steps in ([MARK_SPACES], [_PREPEND, MARK_SPACES])
         case [], [{"type": "Metaspace", "replacement": mark}]:
@@ -84,7 +83,7 @@ def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
     added = codec.tokenizer.get_added_tokens_decoder().values()
     if (
         not (marks_spaces and codec.is_bpe)
-        or codec.document["model"].get("ignore_merges")
+        or codec.file.ignores_merges
         or (codec.unknown_id is None and len(codec.fallback_ids) < 256)  # It drops characters.
         or any(token.single_word or token.lstrip or token.rstrip for token in added)
         or not _begin_at_spaces(codec.tokenizer.get_vocab())
@@ -93,19 +92,20 @@ def _of_unsplit_bpe(codec: JsonCodec) -> Chunking | None:
         return None
     # After an added token, the text starts anew.
     endings = {SPACE, *(token.content[-1:] for token in added)}
-    return Chunking(lambda character: character not in endings, anchored=True)
+    return ChunkRule(lambda character: character not in endings, needs_prefix=True)
 
 
-def _of_model(codec: ModelCodec) -> Chunking | None:
+def _of_model(codec: ModelCodec) -> ChunkRule | None:
     """Only a BPE: Unigram rounds its sums along the whole document, which decides close calls."""
-    processor, ids = codec.processor, range(codec.vocab_size)
+    processor, proto = codec.processor, codec.file.proto
     if (
         not codec.is_bpe
-        or any(map(processor.IsUnused, ids))
-        or not _begin_at_spaces(map(processor.IdToPiece, ids))
+        or any(piece.type == piece.UNUSED for piece in proto.pieces)
+        or not _begin_at_spaces(piece.piece for piece in proto.pieces)
         or not codec.has_token_for(SPACE, starts_word=True)
         or not processor.Normalize("1 1").endswith(f"1{SPACE}1")
-        or _OWN_RULES in processor.serialized_model_proto()
+        # Rules of its own may match across a space.
+        or "user_defined" in (proto.normalizer_spec.name, proto.denormalizer_spec.name)
     ):
         return None
 
@@ -115,7 +115,7 @@ def _of_model(codec: ModelCodec) -> Chunking | None:
         normalized: str = processor.Normalize(f"1{character}1")
         return normalized != processor.Normalize("11") and normalized[-2:-1] != SPACE
 
-    return Chunking(may_end_with, anchored=True)
+    return ChunkRule(may_end_with, needs_prefix=True)
 
 
 def _begin_at_spaces(pieces: Iterable[str]) -> bool:
@@ -123,14 +123,9 @@ def _begin_at_spaces(pieces: Iterable[str]) -> bool:
     return not any(map(re.compile(f"[^ {SPACE}][ {SPACE}]").search, pieces))
 
 
-def _regex_of(step: Step) -> str | None:
-    isolates = step["type"] == "Split" and step["behavior"] == "Isolated" and not step["invert"]
-    return step["pattern"].get("Regex") if isolates else None
-
-
-def _only_cuts_words(step: Step, gentle: bool) -> bool:
-    if gentle and (regex := _regex_of(step)):
-        return stays_in_words(regex)
+def _only_cuts_words(step: Step, keeps_words: bool) -> bool:
+    if keeps_words and (pattern := pattern_of(step)):
+        return stays_in_words(pattern)
     return bool(step["type"] == "Digits")
 
 
@@ -141,18 +136,17 @@ def _cuts_at_every_space(step: Step) -> bool:
 
 
 def _cuts_before_words(step: Step) -> bool:
-    if regex := _regex_of(step):
-        return cuts_before_words(regex)
-    return step["type"] == "ByteLevel" and bool(step.get("use_regex", True))
+    pattern = pattern_of(step)
+    return pattern is not None and cuts_before_words(pattern)
 
 
-def _stays_in_chunk(token: Any, gentle: bool) -> bool:
-    if token.rstrip or (token.lstrip and token.normalized and not gentle):
+def _stays_in_chunk(token: Any, keeps_words: bool) -> bool:
+    if token.rstrip or (token.lstrip and token.normalized and not keeps_words):
         return False
     if not any(map(str.isspace, token.content)):
         return True
     # A run of whitespace lies within one chunk.
-    return gentle and token.content.isspace() and not token.single_word
+    return keeps_words and token.content.isspace() and not token.single_word
 
 
 def _decodes_in_place(step: Step) -> bool:

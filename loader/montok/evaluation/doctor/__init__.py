@@ -1,1 +1,38 @@
-"""Why a tokenizer is bad for a text: evidence, and the findings drawn from it."""
+"""Why a tokenizer is bad for a text: `evidence`, and the `faults` and `costs` found in it."""
+
+from collections.abc import Iterable
+
+from montok.evaluation.codec import Codec
+from montok.evaluation.doctor.costs import costly_findings
+from montok.evaluation.doctor.evidence import gather
+from montok.evaluation.doctor.faults import file_faults, round_trip_faults
+from montok.evaluation.inputs import MeasuredText
+from montok.evaluation.results import Diagnosis, Finding
+from montok.runtime.progress import Progress, silent
+
+
+def examine(
+    codec: Codec, text: MeasuredText, batches: Iterable[list[bytes]], progress: Progress = silent
+) -> Diagnosis:
+    """Every finding on these `batches` of the text, the gravest first."""
+    evidence = gather(codec, batches, progress)
+    findings = [
+        *file_faults(codec),
+        *round_trip_faults(codec, evidence.written),
+        *costly_findings(codec, evidence),
+    ]
+    return Diagnosis(
+        tokenizer=codec.file.label,
+        corpus=text.label,
+        tokens=evidence.written.tokens,
+        words=evidence.totals.words,
+        bytes=evidence.totals.bytes,
+        findings=tuple(sorted(findings, key=_rank)),
+        lang=text.lang,
+    )
+
+
+def _rank(finding: Finding) -> tuple[bool, int, bool]:
+    # No number of tokens makes up for a broken file, or for lost text.
+    comes_first = finding.cost is None and finding.severity == "error"
+    return not comes_first, -(finding.cost or 0), finding.severity == "info"

@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 from itertools import pairwise
 
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counts.text import Census, Page
-from montok.evaluation.counts.tokens import Usage, UsageCounter
+from montok.evaluation.counts.text import TextBatch, TextCounts
+from montok.evaluation.counts.tokens import TokenCounter, TokenCounts
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import NORMAL_FORMS, is_in_word, is_mark, nfc
 
@@ -17,10 +17,11 @@ _WORDS_REMEMBERED = 200_000
 
 @dataclass
 class Evidence:
-    census: Census = field(default_factory=Census)
-    usage: Usage = field(default_factory=Usage)
-    forms: dict[str, Usage] = field(default_factory=dict)
-    """Empty if the tokenizer brings all forms to one."""
+    totals: TextCounts = field(default_factory=TextCounts)
+    written: TokenCounts = field(default_factory=TokenCounts)
+    """Of the text as it is written."""
+    forms: dict[str, TokenCounts] = field(default_factory=dict)
+    """Of the text in each normal form. Empty if the tokenizer brings all forms to one."""
     precomposed: set[str] = field(default_factory=set)
     """The letters of the precomposed form that NFC takes apart."""
     pretokens: int = 0
@@ -31,17 +32,19 @@ class Evidence:
 
 
 def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = silent) -> Evidence:
-    evidence, written = Evidence(), UsageCounter(codec)
-    forms = {} if _normalizes(codec) else {form: UsageCounter(codec) for form in NORMAL_FORMS}
+    evidence, written = Evidence(), TokenCounter(codec)
+    forms = {} if _normalizes(codec) else {form: TokenCounter(codec) for form in NORMAL_FORMS}
     split_word = lru_cache(_WORDS_REMEMBERED)(partial(_split_word, codec))
     progress("Reading")
     for documents in batches:
-        page, texts = Page(documents), list(map(bytes.decode, documents))
-        evidence.census.add(page)
-        written.add(page)
+        batch, texts = TextBatch(documents), list(map(bytes.decode, documents))
+        evidence.totals.add(batch)
+        written.add(batch)
         for form, counter in forms.items():
-            counter.add(respelled := Page([NORMAL_FORMS[form](text).encode() for text in texts]))
-            evidence.precomposed.update(c for c in respelled.characters if len(nfc(c)) > 1)
+            counter.add(
+                rewritten := TextBatch([NORMAL_FORMS[form](text).encode() for text in texts])
+            )
+            evidence.precomposed.update(c for c in rewritten.characters if len(nfc(c)) > 1)
         words = Counter(" ".join(texts).split())
         for word, count in words.items():
             pretokens, marks = split_word(word)
@@ -49,14 +52,14 @@ def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = si
             for mark in marks:
                 evidence.mark_cuts[mark] += count
         _blame_unknown(codec, words, evidence.unknown)
-        progress("Reading", evidence.census.bytes)
-    evidence.usage = written.finish()
+        progress("Reading", evidence.totals.bytes)
+    evidence.written = written.finish()
     evidence.forms = {form: counter.finish() for form, counter in forms.items()}
     return evidence
 
 
 def _normalizes(codec: Codec) -> bool:
-    first = codec.steps("normalizer")[:1] if isinstance(codec, JsonCodec) else []
+    first = codec.file.steps("normalizer")[:1] if isinstance(codec, JsonCodec) else []
     return any(step["type"] in ("NFC", "NFD", "NFKC", "NFKD") for step in first)
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
-from montok.evaluation import checks as health
+from montok.evaluation import checks
 from montok.evaluation.codec import Codec, JsonCodec
-from montok.evaluation.counts.tokens import Usage
-from montok.evaluation.results import Finding, Severity
+from montok.evaluation.counts.tokens import TokenCounts
+from montok.evaluation.results import TRAIN, Finding, Severity
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import BYTE_PIECES
 from montok.text.characters import nfc
@@ -24,27 +23,28 @@ def file_faults(codec: Codec) -> list[Finding]:
 
 
 def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
-    tokenizer, has_fallback = codec.tokenizer, codec.document["model"].get("byte_fallback")
-    if fault := health.missing_decoder(tokenizer):
-        decoder = "a ByteLevel decoder" if codec.byte_level else "the decoder for its pre-tokenizer"
+    file, tokenizer = codec.file, codec.tokenizer
+    if fault := checks.missing_decoder(tokenizer):
+        decoder = "a ByteLevel decoder" if file.byte_level else "the decoder for its pre-tokenizer"
         yield Finding(
             "missing_decoder",
-            "info" if codec.kind == "WordLevel" else "error",
+            "info" if file.kind == "WordLevel" else "error",
             _sentence(fault),
-            "Without one, decoding joins the tokens' own spellings with spaces.",
+            "Without one, decoding joins the tokens, as the vocabulary writes them, with spaces.",
             f'Put {decoder} under "decoder" in the file.',
         )
-    if codec.byte_level or has_fallback:
-        spellings = BYTE_ALPHABET if codec.byte_level else BYTE_PIECES
-        if fault := health.missing_bytes(tokenizer, spellings, exempt=_NOT_IN_UTF8):
+    if file.byte_level or file.byte_fallback:
+        byte_tokens = BYTE_ALPHABET if file.byte_level else BYTE_PIECES
+        if fault := checks.missing_bytes(tokenizer, byte_tokens, exempt=_NOT_IN_UTF8):
             yield Finding(
                 "missing_bytes",
                 "error",
                 _sentence(fault),
                 "Training kept only the bytes that it saw. Text with any other is lost.",
                 "Add a token for each, or train with all 256, as `montok train` does.",
+                commands=(TRAIN,),
             )
-    if fault := health.clashing_ids(_declared_entries(codec.document)):
+    if fault := checks.clashing_ids(file.entries()):
         yield Finding(
             "clashing_ids",
             "error",
@@ -52,7 +52,7 @@ def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
             "Tokens were added or vocabularies joined without new ids.",
             "Give each token one id of its own.",
         )
-    if codec.is_bpe and (fault := health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))):
+    if codec.is_bpe and (fault := checks.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))):
         yield Finding(
             "unreachable_tokens",
             "warning",
@@ -62,42 +62,32 @@ def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
         )
 
 
-def _declared_entries(document: dict[str, Any]) -> Iterator[tuple[str, int]]:
-    """As the file has them. Loading gives an added token another id if its own is taken."""
-    vocab = document["model"]["vocab"]
-    if isinstance(vocab, dict):
-        yield from vocab.items()
-    else:
-        yield from ((piece, id) for id, (piece, _) in enumerate(vocab))
-    yield from ((token["content"], token["id"]) for token in document.get("added_tokens", ()))
-
-
-def round_trip_faults(codec: Codec, usage: Usage) -> Iterator[Finding]:
-    """The worst that happens to the corpus or, if nothing does, to the hard strings."""
-    total = usage.documents.total()
+def round_trip_faults(codec: Codec, counts: TokenCounts) -> Iterator[Finding]:
+    """The worst that happens to the corpus or, if nothing does, to the edge-case strings."""
+    total = counts.documents.total()
     for grade in (Fidelity.LOST, Fidelity.ALTERED):
-        if changed := usage.documents[grade]:
+        if changed := counts.documents[grade]:
             lost = grade == Fidelity.LOST
             what = "lose text" if lost else "change in spacing, case or compatibility forms"
-            example = _difference(codec, usage.changed[grade][0])
+            example = _difference(codec, counts.changed[grade][0])
             message = f"{changed:,} of {total:,} documents {what} in a round trip: {example}."
             severity: Severity = "error" if lost else "warning"
-            yield Finding("round_trip", severity, message, *_why_changed(codec, usage, lost))
+            yield Finding("round_trip", severity, message, *_why_changed(codec, counts, lost))
             return
-    if fault := health.lost_text([text for text in EDGE_CASE_STRINGS if _changes(codec, text)]):
+    if fault := checks.lost_text([text for text in EDGE_CASE_STRINGS if _changes(codec, text)]):
         yield Finding(
             "hard_strings",
             "info",
-            f"The corpus comes back whole, but montok's hard strings do not. {_sentence(fault)}",
+            f"The corpus comes back whole, but some edge-case strings do not. {_sentence(fault)}",
             "The tokenizer drops or rewrites rare characters or unusual spacing.",
             "If such text matters, use a byte-level tokenizer with no normaliser beyond NFC.",
         )
 
 
-def _why_changed(codec: Codec, usage: Usage, lost: bool) -> tuple[str, str]:
-    if isinstance(codec, JsonCodec) and health.missing_decoder(codec.tokenizer):
+def _why_changed(codec: Codec, counts: TokenCounts, lost: bool) -> tuple[str, str]:
+    if isinstance(codec, JsonCodec) and checks.missing_decoder(codec.tokenizer):
         return "The file has no decoder.", "Add the decoder."
-    if lost and codec.unknown_id in usage.uses:
+    if lost and codec.unknown_id in counts.uses:
         return "The unknown token takes the place of text.", "See unknown_characters."
     if lost:
         return (

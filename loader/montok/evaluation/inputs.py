@@ -1,0 +1,228 @@
+"""Which tokenizers are measured, and on which texts."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import accumulate, takewhile
+from typing import NamedTuple
+
+from montok.corpus import Corpus, CorpusSpec, Reading, as_corpus, find_sources
+from montok.corpus.sample import files_by_language, language_of
+from montok.evaluation.codec import JsonCodec, codec_of
+from montok.evaluation.counts.tokens import TokenCounter
+from montok.formats.tokenizer_json import without_word_cache
+from montok.suites.api import available
+from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok.suites.stores import Repo
+from montok.text.characters import as_utf8
+from montok_manifests.errors import InputError
+from montok_manifests.manifest import MANIFEST_FOLDER
+from montok_manifests.names import Name
+
+DEFAULT_REFERENCE = "eng_latn"
+
+_DOCUMENTS_PER_BATCH = 4096
+_SUITE_TOKENIZERS_PER_PASS = 8  # A suite can have a hundred for one language.
+
+
+# Texts
+
+
+@dataclass(frozen=True)
+class MeasuredText:
+    """A text that gets results of its own."""
+
+    label: str
+    content: Corpus | Sequence[str]
+    lang: str | None = None
+    """Known if its files are named by language."""
+    from_folder: bool = False
+    """It is one of the languages of a folder of parallel text."""
+
+    def batches(self, budget: int | None = None) -> Iterator[list[bytes]]:
+        """Its documents in UTF-8, without the blank ones. `budget` limits their bytes."""
+        if isinstance(self.content, Corpus):
+            yield from (batch.documents for batch in Reading(self.content, budget))
+            return
+        documents = self.content if budget is None else _within(self.content, budget)
+        for start in range(0, len(documents), _DOCUMENTS_PER_BATCH):
+            yield list(map(as_utf8, documents[start : start + _DOCUMENTS_PER_BATCH]))
+
+
+def text_in_memory(documents: Iterable[str]) -> MeasuredText:
+    given = [documents] if isinstance(documents, str) else list(documents)
+    if not all(isinstance(document, str) for document in given):
+        raise InputError("A document is not a string. Give documents as a list of strings.")
+    if not (kept := [document for document in given if document.strip()]):
+        raise InputError("The documents hold no text. Give at least one that is not blank.")
+    return MeasuredText("documents", kept)
+
+
+def text_of(spec: CorpusSpec) -> MeasuredText:
+    corpus = as_corpus(spec)
+    found = {language_of(source.name) for source in find_sources(corpus)}
+    return MeasuredText(str(corpus), corpus, found.pop() if len(found) == 1 else None)
+
+
+def texts_of(specs: Iterable[CorpusSpec], langs: Sequence[str] = ()) -> list[MeasuredText]:
+    """One for each corpus, but one for each language of a folder, or for each of `langs` in it."""
+    given = map(as_corpus, specs)
+    corpora = list(dict.fromkeys(replace(corpus, sources=corpus.addresses) for corpus in given))
+    if not corpora:
+        raise InputError("There is no corpus. Give a file, a folder or a Hub dataset.")
+    labels = _numbered(_label(corpus, corpora) for corpus in corpora)
+    texts = []
+    for corpus, label in zip(corpora, labels, strict=True):
+        texts += _languages(corpus, label, langs) or [replace(text_of(corpus), label=label)]
+    return texts
+
+
+def in_languages(
+    texts: Sequence[MeasuredText], langs: Sequence[str], with_suite: bool
+) -> list[MeasuredText]:
+    """Those of `langs`. Text of no known language stays if `langs` also selects from a suite."""
+    if not langs:
+        return list(texts)
+    if not with_suite and (unnamed := [text for text in texts if text.lang is None]):
+        raise InputError(
+            f"{unnamed[0].label} is not named by language, as eng_latn.txt is, so --lang cannot "
+            "select it. Leave --lang out."
+        )
+    known = {text.lang for text in texts}
+    if None not in known and (missing := [lang for lang in langs if lang not in known]):
+        raise InputError(f"The corpora have no file named {missing[0]}. Check --lang.")
+    return [text for text in texts if text.lang in (None, *langs)]
+
+
+def find_reference(texts: Sequence[MeasuredText], reference: str | None) -> MeasuredText | None:
+    """Only a folder of languages is taken for parallel text without being told so."""
+    if reference is None:
+        found = [text for text in texts if text.from_folder and text.lang == DEFAULT_REFERENCE]
+        return found[0] if len(found) == 1 else None
+    found = [text for text in texts if reference == text.label or reference.lower() == text.lang]
+    if len(found) != 1:
+        raise InputError(
+            f"The reference {reference!r} matches {len(found)} of the corpora, and must match one. "
+            f"Give its language or its name, such as {texts[0].lang or texts[0].label}."
+        )
+    return found[0]
+
+
+def _within(documents: Sequence[str], budget: int) -> Sequence[str]:
+    """The first documents that fit, each with a newline, as in a corpus."""
+    ends = accumulate(len(as_utf8(document)) + 1 for document in documents)
+    if not (count := sum(1 for _ in takewhile(lambda end: end <= budget, ends))):
+        raise InputError(
+            f"The first document is longer than the {budget:,} bytes to read. Raise max_bytes."
+        )
+    return documents[:count]
+
+
+def _label(corpus: Corpus, corpora: Sequence[Corpus]) -> str:
+    """Its name, with the settings in which the corpora of that name differ."""
+    namesakes = [other for other in corpora if str(other) == str(corpus)]
+    differences = ", ".join(
+        f"{name}={getattr(corpus, name)}"
+        for name in (field.name for field in fields(Corpus))
+        if name != "sources" and len({getattr(other, name) for other in namesakes}) > 1
+    )
+    return f"{corpus} ({differences})" if differences else str(corpus)
+
+
+def _numbered(labels: Iterable[str]) -> Iterator[str]:
+    """Results are told apart by their labels, so one that is taken gets a number."""
+    seen: Counter[str] = Counter()
+    for label in labels:
+        seen[label] += 1
+        yield label if seen[label] == 1 else f"{label} ({seen[label]})"
+
+
+def _languages(corpus: Corpus, label: str, langs: Sequence[str]) -> list[MeasuredText]:
+    """Nothing, unless the corpus is one folder of parallel text."""
+    folder, *others = corpus.addresses
+    if others or not (files := files_by_language(folder)):
+        return []
+    if missing := [lang for lang in langs if lang not in files]:
+        raise InputError(f"{folder} has no file named {missing[0]}. Check --lang and --reference.")
+    return [
+        MeasuredText(f"{label}:{lang}", replace(corpus, sources=paths), lang, from_folder=True)
+        for lang, paths in files.items()
+        if not langs or lang in langs
+    ]
+
+
+# Tokenizers
+
+
+class MeasuredTokenizer(NamedTuple):
+    label: str
+    group: str
+    """What its premiums are compared within: itself, or its like in a suite's other languages."""
+    counter: TokenCounter
+
+
+class _SuiteMember(NamedTuple):
+    """One of a suite's tokenizers, which is opened only when its language comes up."""
+
+    name: Name
+    group: str
+    repo: Repo | None
+    revision: str | None
+
+    def open(self) -> MeasuredTokenizer:
+        codec = codec_of(open_tokenizer(self.name, self.repo, self.revision).file)
+        if isinstance(codec, JsonCodec):
+            without_word_cache(codec.tokenizer)
+        return MeasuredTokenizer(codec.file.label, self.group, TokenCounter(codec))
+
+
+class Selection(NamedTuple):
+    named: list[MeasuredTokenizer]
+    """Measured on every text."""
+    members: list[_SuiteMember]
+    """Each measured on its own language."""
+
+    def passes(self, lang: str | None) -> Iterator[list[MeasuredTokenizer]]:
+        """The tokenizers of each pass over a text in `lang`."""
+        named, members = self.named, [m for m in self.members if lang in (None, m.name.lang)]
+        for start in range(0, len(members), _SUITE_TOKENIZERS_PER_PASS):
+            yield named + [m.open() for m in members[start : start + _SUITE_TOKENIZERS_PER_PASS]]
+            named = []
+        if named:
+            yield named
+
+
+def select_tokenizers(
+    specs: Sequence[TokenizerSpec], langs: Sequence[str], repo: Repo | None, revision: str | None
+) -> Selection:
+    """No `specs` at all stands for the suite at `repo`."""
+    files = [open_tokenizer(spec, repo, revision).file for spec in specs if not is_suite(spec)]
+    named = [
+        MeasuredTokenizer(label, label, TokenCounter(codec_of(file)))
+        for file, label in zip(files, _numbered(file.label for file in files), strict=True)
+    ]
+    members = [] if specs else _members(repo, revision, langs)
+    for suite in filter(is_suite, specs):
+        members += _members(str(suite), None, langs)
+    return Selection(named, members)
+
+
+def is_suite(spec: TokenizerSpec) -> bool:
+    if not isinstance(spec, str | os.PathLike):
+        return False
+    return os.path.isdir(f"{os.path.expanduser(spec)}/{MANIFEST_FOLDER}")
+
+
+def _members(repo: Repo | None, revision: str | None, langs: Sequence[str]) -> list[_SuiteMember]:
+    names = [
+        name for name in available(repo=repo, revision=revision) if name.lang in langs or not langs
+    ]
+    # Where each language was trained on all the text there was, sizes differ within one group.
+    by_size = len({(name.family.of_any_size(), name.vocab) for name in names}) < len(names)
+
+    def group(name: Name) -> str:
+        family = name.family if by_size else name.family.of_any_size()
+        return family.pattern(name.vocab).replace(f"_{name.lang}_", "_*_")
+
+    return [_SuiteMember(name, group(name), repo, revision) for name in names]
