@@ -3,10 +3,13 @@
 Merges apply in order, so undoing the last ones equals encoding without them.
 """
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.jit import MIX, kernel, step
 from montok.learning.sequences import Int32s, Int64s, Sequences
 
@@ -32,6 +35,12 @@ class _Word(NamedTuple):
     """A tournament of `rank << 32 | place`: the winner is at 1, and the places are the leaves."""
 
 
+def merge_rows(file: TokenizerFile | dict[str, Any]) -> Int64s:
+    """The merges of a BPE, as rows of (left id, right id, new id)."""
+    file = TokenizerFile({"model": file}) if isinstance(file, dict) else file
+    return np.array(file.merge_ids(), np.int64).reshape(-1, 3)
+
+
 def encoder_of(byte_ids: Int32s, merges: Int64s) -> Encoder:
     encoder = Encoder(byte_ids, merges, np.zeros((2 << len(merges).bit_length(), 2), np.int64))
     _fill_ranks(encoder)
@@ -55,6 +64,87 @@ def substitute(sequences: Sequences, table: Sequences) -> Sequences:
     items = np.empty(bounds[-1], np.int32)
     _substitute(sequences, table, items)
     return Sequences(items, bounds, sequences.weights)
+
+
+def undo_merges(encoded: Sequences, merges: Int64s, size: int, tokens: int) -> Sequences:
+    """The encoding at a smaller `size`, where `size_curve` has `tokens`."""
+    applied = _applied(merges)
+    parts = np.full((int(merges[:, 2].max(initial=0)) + 1, 2), -1, np.int32)
+    parts[applied[:, 2]] = applied[:, :2]
+    items, bounds = np.empty(tokens, np.int32), np.zeros_like(encoded.bounds)
+    _split(encoded, parts, size, np.empty(len(parts), np.int32), items, bounds)
+    return Sequences(items, bounds, encoded.weights)
+
+
+def size_curve(ids: Int32s, merges: Int64s, size: int) -> Int64s:
+    """At each size up to `size`, the tokens in the text that gave `ids`.
+
+    For a BPE of ours, whose ids ascend with its merges.
+    """
+    applied = _applied(merges)
+    by_merges = np.empty(len(applied) + 1, np.int64)
+    _count_and_hand_down(ids, applied, np.zeros(size, np.int64), by_merges)
+    # A size has the merges that make the ids below it.
+    return by_merges[np.bincount(applied[:, 2] + 1, minlength=size + 1).cumsum()]
+
+
+def tokens_by_merges(uses: Mapping[int, int], merges: Sequence[Sequence[int]]) -> list[int]:
+    """The tokens that a text takes with none of the merges, with the first, and so on to all.
+
+    This is `size_curve` for the `uses` of each id, however the ids are numbered. It runs no kernel.
+    """
+    by_merges = [sum(uses.values())] * (len(merges) + 1)
+    _hand_down(merges, defaultdict(int, uses), by_merges)
+    return by_merges
+
+
+def _applied(merges: Int64s) -> Int64s:
+    """Without any merge that makes a special token, since that one is cut out of the text first."""
+    return merges[merges[:, 2] > np.maximum(merges[:, 0], merges[:, 1])]
+
+
+@kernel
+def _count_and_hand_down(ids: Int32s, merges: Int64s, uses: Int64s, by_merges: Int64s) -> None:
+    for id in ids:
+        uses[id] += 1
+    by_merges[len(merges)] = len(ids)
+    _hand_down(merges, uses, by_merges)
+
+
+@step
+def _hand_down(merges: Any, uses: Any, by_merges: Any) -> None:
+    """Undo the merges from the last, whose count of tokens is given. Takes arrays or lists."""
+    for rank in range(len(merges) - 1, -1, -1):
+        merge = merges[rank]
+        count = uses[merge[2]]
+        by_merges[rank] = by_merges[rank + 1] + count
+        if count:
+            uses[merge[0]] += count
+            uses[merge[1]] += count
+
+
+@kernel
+def _split(
+    encoded: Sequences, parts: Int32s, size: int, stack: Int32s, items: Int32s, bounds: Int64s
+) -> None:
+    written = 0
+    for i in range(1, len(bounds)):
+        for at in range(encoded.bounds[i - 1], encoded.bounds[i]):
+            token = encoded.items[np.uint64(at)]
+            if token < size:
+                items[np.uint64(written)] = token
+                written += 1
+                continue
+            stack[0], depth = token, 1
+            while depth:
+                id = stack[depth - 1]
+                if id < size:
+                    items[written] = id
+                    written, depth = written + 1, depth - 1
+                else:
+                    stack[depth - 1], stack[depth] = parts[id, 1], parts[id, 0]
+                    depth += 1
+        bounds[i] = written
 
 
 @kernel
@@ -155,71 +245,3 @@ def _slot(ranks: Int64s, key: int) -> int:
     while ranks[slot, _KEY] != key and ranks[slot, _KEY]:
         slot = (slot + 1) & (len(ranks) - 1)
     return slot
-
-
-def merge_rows(model: dict[str, Any]) -> Int64s:
-    """The merges of a `tokenizer.json` model, as rows of (left id, right id, new id)."""
-    vocab = model["vocab"]
-    rows = [(vocab[left], vocab[right], vocab[left + right]) for left, right in model["merges"]]
-    return np.array(rows, np.int64).reshape(-1, 3)
-
-
-def size_curve(ids: Int32s, merges: Int64s, size: int) -> Int64s:
-    """At each size up to `size`, the tokens in the text that gave `ids`."""
-    uses, curve = np.zeros(size, np.int64), np.empty(size + 1, np.int64)
-    _hand_down(ids, _parts_by_id(merges, size), uses, curve)
-    return curve
-
-
-def undo_merges(encoded: Sequences, merges: Int64s, size: int, tokens: int) -> Sequences:
-    """The encoding at a smaller `size`, where `size_curve` has `tokens`."""
-    parts = _parts_by_id(merges, int(merges[:, 2].max(initial=0)) + 1)
-    items, bounds = np.empty(tokens, np.int32), np.zeros_like(encoded.bounds)
-    _split(encoded, parts, size, np.empty(len(parts), np.int32), items, bounds)
-    return Sequences(items, bounds, encoded.weights)
-
-
-def _parts_by_id(merges: Int64s, size: int) -> Int32s:
-    """-1 for a byte or a special token, even one that a merge spells: that merge never applies."""
-    parts = np.full((size, 2), -1, np.int32)
-    ordinary = merges[merges[:, 2] > merges[:, :2].max(axis=1, initial=0)]
-    parts[ordinary[:, 2]] = ordinary[:, :2]
-    return parts
-
-
-@kernel
-def _hand_down(ids: Int32s, parts: Int32s, uses: Int64s, curve: Int64s) -> None:
-    """From the last token to the first, give each one's uses to its two parts."""
-    for id in ids:
-        uses[id] += 1
-    curve[len(parts)] = len(ids)
-    for id in range(len(parts) - 1, -1, -1):
-        curve[id] = curve[id + 1]
-        if parts[id, 0] >= 0:
-            curve[id] += uses[id]
-            uses[parts[id, 0]] += uses[id]
-            uses[parts[id, 1]] += uses[id]
-
-
-@kernel
-def _split(
-    encoded: Sequences, parts: Int32s, size: int, stack: Int32s, items: Int32s, bounds: Int64s
-) -> None:
-    written = 0
-    for i in range(1, len(bounds)):
-        for at in range(encoded.bounds[i - 1], encoded.bounds[i]):
-            token = encoded.items[np.uint64(at)]
-            if token < size:
-                items[np.uint64(written)] = token
-                written += 1
-                continue
-            stack[0], depth = token, 1
-            while depth:
-                id = stack[depth - 1]
-                if id < size:
-                    items[written] = id
-                    written, depth = written + 1, depth - 1
-                else:
-                    stack[depth - 1], stack[depth] = parts[id, 1], parts[id, 0]
-                    depth += 1
-        bounds[i] = written

@@ -1,14 +1,16 @@
-"""How functions are compiled, and the two machine operations that numba does not expose."""
+"""How functions are compiled and cached, and two machine operations that numba lacks."""
 
 import logging
+import pickle
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core import event
+from numba.core import caching, config, event, serialize
 from numba.extending import intrinsic, register_jitable
 
 _log = logging.getLogger(__name__)
@@ -23,24 +25,17 @@ MIX = -0x61C8864680B583EB
 # which would count references, atomically, to every array of every tuple passed to a step.
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It runs without the GIL."""
-    jit = partial(njit, function, nogil=True, _nrt=False)
-    try:
-        return cast(F, jit(cache=True))
-    except RuntimeError:  # Neither the install folder nor the user's cache folder can be written.
-        _warn_of_no_cache()
-        return cast(F, jit())
-
-
-@cache
-def _warn_of_no_cache() -> None:
-    _log.warning(
-        "There is no place to keep compiled code, so every run compiles it again. "
-        "Set NUMBA_CACHE_DIR to a folder that you can write."
-    )
+    compiled = njit(function, nogil=True, _nrt=False)
+    if not config.DISABLE_JIT:
+        try:
+            compiled._cache = _SelfRepairingCache(function)  # In place of `cache=True`.
+        except RuntimeError:  # Neither the install folder nor the user's cache can be written.
+            _warn_of_no_cache()
+    return cast(F, compiled)
 
 
 def step(function: F) -> F:
-    """Compile a function into the kernels that call it.
+    """Compile a function into the kernels that call it. Python may still call it, uncompiled.
 
     Keep it in their file: numba renews its cache only when a kernel's own file changes. So
     after changing a constant that kernels import, delete `__pycache__`.
@@ -61,6 +56,53 @@ def on_compile(notify: Callable[[], None]) -> Iterator[None]:
 
     with event.install_listener("numba:compile", Listener()):
         yield
+
+
+class _CheckedCode(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Stores machine code with a checksum, since loading damaged code can crash the process."""
+
+    def reduce(self, result: Any) -> tuple[int, bytes]:
+        content = serialize.dumps(super().reduce(result))
+        return zlib.crc32(content), content
+
+    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
+        checksum, content = stored
+        if zlib.crc32(content) != checksum:
+            return None
+        return super().rebuild(context, pickle.loads(content))
+
+
+class _SelfRepairingCache(caching.FunctionCache):  # type: ignore[misc]
+    """A file that a crash or a full disk has damaged counts as missing, and is written again.
+
+    numba's own cache would raise the same error on every later run.
+    """
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # A damaged pickle can raise any error at all.
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except Exception:  # Saving reads the index first. Begin a new one.
+            try:
+                self.flush()
+                super().save_overload(signature, result)
+            except OSError:
+                _warn_of_no_cache()
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    _log.warning(
+        "There is no place to keep compiled code, so every run compiles it again. "
+        "Set NUMBA_CACHE_DIR to a folder that you can write."
+    )
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, to: Any) -> Any:

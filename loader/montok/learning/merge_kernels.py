@@ -1,31 +1,81 @@
-"""The compiled steps of the merge engine. `merging.py` owns the memory and drives them."""
+"""The merge engine's arrays and compiled steps. `merging.py` allocates and drives them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from montok.learning.jit import MIX, kernel, prefetch, step
-from montok.learning.merge_arrays import (
-    COUNT,
-    FIRST,
-    KEY,
-    LAST,
-    LENGTH,
-    NOWHERE,
-    PAIRS,
-    POSITIONS,
-    QUEUED,
-    START,
-    WORDS,
-    Cells,
-    Followers,
-    Index,
-    Limits,
-    Scratch,
-)
 from montok.learning.sequences import Int32s, Int64s, Sequences
+
+# The columns of a pair table, which uses open addressing. A pair's KEY orders it as its two ids
+# would, and is never 0, which marks an empty entry.
+KEY, COUNT, START, LENGTH = range(4)
+# What `Index.used` counts.
+PAIRS, POSITIONS, QUEUED = range(3)
+# The columns of `Limits.shapes`.
+WORDS, FIRST, LAST = range(3)
+NOWHERE = 0
+"""The position that takes the places of untracked pairs. That spares a branch."""
 
 _LOOKAHEAD = 16
 _WEIGHT, _USES, _CURSOR = range(3)
 _PLACE, _RIGHT = range(2)
+
+
+class Slots(NamedTuple):
+    """All sequences in one array, with a `boundary` slot before and after each.
+
+    A token covers `spans[id]` slots. Its first slot holds its id, and the others are negative:
+    the last holds `~id`, so that the token to the right can find its neighbour.
+    """
+
+    ids: Int32s
+    spans: Int32s
+    boundary: int
+    # Sequences of one weight lie together, which spares a weight for every slot.
+    run_ends: Int64s
+    run_weights: Int64s
+
+
+class Limits(NamedTuple):
+    """Which tokens may be made. With no `shapes`, any may."""
+
+    shapes: Int32s
+    """By id: the token's WORDS, and the kind of its FIRST and of its LAST byte."""
+    joins: Int32s
+    """By the kinds of two bytes that a merge joins: what that adds to the sum of the words."""
+    max_words: int
+
+
+class Index(NamedTuple):
+    """The pairs that occur `minimum` times or more. Counts only ever fall, so no other can win."""
+
+    minimum: int
+    limits: Limits
+    """Pairs beyond these are never tracked."""
+    pairs: Int64s
+    positions: Int32s
+    """Each pair's first slots, ascending. Later merges leave stale ones, which are skipped."""
+    queue: Int64s
+    """A heap of (count, key). A count there may be stale, but never too low."""
+    used: Int64s
+
+
+class Followers(NamedTuple):
+    """A row of (place, id of the next slot) for each slot, grouped by its own id, ascending."""
+
+    rows: Int32s
+    ends: Int64s
+
+
+class Scratch(NamedTuple):
+    """What one merge finds beside it. A neighbour is `2 * id` to the left, `2 * id + 1` right."""
+
+    beside: Int32s
+    """The two neighbours of each place that was merged."""
+    distinct: Int32s
+    totals: Int64s
+    """By neighbour; all zero between merges."""
 
 
 @kernel
@@ -41,27 +91,27 @@ def lay_out(sequences: Sequences, order: Int64s, ids: Int32s, boundary: int) -> 
 
 
 @kernel
-def compact(cells: Cells) -> int:
-    """Move the tokens together, one to a cell. Returns the number of cells left."""
+def compact(slots: Slots) -> int:
+    """Move the tokens together, one to a slot. Returns the number of slots left."""
     kept = start = 0
-    for run in range(len(cells.run_ends)):
-        for at in range(start, cells.run_ends[run]):
-            cells.ids[kept] = cells.ids[at]
-            kept += cells.ids[kept] >= 0
-        start, cells.run_ends[run] = cells.run_ends[run], kept
+    for run in range(len(slots.run_ends)):
+        for at in range(start, slots.run_ends[run]):
+            slots.ids[kept] = slots.ids[at]
+            kept += slots.ids[kept] >= 0
+        start, slots.run_ends[run] = slots.run_ends[run], kept
     return kept
 
 
 @kernel
-def count_ids(cells: Cells, counts: Int64s) -> None:
-    for id in cells.ids[:-1]:
+def count_ids(slots: Slots, counts: Int64s) -> None:
+    for id in slots.ids[:-1]:
         counts[np.uint32(id)] += 1
 
 
 @kernel
-def sort_followers(cells: Cells, followers: Followers) -> None:
-    """Fill the rows for compact cells. This moves each of `ends` there from its group's start."""
-    ids, (rows, ends) = cells.ids, followers
+def sort_followers(slots: Slots, followers: Followers) -> None:
+    """Fill the rows for compact slots. This moves each of `ends` there from its group's start."""
+    ids, (rows, ends) = slots.ids, followers
     for at in range(len(ids) - 1):
         prefetch(rows, 2 * ends[np.uint32(ids[min(at + 2 * _LOOKAHEAD, len(ids) - 1)])])
         id = np.uint32(ids[at])
@@ -72,26 +122,26 @@ def sort_followers(cells: Cells, followers: Followers) -> None:
 
 @kernel
 def count_pairs(
-    cells: Cells, followers: Followers, scratch: Scratch, floor: int, limits: Limits, rows: Int64s
+    slots: Slots, followers: Followers, scratch: Scratch, minimum: int, limits: Limits, rows: Int64s
 ) -> int:
-    """Write a row for each allowed pair that occurs `floor` times. Returns their number.
+    """Write a row for each allowed pair that occurs `minimum` times. Returns their number.
 
     One left id at a time, so `totals` stays in the cache, as a table of all pairs would not.
     """
     totals = scratch.totals
     found = start = 0
-    for left in range(cells.boundary):
+    for left in range(slots.boundary):
         distinct = run = 0
         for row in range(start, followers.ends[left]):
             right = np.uint32(followers.rows[row, _RIGHT])
-            run = _run_of(cells, followers.rows[row, _PLACE], run)
+            run = _run_of(slots, followers.rows[row, _PLACE], run)
             scratch.distinct[distinct] = right
             distinct += totals[right, _USES] == 0
-            totals[right, _WEIGHT] += cells.run_weights[run]
+            totals[right, _WEIGHT] += slots.run_weights[run]
             totals[right, _USES] += 1
         for right in scratch.distinct[:distinct]:
             key, count = _key(left, right), totals[right, _WEIGHT]
-            if count >= floor and right != cells.boundary and _is_allowed(limits, key):
+            if count >= minimum and right != slots.boundary and _is_allowed(limits, key):
                 rows[found, KEY], rows[found, COUNT] = key, count
                 rows[found, LENGTH] = totals[right, _USES]
                 found += 1
@@ -107,8 +157,8 @@ def fill_index(followers: Followers, rows: Int64s, cursors: Int64s, index: Index
     for left in range(len(followers.ends)):
         row = first
         while row < len(rows) and _ids_of(rows[row, KEY])[0] == left:
-            slot = _track(index, rows[row, KEY], rows[row, COUNT], rows[row, LENGTH])
-            cursors[_ids_of(rows[row, KEY])[1]] = index.pairs[slot, START]
+            entry = _track(index, rows[row, KEY], rows[row, COUNT], rows[row, LENGTH])
+            cursors[_ids_of(rows[row, KEY])[1]] = index.pairs[entry, START]
             row += 1
         for follower in range(start, followers.ends[left] if row > first else start):
             right = np.uint32(followers.rows[follower, _RIGHT])
@@ -120,25 +170,25 @@ def fill_index(followers: Followers, rows: Int64s, cursors: Int64s, index: Index
 
 
 @kernel
-def merge(cells: Cells, index: Index, scratch: Scratch, merges: Int64s) -> int:
+def merge(slots: Slots, index: Index, scratch: Scratch, merges: Int64s) -> int:
     """Fill rows of (left, right, new id), of which the last column is given.
 
     Returns how many it filled: fewer than all if the index ran out of pairs or of room.
     """
     for done in range(len(merges)):
-        slot = _pop_best(index)
-        if slot < 0 or not _has_room(index, index.pairs[slot, LENGTH], len(scratch.distinct)):
+        entry = _pop_best(index)
+        if entry < 0 or not _has_room(index, index.pairs[entry, LENGTH], len(scratch.distinct)):
             return done
-        left, right = _ids_of(index.pairs[slot, KEY])
+        left, right = _ids_of(index.pairs[entry, KEY])
         new = merges[done, 2]
         merges[done, 0], merges[done, 1] = left, right
-        cells.spans[new] = cells.spans[left] + cells.spans[right]
+        slots.spans[new] = slots.spans[left] + slots.spans[right]
         _note_shape(index.limits, left, right, new)
-        start = index.pairs[slot, START]
-        places = index.positions[start : start + index.pairs[slot, LENGTH]]
-        places = places[: _rewrite(cells, places, left, right, new, scratch)]
-        neighbours = _count_neighbours(cells, places, scratch)
-        _track_new_pairs(cells, index, places, new, scratch, neighbours)
+        start = index.pairs[entry, START]
+        places = index.positions[start : start + index.pairs[entry, LENGTH]]
+        places = places[: _rewrite(slots, places, left, right, new, scratch)]
+        neighbours = _count_neighbours(slots, places, scratch)
+        _track_new_pairs(slots, index, places, new, scratch, neighbours)
         _discount_old_pairs(index, left, right, scratch, neighbours)
     return len(merges)
 
@@ -173,10 +223,10 @@ def _has_room(index: Index, places: int, neighbours: int) -> bool:
 
 @step
 def _rewrite(
-    cells: Cells, places: Int32s, left: int, right: int, new: int, scratch: Scratch
+    slots: Slots, places: Int32s, left: int, right: int, new: int, scratch: Scratch
 ) -> int:
     """Merge from left to right. Moves the places that were not stale forward, and counts them."""
-    ids, left_span, span = cells.ids, cells.spans[left], cells.spans[new]
+    ids, left_span, span = slots.ids, slots.spans[left], slots.spans[new]
     for at in places[:_LOOKAHEAD]:
         prefetch(ids, at)
     merged = 0
@@ -197,37 +247,37 @@ def _rewrite(
 
 
 @step
-def _count_neighbours(cells: Cells, places: Int32s, scratch: Scratch) -> int:
+def _count_neighbours(slots: Slots, places: Int32s, scratch: Scratch) -> int:
     """Returns the number of distinct ones."""
     neighbours = run = 0
     for i in range(len(places)):
-        run = _run_of(cells, places[i], run)
+        run = _run_of(slots, places[i], run)
         for side in range(2):
             neighbour = np.uint32(scratch.beside[np.uint64(2 * i + side)])
             scratch.distinct[np.uint64(neighbours)] = neighbour
             neighbours += scratch.totals[neighbour, _USES] == 0
             scratch.totals[neighbour, _USES] += 1
-            scratch.totals[neighbour, _WEIGHT] += cells.run_weights[run]
+            scratch.totals[neighbour, _WEIGHT] += slots.run_weights[run]
     return neighbours
 
 
 @step
 def _track_new_pairs(
-    cells: Cells, index: Index, places: Int32s, new: int, scratch: Scratch, neighbours: int
+    slots: Slots, index: Index, places: Int32s, new: int, scratch: Scratch, neighbours: int
 ) -> None:
     """Every new pair holds the new token, so the table is asked once a neighbour, not a place."""
     totals = scratch.totals
     for neighbour in scratch.distinct[:neighbours]:
         weight, uses = totals[neighbour, _WEIGHT], totals[neighbour, _USES]
         totals[neighbour, _CURSOR] = NOWHERE
-        key, is_pair = _key_beside(neighbour, new, new), neighbour >> 1 != cells.boundary
-        if weight >= index.floor and is_pair and _is_allowed(index.limits, key):
-            slot = _track(index, key, weight, uses)
-            totals[neighbour, _CURSOR] = index.pairs[slot, START]
+        key, is_pair = _key_beside(neighbour, new, new), neighbour >> 1 != slots.boundary
+        if weight >= index.minimum and is_pair and _is_allowed(index.limits, key):
+            entry = _track(index, key, weight, uses)
+            totals[neighbour, _CURSOR] = index.pairs[entry, START]
     for i in range(2 * len(places)):
         neighbour = np.uint32(scratch.beside[i])
         cursor = totals[neighbour, _CURSOR]
-        back = 0 if i & 1 else cells.spans[neighbour >> 1]
+        back = 0 if i & 1 else slots.spans[neighbour >> 1]
         index.positions[np.uint64(cursor)] = places[i >> 1] - back
         totals[neighbour, _CURSOR] += cursor != NOWHERE
 
@@ -240,19 +290,19 @@ def _discount_old_pairs(
     for neighbour in scratch.distinct[:neighbours]:
         prefetch(index.pairs, 4 * _home(index.pairs, _key_beside(neighbour, left, right)))
     for neighbour in scratch.distinct[:neighbours]:
-        slot = _slot(index.pairs, _key_beside(neighbour, left, right))
-        if index.pairs[slot, KEY]:
-            index.pairs[slot, COUNT] -= scratch.totals[neighbour, _WEIGHT]
+        entry = _entry(index.pairs, _key_beside(neighbour, left, right))
+        if index.pairs[entry, KEY]:
+            index.pairs[entry, COUNT] -= scratch.totals[neighbour, _WEIGHT]
         scratch.totals[neighbour, _WEIGHT] = scratch.totals[neighbour, _USES] = 0
 
 
 @step
-def _run_of(cells: Cells, at: int, run: int) -> int:
-    """The run that holds cell `at`, by bisection from an earlier `run`."""
-    last = len(cells.run_ends) - 1
-    while cells.run_ends[run] <= at:
+def _run_of(slots: Slots, at: int, run: int) -> int:
+    """The run that holds slot `at`, by bisection from an earlier `run`."""
+    last = len(slots.run_ends) - 1
+    while slots.run_ends[run] <= at:
         middle = (run + last + 1) >> 1
-        if cells.run_ends[middle - 1] <= at:
+        if slots.run_ends[middle - 1] <= at:
             run = middle
         else:
             last = middle - 1
@@ -281,43 +331,43 @@ def _home(pairs: Int64s, key: int) -> int:
 
 
 @step
-def _slot(pairs: Int64s, key: int) -> int:
-    """The slot that holds `key`, or the empty one where it belongs."""
-    slot = _home(pairs, key)
-    while pairs[slot, KEY] != key and pairs[slot, KEY]:
-        slot = (slot + 1) & (len(pairs) - 1)
-    return slot
+def _entry(pairs: Int64s, key: int) -> int:
+    """The entry that holds `key`, or the empty one where it belongs."""
+    entry = _home(pairs, key)
+    while pairs[entry, KEY] != key and pairs[entry, KEY]:
+        entry = (entry + 1) & (len(pairs) - 1)
+    return entry
 
 
 @step
 def _track(index: Index, key: int, count: int, length: int) -> int:
-    """Enter a new pair, with room for `length` positions. Returns its slot."""
-    slot = _slot(index.pairs, key)
-    index.pairs[slot, KEY], index.pairs[slot, COUNT] = key, count
-    index.pairs[slot, START], index.pairs[slot, LENGTH] = index.used[POSITIONS], length
+    """Enter a new pair, with room for `length` positions. Returns its entry."""
+    entry = _entry(index.pairs, key)
+    index.pairs[entry, KEY], index.pairs[entry, COUNT] = key, count
+    index.pairs[entry, START], index.pairs[entry, LENGTH] = index.used[POSITIONS], length
     index.used[PAIRS] += 1
     index.used[POSITIONS] += length
     index.used[QUEUED] += 1
     _sift_up(index.queue, index.used[QUEUED] - 1, count, key)
-    return slot
+    return entry
 
 
 @step
 def _pop_best(index: Index) -> int:
-    """The slot of the pair to merge next, or -1."""
+    """The entry of the pair to merge next, or -1."""
     queue = index.queue
     while index.used[QUEUED]:
         queued, key = queue[0, 0], queue[0, 1]
-        slot = _slot(index.pairs, key)
-        count = index.pairs[slot, COUNT]
-        if index.floor <= count < queued:
+        entry = _entry(index.pairs, key)
+        count = index.pairs[entry, COUNT]
+        if index.minimum <= count < queued:
             _sift_down(queue, index.used[QUEUED], count, key)
             continue
         index.used[QUEUED] -= 1
         last = index.used[QUEUED]
         _sift_down(queue, last, queue[last, 0], queue[last, 1])
         if count == queued:
-            return slot
+            return entry
     return -1
 
 

@@ -10,21 +10,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from montok.learning import merge_kernels as kernels
-from montok.learning.merge_arrays import (
+from montok.learning.merge_kernels import (
     COUNT,
     LENGTH,
     NOWHERE,
-    Cells,
     Followers,
     Index,
     Limits,
     Scratch,
+    Slots,
 )
 from montok.learning.sequences import Int32s, Int64s, Sequences
 from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError
 
-MAX_CELLS = 2**31 - 1
+MAX_SLOTS = 2**31 - 1
 """Positions are 32-bit."""
 
 NO_LIMITS = Limits(np.empty((0, 3), np.int32), np.empty((0, 0), np.int32), 0)
@@ -48,24 +48,24 @@ def learn_merges(
     """
     merges = np.zeros((len(new_ids), 3), np.int64)
     merges[:, 2] = new_ids
-    cells = _lay_out(sequences, int(merges[:, 2].max(initial=0)))
-    scratch = _scratch(cells)
+    slots = _lay_out(sequences, int(merges[:, 2].max(initial=0)))
+    scratch = _scratch(slots)
     done = 0
-    while done < len(merges) and len(cells.run_ends):
-        cells = cells._replace(ids=cells.ids[: kernels.compact(cells)])
-        cells.spans[:] = 1
-        followers, positions = _sort_followers(cells)
-        pairs = _count_pairs(cells, followers, scratch, max(min_frequency, 1), limits)
-        floor = max(_likely_cut_off(pairs[:, COUNT], len(merges) - done), min_frequency, 1)
-        pairs = pairs[pairs[:, COUNT] >= floor]
+    while done < len(merges) and len(slots.run_ends):
+        slots = slots._replace(ids=slots.ids[: kernels.compact(slots)])
+        slots.spans[:] = 1
+        followers, positions = _sort_followers(slots)
+        pairs = _count_pairs(slots, followers, scratch, max(min_frequency, 1), limits)
+        minimum = max(_likely_cut_off(pairs[:, COUNT], len(merges) - done), min_frequency, 1)
+        pairs = pairs[pairs[:, COUNT] >= minimum]
         if not len(pairs):
             break
-        index = _index(cells, pairs, floor, limits, positions)
-        kernels.fill_index(followers, pairs, np.zeros(len(cells.spans), np.int64), index)
+        index = _index(slots, pairs, minimum, limits, positions)
+        kernels.fill_index(followers, pairs, np.zeros(len(slots.spans), np.int64), index)
         while done < len(merges):
             progress("Merging", done, len(merges))
             wanted = merges[done : done + max(_FIRST_MERGES_PER_CALL, done // 2)]
-            made = kernels.merge(cells, index, scratch, wanted)
+            made = kernels.merge(slots, index, scratch, wanted)
             done += made
             if made < len(wanted):
                 break
@@ -73,15 +73,15 @@ def learn_merges(
     return merges[:done]
 
 
-def _lay_out(sequences: Sequences, highest_new_id: int) -> Cells:
+def _lay_out(sequences: Sequences, highest_new_id: int) -> Slots:
     lengths, weights = np.diff(sequences.bounds), sequences.weights
     order = np.flatnonzero((lengths > 1) & (weights > 0))
     order = order[np.argsort(weights[order], kind="stable")]
     ends = 1 + np.cumsum(lengths[order] + 1)
     size = int(ends.max(initial=1))
-    if size > MAX_CELLS:
+    if size > MAX_SLOTS:
         raise InputError(
-            f"The distinct pre-tokens hold {size:,} symbols, and the limit is {MAX_CELLS:,}. "
+            f"The distinct pre-tokens hold {size:,} symbols, and the limit is {MAX_SLOTS:,}. "
             "Read less of the corpus with --size."
         )
     boundary = max(int(sequences.items.max(initial=0)), highest_new_id) + 1
@@ -89,39 +89,39 @@ def _lay_out(sequences: Sequences, highest_new_id: int) -> Cells:
     kernels.lay_out(sequences, order, ids, boundary)
     last_of_run = np.flatnonzero(np.diff(weights[order], append=0))
     spans = np.ones(boundary + 1, np.int32)
-    return Cells(ids, spans, boundary, ends[last_of_run], weights[order[last_of_run]])
+    return Slots(ids, spans, boundary, ends[last_of_run], weights[order[last_of_run]])
 
 
-def _scratch(cells: Cells) -> Scratch:
+def _scratch(slots: Slots) -> Scratch:
     """What is never written takes no memory."""
-    neighbours = 2 * len(cells.spans)
+    neighbours = 2 * len(slots.spans)
     return Scratch(
-        beside=np.empty(len(cells.ids), np.int32),  # Two for each merge, which takes two cells.
+        beside=np.empty(len(slots.ids), np.int32),  # Two for each merge, which takes two slots.
         distinct=np.empty(neighbours, np.int32),
         totals=np.zeros((neighbours, 4), np.int64),
     )
 
 
-def _sort_followers(cells: Cells) -> tuple[Followers, Int32s]:
+def _sort_followers(slots: Slots) -> tuple[Followers, Int32s]:
     """Also gives room for the index's positions, which overwrite the followers from the start.
 
     The followers begin a whole group further on, so none is overwritten before it is read.
     """
-    counts = np.zeros(cells.boundary + 1, np.int64)
-    kernels.count_ids(cells, counts)
+    counts = np.zeros(slots.boundary + 1, np.int64)
+    kernels.count_ids(slots, counts)
     lead = 2 * int(counts.max())
-    positions = np.empty(lead + 2 * len(cells.ids), np.int32)
+    positions = np.empty(lead + 2 * len(slots.ids), np.int32)
     followers = Followers(positions[lead:].reshape(-1, 2), np.cumsum(counts) - counts)
-    kernels.sort_followers(cells, followers)
+    kernels.sort_followers(slots, followers)
     return followers, positions
 
 
 def _count_pairs(
-    cells: Cells, followers: Followers, scratch: Scratch, floor: int, limits: Limits
+    slots: Slots, followers: Followers, scratch: Scratch, minimum: int, limits: Limits
 ) -> Int64s:
     most = np.minimum(np.diff(followers.ends, prepend=0), len(followers.ends)).sum()
     rows = np.empty((int(most), 4), np.int64)
-    return rows[: kernels.count_pairs(cells, followers, scratch, floor, limits, rows)]
+    return rows[: kernels.count_pairs(slots, followers, scratch, minimum, limits, rows)]
 
 
 def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
@@ -130,12 +130,12 @@ def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
     return int(np.partition(counts, -candidates)[-candidates]) if len(counts) > candidates else 0
 
 
-def _index(cells: Cells, pairs: Int64s, floor: int, limits: Limits, positions: Int32s) -> Index:
+def _index(slots: Slots, pairs: Int64s, minimum: int, limits: Limits, positions: Int32s) -> Index:
     # A merge adds up to two pairs and two positions a place. There is always room for the first.
-    first = 2 * min(len(cells.spans), int(pairs[:, LENGTH].max()))
+    first = 2 * min(len(slots.spans), int(pairs[:, LENGTH].max()))
     table = _pair_table(len(pairs) + max(len(pairs), first))
     queue, used = np.empty((len(table) // 2, 2), np.int64), np.array([0, NOWHERE + 1, 0], np.int64)
-    return Index(floor, limits, table, positions, queue, used)
+    return Index(minimum, limits, table, positions, queue, used)
 
 
 def _pair_table(pairs: int) -> Int64s:

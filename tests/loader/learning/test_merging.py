@@ -56,6 +56,6 @@ def test_no_new_ids_means_no_merges():
 
 
 def test_more_symbols_than_positions_can_hold_are_refused(monkeypatch):
-    monkeypatch.setattr(merging, "MAX_CELLS", 10)
+    monkeypatch.setattr(merging, "MAX_SLOTS", 10)
     with pytest.raises(InputError, match="limit is 10"):
         learn_merges(pack([[1] * 20], [1]), [2])

@@ -1,8 +1,12 @@
-"""Documents to distinct pre-tokens with counts, as the saved tokenizer would cut them."""
+"""Documents to distinct pre-tokens with counts, as the saved tokenizer would cut them.
 
-from collections import Counter, deque
+Where the split is slow or not yet known, chunks are counted first. A chunk ends before a blank that
+follows anything but whitespace. Every usual split cuts there too, and decides the rest within the
+chunk, so it need see each distinct chunk only once.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from queue import LifoQueue
@@ -12,19 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Regex, normalizers, pre_tokenizers
 
-from montok.learning.counts.scanner import (
-    NUMBER,
-    Rules,
-    composition_flags,
-    cut_pretokens,
-    flag_unnormalized,
-    rules_of,
-)
+from montok.learning.counts import scanner
 from montok.learning.counts.tally import PADDING, Tally
-from montok.learning.jit import kernel, step
 from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
 from montok.pipeline import Pipeline
-from montok.runtime.workers import available_cores
+from montok.runtime.workers import available_cores, side_by_side
 from montok.text.splits import SPLITS, Split
 from montok_manifests.errors import InputError
 
@@ -33,13 +29,10 @@ MAX_PRETOKEN_BYTES = 10**6
 MAX_REGEX_DOCUMENT_BYTES = 10**7
 """`tokenizers` needs about a hundred times a document's size to split it."""
 
-_Normalize = Callable[[Sequence[bytes]], list[bytes]]
-
-_BLANK = ord(" ")
-# How wider whitespace begins. This takes in some punctuation, which only makes a chunk longer.
-_TWO_BYTE_SPACE = 0xC2
-_THREE_BYTE_SPACES = (0xE19A, 0xE280, 0xE281, 0xE380)
 _PART_BYTES = 1 << 21
+
+_Prepare = Callable[[Sequence[bytes]], list[bytes]]
+"""Gives documents as the split meets them."""
 
 
 class Documents(Protocol):
@@ -51,6 +44,13 @@ class Documents(Protocol):
         """Where a document came from, for an error message."""
 
 
+class Strings(NamedTuple):
+    """Weighted strings of UTF-8, in the form that Python code takes."""
+
+    texts: Sequence[bytes]
+    weights: Sequence[int]
+
+
 def count_pretokens(
     batches: Iterable[Documents], pipeline: Pipeline, threads: int | None = None
 ) -> Sequences:
@@ -58,11 +58,83 @@ def count_pretokens(
 
     The order of the result depends on scheduling; its content does not.
     """
-    return count_cuts(batches, _cutter(pipeline), threads)
+    normalize = normalizer_of(pipeline)
+    if split := SPLITS.get(pipeline.pretokenizer):
+        return _count(batches, partial(_cut_by_kernel, scanner.rules_of(split), normalize), threads)
+    regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
+    return _count(batches, partial(_cut_by_regex, regex, normalize), threads)
 
 
-def count_cuts(
-    batches: Iterable[Documents], cut: Callable[[Documents], Sequences], threads: int | None = None
+def count_chunks(
+    batches: Iterable[Documents], leading_blank: bool = False, threads: int | None = None
+) -> Sequences:
+    """With `leading_blank`, each document begins with one, as some tokenizers make it."""
+    prepare: _Prepare = _with_leading_blanks if leading_blank else list
+    return _count(batches, partial(_cut_by_kernel, None, prepare), threads)
+
+
+def count_strings(
+    parts: Iterable[Strings], split: Split | None = None, lone_digits: bool = False
+) -> Sequences:
+    """The distinct pre-tokens under `split`, or without one the distinct strings.
+
+    With `lone_digits`, each digit is set apart before the split runs.
+    """
+    rules, tally = scanner.rules_of(split) if split else None, Tally()
+    for texts, weights in parts:
+        text, starts = joined(texts), bounds_of(texts)
+        if rules:
+            cuts = _around_digits(text, starts, rules) if lone_digits else starts
+            bounds = _scan(text, cuts, rules)
+        else:
+            bounds = np.unique(starts)
+        owners = np.searchsorted(starts, bounds[:-1], "right") - 1
+        tally.add(Sequences(text, bounds, np.array(weights, np.int64)[owners]))
+    return _unpadded(tally)
+
+
+def parts_of(strings: Sequences) -> Iterator[Strings]:
+    """A few megabytes at a time, as Python's strings take many times the memory."""
+    items, bounds, weights = strings
+    firsts = np.flatnonzero(np.diff(bounds[:-1] // _PART_BYTES, prepend=-1)).tolist()
+    for first, last in pairwise([*firsts, len(weights)]):
+        text = items[bounds[first] : bounds[last]].tobytes()
+        places = pairwise((bounds[first : last + 1] - bounds[first]).tolist())
+        yield Strings([text[start:end] for start, end in places], weights[first:last].tolist())
+
+
+def characters_of(strings: Sequences) -> Sequences:
+    """Strings of UTF-8 as sequences of code points."""
+    places, code_points = _characters(strings.items)
+    bounds = np.searchsorted(places, strings.bounds)
+    return Sequences(code_points.astype(np.int32), bounds, strings.weights)
+
+
+def joined(strings: Sequence[bytes]) -> Bytes:
+    """End to end, with the padding that a `Tally` needs."""
+    # Writable, like a tally's own text: numba would compile twice for a read-only twin.
+    return np.frombuffer(bytearray().join([*strings, bytes(PADDING)]), np.uint8)
+
+
+def normalizer_of(pipeline: Pipeline) -> _Prepare:
+    return partial(_nfc, scanner.composition_flags()) if pipeline.normalize == "nfc" else list
+
+
+def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
+    flagged = np.empty(len(documents), np.bool_)
+    scanner.flag_unnormalized(joined(documents), bounds_of(documents), flags, flagged)
+    normalized, nfc = list(documents), normalizers.NFC()
+    for i in np.flatnonzero(flagged).tolist():
+        normalized[i] = nfc.normalize_str(documents[i].decode()).encode()
+    return normalized
+
+
+def _with_leading_blanks(documents: Sequence[bytes]) -> list[bytes]:
+    return [b" " + document.removeprefix(b" ") for document in documents]
+
+
+def _count(
+    batches: Iterable[Documents], cut: Callable[[Documents], Sequences], threads: int | None
 ) -> Sequences:
     """Count the padded strings that `cut` makes of each batch."""
     threads = threads or available_cores()
@@ -73,59 +145,29 @@ def count_cuts(
         idle.put(tally)
 
     def count(batch: Documents) -> None:
-        pretokens = cut(batch)
+        strings = cut(batch)
         tally = idle.get()
         try:
-            tally.add(pretokens)
+            tally.add(strings)
         finally:
             idle.put(tally)
 
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[None]] = deque()
-        for batch in batches:
-            pending.append(pool.submit(count, batch))
-            if len(pending) > 2 * threads:  # Reading must not run ahead and fill the memory.
-                pending.popleft().result()
-        for future in pending:
-            future.result()
-
+    for _ in side_by_side(count, batches, threads, queued=threads):
+        pass
     for tally in tallies[:-1]:
         tallies[-1].add(tally.counts())
-    text, bounds, weights = tallies[-1].counts()
-    return Sequences(text[:-PADDING], bounds, weights)
+    return _unpadded(tallies[-1])
 
 
-def normalizer_of(pipeline: Pipeline) -> _Normalize:
-    return partial(_nfc, composition_flags()) if pipeline.normalize == "nfc" else list
+def _unpadded(tally: Tally) -> Sequences:
+    counts = tally.counts()
+    return counts._replace(items=counts.items[:-PADDING])
 
 
-def _cutter(pipeline: Pipeline) -> Callable[[Documents], Sequences]:
-    normalize = normalizer_of(pipeline)
-    if split := SPLITS.get(pipeline.pretokenizer):
-        return partial(_cut_compiled, rules_of(split), normalize)
-    regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
-    return partial(_cut_by_regex, regex, normalize)
-
-
-def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
-    flagged = np.empty(len(documents), np.bool_)
-    flag_unnormalized(joined(documents), bounds_of(documents), flags, flagged)
-    normalized, nfc = list(documents), normalizers.NFC()
-    for i in np.flatnonzero(flagged).tolist():
-        normalized[i] = nfc.normalize_str(documents[i].decode()).encode()
-    return normalized
-
-
-def _cut_compiled(rules: Rules, normalize: _Normalize, batch: Documents) -> Sequences:
-    documents = normalize(batch.documents)
+def _cut_by_kernel(rules: scanner.Rules | None, prepare: _Prepare, batch: Documents) -> Sequences:
+    documents = prepare(batch.documents)
     text, starts = joined(documents), bounds_of(documents)
-    bounds = np.empty(len(text), np.int64)
-    found = cut_pretokens(text, starts, rules, bounds)
-    return strings_of(batch, text, starts, bounds[: found + 1])
-
-
-def strings_of(batch: Documents, text: Bytes, starts: Int64s, bounds: Int64s) -> Sequences:
-    """The strings between `bounds` in the documents that begin at `starts`, if none is too long."""
+    bounds = _scan(text, starts, rules)
     if np.diff(starts).max(initial=0) > MAX_PRETOKEN_BYTES:
         lengths = np.diff(bounds)
         longest = lengths.argmax()
@@ -134,9 +176,15 @@ def strings_of(batch: Documents, text: Bytes, starts: Int64s, bounds: Int64s) ->
     return Sequences(text, bounds, np.ones(len(bounds) - 1, np.int64))
 
 
-def _cut_by_regex(
-    regex: pre_tokenizers.Split, normalize: _Normalize, batch: Documents
-) -> Sequences:
+def _scan(text: Bytes, starts: Int64s, rules: scanner.Rules | None) -> Int64s:
+    """The bounds of the pre-tokens, or without `rules` those of the chunks."""
+    bounds = np.empty(len(text), np.int64)
+    if rules:
+        return bounds[: scanner.cut_pretokens(text, starts, rules, bounds) + 1]
+    return bounds[: scanner.cut_chunks(text, starts, bounds) + 1]
+
+
+def _cut_by_regex(regex: pre_tokenizers.Split, normalize: _Prepare, batch: Documents) -> Sequences:
     for index, document in enumerate(batch.documents):
         if len(document) > MAX_REGEX_DOCUMENT_BYTES:
             raise InputError(
@@ -165,99 +213,14 @@ def _check_length(length: int, place: str) -> None:
         )
 
 
-def joined(strings: Sequence[bytes]) -> Bytes:
-    # Writable, like a tally's own text: numba would compile twice for a read-only twin.
-    return np.frombuffer(bytearray().join([*strings, bytes(PADDING)]), np.uint8)
+def _around_digits(text: Bytes, starts: Int64s, rules: scanner.Rules) -> Int64s:
+    """`starts`, and both ends of each digit. The padding gives the last one an end."""
+    places, code_points = _characters(text)
+    digits = np.flatnonzero(rules.classes[code_points] & scanner.NUMBER)
+    return np.sort(np.r_[starts, places[digits], places[digits + 1]])
 
 
-class Strings(NamedTuple):
-    """Weighted strings of UTF-8, in the form that Python code takes."""
-
-    texts: Sequence[bytes]
-    weights: Sequence[int]
-
-
-def count_chunks(
-    batches: Iterable[Documents], leading_blank: bool = False, threads: int | None = None
-) -> Sequences:
-    """With `leading_blank`, each document begins with one, as some tokenizers make it."""
-    return count_cuts(batches, partial(_cut, leading_blank), threads)
-
-
-def _cut(leading_blank: bool, batch: Documents) -> Sequences:
-    documents = batch.documents
-    if leading_blank:
-        documents = [b" " + document.removeprefix(b" ") for document in documents]
-    text, starts = joined(documents), bounds_of(documents)
-    bounds = np.empty(len(text), np.int64)
-    return strings_of(batch, text, starts, bounds[: _cut_chunks(text, starts, bounds) + 1])
-
-
-@kernel
-def _cut_chunks(text: Bytes, documents: Int64s, bounds: Int64s) -> int:
-    found = bounds[0] = 0
-    for i in range(len(documents) - 1):
-        for at in range(documents[i] + 1, documents[i + 1]):
-            if text[np.uint64(at)] == _BLANK and not _may_follow_space(text, at):
-                found += 1
-                bounds[found] = at
-        found += 1
-        bounds[found] = documents[i + 1]
-    return found
-
-
-@step
-def _may_follow_space(text: Bytes, at: int) -> bool:
-    if text[at - 1] < 0x80:
-        return bool(text[at - 1] <= _BLANK)
-    return bool(
-        text[at - 2] == _TWO_BYTE_SPACE or text[at - 3] << 8 | text[at - 2] in _THREE_BYTE_SPACES
-    )
-
-
-def parts_of(strings: Sequences) -> Iterator[Strings]:
-    """A few megabytes at a time, as Python's strings take many times the memory."""
-    items, bounds, weights = strings
-    firsts = np.flatnonzero(np.diff(bounds[:-1] // _PART_BYTES, prepend=-1)).tolist()
-    for first, last in pairwise([*firsts, len(weights)]):
-        text = items[bounds[first] : bounds[last]].tobytes()
-        places = pairwise((bounds[first : last + 1] - bounds[first]).tolist())
-        yield Strings([text[start:end] for start, end in places], weights[first:last].tolist())
-
-
-def count_strings(
-    parts: Iterable[Strings], split: Split | None = None, lone_digits: bool = False
-) -> Sequences:
-    """The distinct pre-tokens under `split`, or without one the distinct strings.
-
-    With `lone_digits`, each digit is set apart before the split runs.
-    """
-    tally = Tally()
-    for texts, weights in parts:
-        text, starts = joined(texts), bounds_of(texts)
-        bounds = _cut_strings(text, starts, split, lone_digits) if split else np.unique(starts)
-        owners = np.searchsorted(starts, bounds[:-1], "right") - 1
-        tally.add(Sequences(text, bounds, np.array(weights, np.int64)[owners]))
-    counts = tally.counts()
-    return counts._replace(items=counts.items[:-PADDING])
-
-
-def _cut_strings(text: Bytes, starts: Int64s, split: Split, lone_digits: bool) -> Int64s:
-    rules = rules_of(split)
-    if lone_digits:
-        places = np.flatnonzero(text & 0xC0 != 0x80)
-        digits = np.flatnonzero(rules.classes[code_points(text)] & NUMBER)
-        starts = np.sort(np.r_[starts, places[digits], places[digits + 1]])
-    bounds = np.empty(len(text), np.int64)
-    return bounds[: cut_pretokens(text, starts, rules, bounds) + 1]
-
-
-def code_points(text: Bytes) -> np.ndarray[tuple[int], np.dtype[np.uint32]]:
-    return np.frombuffer(text.tobytes().decode().encode("utf-32-le"), np.dtype("<u4"))
-
-
-def characters_of(strings: Sequences) -> Sequences:
-    """Strings of UTF-8 as sequences of code points."""
-    places = np.flatnonzero(strings.items & 0xC0 != 0x80)
-    bounds = np.searchsorted(places, strings.bounds)
-    return Sequences(code_points(strings.items).astype(np.int32), bounds, strings.weights)
+def _characters(text: Bytes) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:
+    """Where each character starts, and its code point."""
+    code_points = np.frombuffer(text.tobytes().decode().encode("utf-32-le"), np.dtype("<u4"))
+    return np.flatnonzero(text & 0xC0 != 0x80), code_points

@@ -1,4 +1,4 @@
-"""Kernels that walk valid UTF-8, to cut it into pre-tokens or phrases and to check its NFC."""
+"""Kernels that walk valid UTF-8 to cut it and to check its NFC, and their Unicode tables."""
 
 import sys
 import unicodedata
@@ -18,6 +18,9 @@ _BLANK, _APOSTROPHE = b" '"
 _AFTER_PUNCTUATION = tuple(b"\r\n/")
 _ONE_LETTER_ENDINGS = tuple(b"stmd")
 _TWO_LETTER_ENDINGS = tuple(int.from_bytes(ending) for ending in (b"re", b"ve", b"ll"))
+# How wider whitespace begins. This takes in some punctuation, which only makes a chunk longer.
+_TWO_BYTE_SPACE = 0xC2
+_THREE_BYTE_SPACES = (0xE19A, 0xE280, 0xE281, 0xE380)
 
 # Bits, not values: under `marks`, ZWJ continues a word and also a run of other symbols.
 WORD, NUMBER, OTHER, SPACE = 1, 2, 4, 8
@@ -156,6 +159,29 @@ def _run_end(text: Bytes, at: int, stop: int, classes: Bytes, wanted: int, most:
         at = after
         most -= 1
     return at
+
+
+@kernel
+def cut_chunks(text: Bytes, documents: Int64s, bounds: Int64s) -> int:
+    """Like `cut_pretokens`, but only before each blank that follows anything but whitespace."""
+    found = bounds[0] = 0
+    for i in range(len(documents) - 1):
+        for at in range(documents[i] + 1, documents[i + 1]):
+            if text[np.uint64(at)] == _BLANK and not _may_follow_space(text, at):
+                found += 1
+                bounds[found] = at
+        found += 1
+        bounds[found] = documents[i + 1]
+    return found
+
+
+@step
+def _may_follow_space(text: Bytes, at: int) -> bool:
+    if text[at - 1] < 0x80:
+        return bool(text[at - 1] <= _BLANK)
+    return bool(
+        text[at - 2] == _TWO_BYTE_SPACE or text[at - 3] << 8 | text[at - 2] in _THREE_BYTE_SPACES
+    )
 
 
 @kernel

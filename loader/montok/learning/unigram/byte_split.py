@@ -1,4 +1,4 @@
-"""A split as an expression over the byte-level spelling of text.
+"""A split as an expression over text that is written in the byte-level alphabet.
 
 tokenizers 1.0 refuses a ByteLevel pre-tokenizer before any model but BPE, and accepts a ByteLevel
 normaliser. That runs before the split, which must then know a letter by its bytes.
@@ -26,7 +26,7 @@ _CONTINUATION = 0x80
 
 @cache
 def byte_level_pattern(split: Split) -> str:
-    """Cuts the spelling of a text where `split.pattern` cuts the text, and after `MAX_RUN`."""
+    """Cuts byte-level text where `split.pattern` cuts the original, and after `MAX_RUN`."""
     classes, blank = character_classes(split), BYTE_ALPHABET[ord(" ")]
     word, number, other, space = (
         _one_character(classes & flag > 0) for flag in (WORD, NUMBER, OTHER, SPACE)

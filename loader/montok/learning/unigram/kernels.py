@@ -1,4 +1,4 @@
-"""The compiled walks over lattices. `pruning.py` owns the memory and drives them."""
+"""The compiled walks over lattices. `prune.py` owns the memory and drives them."""
 
 from typing import Any, NamedTuple
 

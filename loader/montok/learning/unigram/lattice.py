@@ -5,13 +5,13 @@ that one, and each piece leads to the next shorter. Pruning changes those links,
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from montok.learning.jit import MIX, kernel, step
 from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
+from montok.runtime.workers import side_by_side
 
 T = TypeVar("T")
 
@@ -80,8 +80,7 @@ def share_out(work: Callable[[Sequences], T], strings: Sequences, threads: int) 
         Sequences(items, bounds[first : stop + 1], weights[first:stop])
         for first, stop in zip(cuts, [*cuts[1:], len(weights)], strict=True)
     ]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, parts))
+    return list(side_by_side(work, parts, threads))
 
 
 @kernel

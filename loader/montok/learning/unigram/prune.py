@@ -1,7 +1,7 @@
 """Unigram training: EM and pruning in turns, from a seed down to each wanted size.
 
-The run descends a ladder whose rungs are the seed, half of it, a quarter and so on. A wanted size
-is a side branch from the rung above it, so it comes out the same whichever others are wanted.
+The run halves the vocabulary step by step: the seed, half of it, a quarter and so on. A wanted size
+is a side branch from the halving step above it, so it is the same whichever others are wanted.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +30,18 @@ FIRST_MERGES = 2**18
 _MOST_KEPT = 2 / 3
 
 
+class Seed(NamedTuple):
+    pieces: list[bytes]
+    """The 256 bytes, then the rest by length, and within a length in the order of merging."""
+    complete: bool
+    """Whether the corpus has no more merges to give."""
+
+    @property
+    def capacity(self) -> int:
+        """The largest vocabulary that it serves. Pruning needs a choice, if there is one."""
+        return len(self.pieces) if self.complete else int(len(self.pieces) * _MOST_KEPT)
+
+
 class Model(NamedTuple):
     """For each piece of the seed, whether it is still there, and how often the corpus uses it."""
 
@@ -54,6 +66,26 @@ class Checkpoint(NamedTuple):
     """Log probabilities. Each piece scores higher than any split of it."""
 
 
+def seeds_for(
+    sizes: Sequence[int],
+    learn: Callable[[int], Sequence[bytes]],
+    reserved: Sequence[bytes] = (),
+) -> Iterator[Seed]:
+    """Ever larger seeds, until one serves the largest of `sizes` or the corpus has no more.
+
+    `learn` gives the tokens of up to so many merges. A size belongs to the first seed that serves
+    it, and seeds too small for any size are not learned.
+    """
+    merges, unserved = FIRST_MERGES, list(sizes)
+    while unserved:
+        if min(unserved) <= (BYTES + merges) * _MOST_KEPT:
+            tokens = learn(merges)
+            seed = Seed(_pieces(tokens, reserved), complete=len(tokens) < merges)
+            yield seed
+            unserved = [] if seed.complete else [size for size in sizes if size > seed.capacity]
+        merges *= 4
+
+
 def learn_unigrams(
     pretokens: Sequences,
     seed: Sequence[bytes],
@@ -67,7 +99,7 @@ def learn_unigrams(
     progress("Building lattices")
     lattices = build_lattices(pretokens, seed, threads)
     uniform = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
-    rung = reestimate(lattices, uniform, threads)
+    halved = reestimate(lattices, uniform, threads)
 
     def descend(model: Model, size: int) -> Model:
         progress("Pruning", len(seed) - size, len(seed) - sizes[-1])
@@ -76,9 +108,9 @@ def learn_unigrams(
         return reestimate(lattices, _prune(lattices, model, size), threads)
 
     for size in sizes:
-        while rung.size // 2 >= size:
-            rung = descend(rung, rung.size // 2)
-        yield _checkpoint(lattices, descend(rung, size))
+        while halved.size // 2 >= size:
+            halved = descend(halved, halved.size // 2)
+        yield _checkpoint(lattices, descend(halved, size))
 
 
 def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
@@ -100,7 +132,7 @@ def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
 def _prune(lattices: Lattices, model: Model, size: int) -> Model:
     """Drop the pieces that save the fewest tokens, a few at a time.
 
-    Their parts inherit their uses, which stands in for a pass over the corpus.
+    Their parts inherit their uses, which spares a pass over the corpus.
     """
     model = Model(model.kept.copy(), model.uses.copy())
     while model.size > size:
@@ -135,38 +167,6 @@ def _edges(lattices: Lattices, model: Model) -> Edges:
     edges = np.empty(len(model.kept), EDGE)
     kernels.link_edges(lattices, model.kept, model.probabilities, edges)
     return edges
-
-
-class Seed(NamedTuple):
-    pieces: list[bytes]
-    """The 256 bytes, then the rest by length, and within a length in the order of merging."""
-    complete: bool
-    """Whether the corpus has no more merges to give."""
-
-    @property
-    def capacity(self) -> int:
-        """The largest vocabulary that it serves. Pruning needs a choice, if there is one."""
-        return len(self.pieces) if self.complete else int(len(self.pieces) * _MOST_KEPT)
-
-
-def seeds_for(
-    sizes: Sequence[int],
-    learn: Callable[[int], Sequence[bytes]],
-    reserved: Sequence[bytes] = (),
-) -> Iterator[Seed]:
-    """Ever larger seeds, until one serves the largest of `sizes` or the corpus has no more.
-
-    `learn` gives the tokens of up to so many merges. A size belongs to the first seed that serves
-    it, and seeds too small for any size are not learned.
-    """
-    merges, unserved = FIRST_MERGES, list(sizes)
-    while unserved:
-        if min(unserved) <= (BYTES + merges) * _MOST_KEPT:
-            tokens = learn(merges)
-            seed = Seed(_pieces(tokens, reserved), complete=len(tokens) < merges)
-            yield seed
-            unserved = [] if seed.complete else [size for size in sizes if size > seed.capacity]
-        merges *= 4
 
 
 def _pieces(tokens: Sequence[bytes], reserved: Sequence[bytes]) -> list[bytes]:
