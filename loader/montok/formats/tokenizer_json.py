@@ -229,8 +229,11 @@ class TokenizerFile:
     def with_added_tokens(self, more: Iterable[Step]) -> "TokenizerFile":
         return self._with(added_tokens=[*self.added_tokens, *more])
 
+    def with_step(self, stage: Stage, step: Step) -> "TokenizerFile":
+        return self._with(**{stage: step})
+
     def with_steps(self, stage: Stage, steps: list[Step]) -> "TokenizerFile":
-        return self._with(**{stage: {"type": "Sequence", _SEQUENCES[stage]: steps}})
+        return self.with_step(stage, {"type": "Sequence", _SEQUENCES[stage]: steps})
 
     def without(self, tokens: Collection[str]) -> tuple["TokenizerFile", IdMap]:
         """A BPE less these tokens and their merges, with the gaps in its ids closed."""
@@ -305,6 +308,13 @@ def bpe_model(vocab: dict[str, int], merges: list[tuple[str, str]]) -> dict[str,
         "vocab": vocab,
         "merges": merges,
     }
+
+
+def unigram_model(
+    pieces: Iterable[tuple[str, float]], unk_id: int | None = None, byte_fallback: bool = False
+) -> dict[str, Any]:
+    vocab = list(pieces)
+    return {"type": "Unigram", "unk_id": unk_id, "vocab": vocab, "byte_fallback": byte_fallback}
 
 
 def parse_tokenizer(content: bytes, origin: str) -> Tokenizer:
