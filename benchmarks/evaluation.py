@@ -21,15 +21,16 @@ PART = 30 * 10**6
 
 
 def bare(tokenizer: str, corpus: str) -> int:
+    from montok.formats.tokenizer_json import TokenizerFile
     from montok.suites.lookup import open_tokenizer
 
-    opened, tokens = open_tokenizer(tokenizer), 0
-    if opened.content is None:
-        encode_batch = opened.processor.Encode
+    file, tokens = open_tokenizer(tokenizer).file, 0
+    if isinstance(file, TokenizerFile):
+        encode_batch = partial(file.tokenizer.encode_batch, add_special_tokens=False)
     else:
-        encode_batch = partial(opened.tokenizer.encode_batch, add_special_tokens=False)
-    with Path(corpus).open(encoding="utf-8") as file:
-        lines = (line.removesuffix("\n") for line in file if line.strip())
+        encode_batch = file.processor.Encode
+    with Path(corpus).open(encoding="utf-8") as text:
+        lines = (line.removesuffix("\n") for line in text if line.strip())
         while batch := list(islice(lines, LINES_PER_CALL)):
             tokens += sum(map(len, encode_batch(batch)))
     return tokens

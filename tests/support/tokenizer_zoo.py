@@ -138,6 +138,14 @@ def zoo(name):
     return (CHUNKED | WHOLE)[name]()
 
 
+def saved(folder, *names):
+    """The paths of these tokenizers, each written to `folder` under its name."""
+    paths = [folder / f"{name}.json" for name in names]
+    for path in paths:
+        zoo(path.stem).save(str(path))
+    return paths
+
+
 def edited(tokenizer, edit):
     document = json.loads(tokenizer.to_str())
     edit(document)

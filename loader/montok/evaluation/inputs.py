@@ -223,6 +223,6 @@ def _members(repo: Repo | None, revision: str | None, langs: Sequence[str]) -> l
 
     def group(name: Name) -> str:
         family = name.family if by_size else name.family.of_any_size()
-        return family.pattern(name.vocab).replace(f"_{name.lang}_", "_*_")
+        return family.pattern(name.vocab, lang="*")
 
     return [_SuiteMember(name, group(name), repo, revision) for name in names]

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from montok.evaluation import tables
 from montok.evaluation.results import Report, Result
 from montok.runtime.files import created_on_trial, write_together
-from montok_manifests.errors import InputError, MontokError, one_line
+from montok_manifests.errors import InputError, one_line
 from montok_manifests.languages import language_name
 
 WIDTH, HEIGHT = 640, 240
@@ -56,7 +56,7 @@ def render_page(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=tables.figure, percent=tables.percent, prose=_prose)
+    environment.filters.update(figure=tables.figure, percent=tables.percent, marked_up=_marked_up)
     results = report.results
     by_corpus = tables.grouped(results, lambda result: result.corpus)
     highest = max(result.premium.ratio if result.premium else 0 for result in results)
@@ -70,11 +70,7 @@ def render_page(report: Report) -> str:
 
 def write_page(report: Report, path: str | Path) -> Path:
     file = page_path(path)
-    files = {file.name: render_page(report).encode()}
-    try:
-        write_together(file.parent, files)
-    except MontokError as error:
-        raise MontokError(str(error).replace("another --out", "another --html")) from None
+    write_together(file.parent, {file.name: render_page(report).encode()}, flag="--html")
     return file
 
 
@@ -117,7 +113,7 @@ def _premium_bars(results: Sequence[Result], highest: float) -> list[Bar]:
     return _bars(rows, highest, one_colour=True)
 
 
-def _prose(text: str) -> Markup:
+def _marked_up(text: str) -> Markup:
     """Commands become code, and a quotation keeps its direction of writing to itself."""
     parts = re.split(r"""(`montok [^`]*`|(?<= )'(?:[^'\\]|\\.)*'|(?<= )"[^"]*")""", one_line(text))
     for i in range(1, len(parts), 2):

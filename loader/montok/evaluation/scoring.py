@@ -14,7 +14,7 @@ from montok.evaluation.results import Comparison, Detail, Report, Result
 from montok.evaluation.segments import segments
 from montok.evaluation.tables import grouped
 from montok.learning.sequences import Int64s
-from montok.runtime.progress import Progress
+from montok.runtime.progress import READING, Progress
 from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def _one_pass(
     totals, digest = TextCounts(), TextDigest()
     opening: list[bytes] = []
     room = DETAIL_BYTES
-    progress("Reading")
+    progress(READING)
     for documents in text.batches():
         batch = TextBatch(documents)
         totals.add(batch)
@@ -82,7 +82,7 @@ def _one_pass(
             opening.append(document)
             room -= len(document)
         if digest.bytes >= 10**6:
-            progress("Reading", digest.bytes)
+            progress(READING, digest.bytes)
     scored = []
     for tokenizer in tokenizers:
         counts = tokenizer.counter.finish()

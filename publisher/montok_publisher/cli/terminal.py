@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 from rich.cells import cell_len
 
-from montok.runtime.progress import Progress
+from montok.runtime.progress import Progress, unit_of
 from montok_manifests.errors import one_line
 from montok_manifests.manifest import Entry, Manifest
 
@@ -112,6 +112,6 @@ def _log_lines() -> Progress:
 
 
 def _amount(stage: str, done: int, total: int | None) -> str:
-    scale, unit = (10**6, " MB") if stage.endswith("Reading") else (1, "")
+    scale, unit = (10**6, " MB") if unit_of(stage) == "bytes" else (1, "")
     amounts = [f"{amount // scale:,}" for amount in (done, total) if amount is not None]
     return " of ".join(amounts) + unit if done or total else ""

@@ -7,7 +7,10 @@ import pytest
 
 import montok
 from montok.corpus import Corpus
-from support import SAMPLE, lines_of, write_lines
+from montok.evaluation.api import build_report
+from montok.suites.lookup import open_tokenizer
+from montok_publisher import Job, train
+from support import BENGALI, SAMPLE, lines_of, write_lines
 from support.tokenizer_zoo import ids_of, zoo
 
 PARALLEL = SAMPLE / "eval"
@@ -107,17 +110,23 @@ def test_a_language_selects_among_separate_files():
         montok.evaluate(zoo("gpt2"), documents=["A river"], langs="eng_latn")
 
 
-def test_several_corpora_can_follow_an_equals_sign(cli, tmp_path):
-    zoo("gpt2").save(path := str(tmp_path / "t.json"))
-    files = f"--corpus={PARALLEL / 'afr_latn.txt'}", PARALLEL / "eng_latn.txt"
-    rows = json.loads(cli("eval", path, *files, "--json").stdout)
-    assert [row["lang"] for row in rows] == ["afr_latn", "eng_latn"]
+def test_a_suites_groups_leave_open_what_differs_between_languages(suite):
+    def groups():
+        return {result.family for result in montok.evaluate(suite, PARALLEL)}
+
+    assert groups() == {"bpe_*_300_*_unscaled", "bpe_*_350_*_unscaled"}
+    train(Job(Corpus(BENGALI), "ben_beng", [300], size="1kb"), suite)
+    assert groups() == {
+        f"bpe_*_{vocab}_{size}_unscaled" for vocab in (300, 350) for size in ("1kb", "3kb")
+    }
 
 
-def test_an_unwritable_page_is_refused_before_the_run(cli, built_suite, tmp_path):
-    page = write_lines(tmp_path / "file", ["Not a folder."]) / "page.html"
-    result = cli("eval", built_suite, "--corpus", PARALLEL, "--html", page)
-    assert (result.exit_code, result.stdout, "another --html" in result.stderr) == (2, "", True)
+def test_a_tokenizer_that_is_given_twice_gets_two_labels():
+    opened = open_tokenizer(zoo("gpt2"))
+    report = build_report([opened, opened], documents=["A river"], details=True)
+    labels = ["tokenizer", "tokenizer (2)"]
+    assert [result.tokenizer for result in report.results] == labels
+    assert [detail.diagnosis.tokenizer for detail in report.details] == labels
 
 
 def test_documents_in_memory_are_read_up_to_max_bytes():

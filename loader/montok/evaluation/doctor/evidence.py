@@ -9,7 +9,7 @@ from itertools import pairwise
 from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counts.text import TextBatch, TextCounts
 from montok.evaluation.counts.tokens import TokenCounter, TokenCounts
-from montok.runtime.progress import Progress, silent
+from montok.runtime.progress import READING, Progress, silent
 from montok.text.characters import NORMAL_FORMS, is_in_word, is_mark, nfc
 
 _WORDS_REMEMBERED = 200_000
@@ -35,7 +35,7 @@ def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = si
     evidence, written = Evidence(), TokenCounter(codec)
     forms = {} if _normalizes(codec) else {form: TokenCounter(codec) for form in NORMAL_FORMS}
     split_word = lru_cache(_WORDS_REMEMBERED)(partial(_split_word, codec))
-    progress("Reading")
+    progress(READING)
     for documents in batches:
         batch, texts = TextBatch(documents), list(map(bytes.decode, documents))
         evidence.totals.add(batch)
@@ -52,7 +52,7 @@ def gather(codec: Codec, batches: Iterable[list[bytes]], progress: Progress = si
             for mark in marks:
                 evidence.mark_cuts[mark] += count
         _blame_unknown(codec, words, evidence.unknown)
-        progress("Reading", evidence.totals.bytes)
+        progress(READING, evidence.totals.bytes)
     evidence.written = written.finish()
     evidence.forms = {form: counter.finish() for form, counter in forms.items()}
     return evidence

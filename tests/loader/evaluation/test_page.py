@@ -1,7 +1,8 @@
-"""`montok eval` in a terminal, as JSON, as Markdown and as a page."""
+"""The HTML page of `montok eval`."""
 
+import errno
 import json
-import re
+import os
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -9,19 +10,17 @@ import pytest
 
 import montok
 from montok.evaluation import scoring
-from montok.evaluation.page import size_plot
+from montok.evaluation.api import build_report
+from montok.evaluation.page import size_plot, write_page
 from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
-from support.tokenizer_zoo import ids_of, zoo
+from support.tokenizer_zoo import saved, zoo
 
 SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(1)>"
 
 
 @pytest.fixture
 def pair(tmp_path):
-    """One that keeps all text, and one that does not."""
-    for name in ("gpt2", "wordpiece"):
-        zoo(name).save(str(tmp_path / f"{name}.json"))
-    return tmp_path / "gpt2.json", tmp_path / "wordpiece.json"
+    return saved(tmp_path, "gpt2", "wordpiece")
 
 
 class Parsed(HTMLParser):
@@ -35,36 +34,6 @@ class Parsed(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
-
-
-def test_json_has_an_object_for_each_tokenizer_on_each_corpus(cli, pair):
-    rows = json.loads(cli("eval", *pair, "--corpus", ENGLISH, BENGALI, "--json").stdout)
-    assert [(row["tokenizer"], row["corpus"], row["tokens"]) for row in rows] == [
-        (str(path), str(corpus), sum(map(len, ids_of(zoo(path.stem), lines_of(corpus)))))
-        for corpus in (ENGLISH, BENGALI)
-        for path in pair
-    ]
-    assert rows[0]["fertility"] == rows[0]["tokens"] / rows[0]["words"]
-    assert rows[0]["unknown_rate"] is None
-    repeated = cli("eval", "--json", *pair, "--corpus", ENGLISH, "--corpus", BENGALI)
-    assert json.loads(repeated.stdout) == rows
-
-
-def test_the_table_marks_lost_text_and_unspaced_scripts_beside_the_score(cli, pair, tmp_path):
-    corpus = write_lines(tmp_path / "thai.txt", ["ภาษาไทย"])
-    output = cli("eval", *pair, "--corpus", corpus).stdout
-    keeps, loses = (line.split()[1:3] for line in output.splitlines()[2:4])
-    assert (keeps, loses) == (["21", "21.00‡"], ["1†", "1.00†‡"])
-    assert "† Loses text" in output and "‡ This script" in output
-
-
-def test_names_stay_text_in_a_terminal_and_in_markdown(cli, pair, tmp_path):
-    named = pair[0].rename(tmp_path / "a|<b>\x1b[2J.json")
-    assert "\\x1b[2J" in cli("eval", named, "--corpus", ENGLISH).stdout
-    markdown = cli("eval", named, "--corpus", ENGLISH, "--markdown").stdout
-    header, rule, row = [line for line in markdown.splitlines() if line.startswith("|")][:3]
-    assert len({len(re.findall(r"(?<!\\)\|", line)) for line in (header, rule, row)}) == 1
-    assert r"a\|\<b\>" in row
 
 
 def test_the_page_is_self_contained_and_a_corpus_stays_text(cli, pair, tmp_path):
@@ -113,6 +82,18 @@ def test_a_slip_after_html_does_not_replace_a_tokenizer(cli, pair):
     assert (result.exit_code, pair[0].read_bytes()) == (2, before)
 
 
-def test_a_tokenizer_after_the_corpus_is_explained(cli, pair):
-    result = cli("eval", "--corpus", ENGLISH, pair[0])
-    assert (result.exit_code, "before --corpus" in result.stderr) == (2, True)
+def test_an_unwritable_page_is_refused_before_the_run(cli, built_suite, tmp_path):
+    page = write_lines(tmp_path / "file", ["Not a folder."]) / "page.html"
+    result = cli("eval", built_suite, "--corpus", SAMPLE / "eval", "--html", page)
+    assert (result.exit_code, result.stdout, "another --html" in result.stderr) == (2, "", True)
+
+
+def test_a_page_that_fails_after_the_run_names_its_own_flag(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    report = build_report([zoo("gpt2")], documents=["a"])
+    with pytest.raises(montok.MontokError, match=r"No space left.*another --html"):
+        write_page(report, tmp_path / "page.html")
+    assert not list(tmp_path.iterdir())
