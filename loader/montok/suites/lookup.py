@@ -62,7 +62,7 @@ def open_tokenizer(
     """Open a montok name, a file, a model folder, a Hub model id or a tokenizer in memory.
 
     `repo` and `revision` say which suite a montok name belongs to; a Hub model takes its revision
-    as `org/model@revision`. A path that exists comes before a name or an id of the same spelling.
+    as `org/model@revision`. A path that exists comes before a name or an id written the same.
     """
     if isinstance(spec, Opened):
         return spec

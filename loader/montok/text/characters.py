@@ -1,4 +1,4 @@
-"""What the measures need to know about Unicode: scripts, graphemes and normal forms."""
+"""Characters, graphemes and normal forms, and finding any of many strings in a text."""
 
 import re
 import unicodedata
@@ -12,7 +12,6 @@ from montok_manifests.errors import InputError
 
 _VIRAMA = 9  # A combining class.
 _JOINER = "\u200d"
-
 _TRIE_DEPTH = 8
 
 

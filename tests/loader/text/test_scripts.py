@@ -1,0 +1,50 @@
+"""Scripts, against the regex engine of `tokenizers`, which has Unicode tables of its own."""
+
+import random
+import unicodedata
+
+import pytest
+from tokenizers import Regex, normalizers
+
+import montok
+from montok.text.scripts import script_of, script_of_language, script_of_text, written_in
+
+
+def test_a_letter_has_the_script_that_the_regex_engine_gives_it():
+    letters = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) in ("Lo", "Ll")]
+    named = {c: name for c in random.Random(0).sample(letters, 2000) if (name := script_of(c))}
+    assert len(set(named.values())) > 100
+    for letter, name in named.items():
+        assert normalizers.Replace(Regex(rf"\p{{{name}}}"), "").normalize_str(letter) == ""
+
+
+@pytest.mark.parametrize("character", [" ", "7", "!", "\u0301", "\u200d", "৭", "\U0010ffff"])
+def test_what_is_shared_or_is_no_part_of_a_word_has_no_script(character):
+    assert script_of(character) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Қазақ тілі, see www", "cyrl"),
+        ("𞤀𞤣𞤤𞤢𞤥 𞤆𞤵𞤤𞤢𞤪 www", "adlm"),
+        ("ꕙꔤ ꕞꕌꖝ", "vaii"),
+        ("我们的村庄", "hans"),
+        ("わたしたちの村", "jpan"),
+        ("12 + 3!", None),
+    ],
+)
+def test_a_text_is_in_the_script_of_most_of_its_characters(text, code):
+    assert script_of_text([text]) == code
+
+
+def test_a_language_names_its_script_and_a_made_up_script_is_refused():
+    names = ["Hindi", "kaz", "ful_Adlm", "Chinese"]
+    assert list(map(script_of_language, names)) == ["deva", "cyrl", "adlm", "hans"]
+    with pytest.raises(montok.InputError, match="Unicode has no script 'word'"):
+        script_of_language("abc_word")
+
+
+def test_a_word_is_written_in_a_script_only_without_letters_of_another():
+    words = [" गाँव", "।", "गाँवs", " 12", "village"]
+    assert written_in("deva", words) == [True, True, False, False, False]
