@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from montok_manifests.errors import InputError
-from montok_manifests.manifest import Entry, Manifest
+from montok_manifests.manifest import Entry, Manifest, Unknown
 from montok_manifests.names import Name, parse_path
+from montok_manifests.unknown import keeping_unknown
 
 
 class Conflict(NamedTuple):
@@ -16,7 +17,7 @@ class Conflict(NamedTuple):
     """The tokenizer that it loads now."""
     difference: str = ""
     """For a name: what was different about that tokenizer."""
-    target: int | Name | None = None
+    target: int | str | Name | None = None
 
     def message(self, place: object) -> str:
         now = f"{self.name} exists with {self.difference}"
@@ -31,14 +32,9 @@ class Conflict(NamedTuple):
 def add(old: Manifest, new: Manifest) -> Manifest:
     """Nothing is lost, apart from the `conflicts`, which `new` wins."""
     manifest = _joined(old, new, _with_all_known)
-    manifest = dataclasses.replace(manifest, about=new.about or old.about)
     if new.failure or new.recipe:
-        return dataclasses.replace(manifest, failure=new.failure, recipe=new.recipe)
-    # Work that is new has come after the build that failed.
-    known = {entry.files[0].sha256 for entry in old.tokenizers}
-    if any(entry.files[0].sha256 not in known for entry in new.tokenizers):
-        return dataclasses.replace(manifest, failure=None)
-    return manifest
+        manifest = dataclasses.replace(manifest, failure=new.failure, recipe=new.recipe)
+    return keeping_unknown(dataclasses.replace(manifest, about=new.about or old.about), old, new)
 
 
 def replace(old: Manifest, new: Manifest) -> Manifest:
@@ -58,7 +54,7 @@ def replace(old: Manifest, new: Manifest) -> Manifest:
     manifest = dataclasses.replace(
         manifest, tokenizers=tuple(entries), skipped=skips, about=new.about
     )
-    return manifest.adding((), new.skipped)
+    return keeping_unknown(manifest.adding((), new.skipped), old, new)
 
 
 def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
@@ -69,11 +65,11 @@ def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
         for entry in new.tokenizers
         if (earlier := entries.get(entry.name)) and not same_bytes(earlier, entry)
     ]
-    chosen = {target.question: target.name for target in old.targets if target.reached}
+    chosen = {target.identity: target.name for target in old.targets if target.reached}
     for target in new.targets:
-        name = chosen.get(target.question)
+        name = chosen.get(target.identity)
         if name and (name != target.name or not target.reached):
-            found.append(Conflict(name, target=target.reference or target.tokens))
+            found.append(Conflict(name, target=target.asked))
     return found
 
 
@@ -89,7 +85,7 @@ def difference(old: Entry, new: Entry) -> str | None:
     return None
 
 
-def same_bytes(old: Entry, new: Entry) -> bool:
+def same_bytes(old: Entry | Unknown, new: Entry | Unknown) -> bool:
     """Whether they are one tokenizer. Either may have files that the other lacks."""
     hashes = {file.path: file.sha256 for file in old.files}
     agree = all(hashes.get(file.path, file.sha256) == file.sha256 for file in new.files)
@@ -143,7 +139,7 @@ def _is_optimal(path: str) -> bool:
 
 
 # These give way to `add`, `replace` and `conflicts`.
-merged, rebuilt = add, replace
+merged = add
 
 
 def refuse_moved_targets(old: Manifest, new: Manifest, place: object) -> None:

@@ -94,8 +94,5 @@ TYPES = {
 
 def types_with(has: Callable[[TokenizerType], bool]) -> str:
     """For a message, as in `bpe and superbpe`."""
-    return " and ".join(type for type, row in TYPES.items() if has(row))
-
-
-SENTENCEPIECE_TYPES = ("spbpe", "spunigram")
-THINNING = {type: row.thinning for type, row in TYPES.items() if row.thinning}
+    *others, last = (type for type, row in TYPES.items() if has(row))
+    return f"{', '.join(others)} and {last}" if others else last

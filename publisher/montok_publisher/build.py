@@ -9,29 +9,20 @@ from pathlib import Path
 
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import cannot_write, output_folder
-from montok.runtime.progress import Progress, silent
+from montok.runtime.progress import Progress, labelled, silent
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
-from montok_manifests.names import DEFAULT_SIZE
 from montok_publisher.executors import Executor
 from montok_publisher.job import Job
 from montok_publisher.steps.plan import check_references, waves
-from montok_publisher.steps.write import add_to_suite, check_destination, conclude
+from montok_publisher.steps.write import Mode, check_destination, conclude
 
 with needs_extra("train"):
-    from montok.learning.jit import on_compile
-    from montok_publisher.steps.entries import make_grid, make_optimal
-    from montok_publisher.steps.inputs import Material
-    from montok_publisher.steps.language import (
-        COMPILING,
-        Outcome,
-        build_language,
-        check_something_was_made,
-    )
+    from montok_publisher.steps.language import BuildOutcome, build_language
 
-__all__ = ["COMPILING", "Outcome", "build", "build_suite", "train"]
+__all__ = ["BuildOutcome", "build", "build_suite", "train"]
 
 _log = logging.getLogger(__name__)
 
@@ -48,17 +39,9 @@ def train(
     progress: Progress = silent,
 ) -> Manifest:
     """Train, validate and add to the suite in `out`. Returns what this job made and skipped."""
-    store = FolderStore(output_folder(out))
-    check_destination(store.folder)
-    with on_compile(lambda: progress(COMPILING)):
-        material = Material([job], Resources(threads, memory, progress))
-        made = make_grid(job, material, store)
-        if job.target_tokens:
-            made.add(make_optimal(job, material, store, made.manifest))
-    check_something_was_made(job, made.manifest)
-    progress("Writing")
-    add_to_suite(store.folder, made.manifest, made.files, overwrite)
-    return made.manifest
+    folder, mode = output_folder(out), Mode.OVERWRITE if overwrite else Mode.ADD
+    check_destination(folder)
+    return build_language([job], folder, Resources(threads, memory, progress), mode).manifest
 
 
 def build_suite(
@@ -69,8 +52,8 @@ def build_suite(
     threads: int | None = None,
     memory: int | None = None,
     progress: Progress = silent,
-    report: Callable[[Outcome], None] = lambda outcome: None,
-) -> list[Outcome]:
+    report: Callable[[BuildOutcome], None] = lambda outcome: None,
+) -> list[BuildOutcome]:
     """Bring the suite in `out` up to date with `jobs`, and `report` each language as it ends.
 
     Languages run here, one after another, or else on the workers of an `executor`.
@@ -90,18 +73,20 @@ def build_suite(
 build = build_suite
 
 
-def _warn_of_leftovers(jobs: Sequence[Job], outcomes: list[Outcome], suite: list[Manifest]) -> None:
+def _warn_of_leftovers(
+    jobs: Sequence[Job], outcomes: list[BuildOutcome], suite: list[Manifest]
+) -> None:
     if len({manifest.about for manifest in suite} - {None}) > 1:
         _log.warning("The card has the first language's title. Build all languages to change it.")
     # Without a size, a name carries that of the corpus, so a corpus that grew gives new names.
     unsized = {(job.language, job.type) for job in jobs if not job.size}
     current = {entry.name for outcome in outcomes for entry in outcome.manifest.tokenizers}
-    new = {replace(n, size=DEFAULT_SIZE) for o in outcomes for n in o.trained}
+    new = {(name.family.of_any_size(), name.vocab) for o in outcomes for name in o.trained}
     earlier = [
         name
         for name in (entry.name for manifest in suite for entry in manifest.tokenizers)
         if (name.lang, name.type) in unsized and name not in current
-        if replace(name, size=DEFAULT_SIZE) in new
+        if (name.family.of_any_size(), name.vocab) in new
     ]
     if earlier:
         _log.warning(
@@ -112,17 +97,15 @@ def _warn_of_leftovers(jobs: Sequence[Job], outcomes: list[Outcome], suite: list
         )
 
 
-def _here(ordered: _Waves, folder: Path, resources: Resources) -> Iterator[Outcome]:
-    def labelled(stage: str, done: int = 0, total: int | None = None) -> None:
-        resources.progress(f"{jobs[0].language}: {stage}", done, total)
-
+def _here(ordered: _Waves, folder: Path, resources: Resources) -> Iterator[BuildOutcome]:
     for jobs in chain.from_iterable(ordered):
-        yield build_language(jobs, folder, replace(resources, progress=labelled))
+        progress = labelled(resources.progress, jobs[0].language)
+        yield build_language(jobs, folder, replace(resources, progress=progress), Mode.REBUILD)
 
 
 def _on_workers(
     executor: Executor, ordered: _Waves, folder: Path, resources: Resources
-) -> Iterator[Outcome]:
+) -> Iterator[BuildOutcome]:
     folder, total, done = folder.absolute(), sum(map(len, ordered)), count()
     task = partial(_as_worker, folder, Path.cwd(), replace(resources, progress=silent))
     with executor.start(folder, resources) as run_all:
@@ -136,12 +119,12 @@ def _on_workers(
                 if isinstance(result, MontokError):
                     lang = wave[number][0].language
                     conclude(folder, Manifest(lang, failure="Its worker failed."))
-                    result = Outcome(Manifest(lang), errors=(str(result),))
+                    result = BuildOutcome(Manifest(lang), errors=(str(result),))
                 resources.progress("Building languages", next(done), total)
                 yield result
 
 
-def _as_worker(folder: Path, start: Path, resources: Resources, jobs: list[Job]) -> Outcome:
+def _as_worker(folder: Path, start: Path, resources: Resources, jobs: list[Job]) -> BuildOutcome:
     if not folder.is_dir():
         raise MontokError(f"it cannot see {folder}; give an --out that all machines share")
-    return build_language([job.anchored(start) for job in jobs], folder, resources)
+    return build_language([job.anchored(start) for job in jobs], folder, resources, Mode.REBUILD)

@@ -6,15 +6,16 @@ from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from montok.corpus import Corpus, Mixture
+from montok.corpus import Corpus, CorpusSpec, Mixture, as_corpus
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import reserve
 from montok.pipeline import MAX_WORDS, Pipeline
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
-from montok_manifests.manifest import About
+from montok_manifests.manifest import About, Score
 from montok_manifests.names import (
     DEFAULT_SIZE,
+    Family,
     Name,
     describe_size,
     parse_scaling,
@@ -23,8 +24,7 @@ from montok_manifests.names import (
     parse_type,
     transition_point,
 )
-from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, THINNING, SentencePieceOptions
-from montok_publisher.floors import Floors
+from montok_manifests.tokenizer_types import TYPES, SentencePieceOptions, TokenizerType, types_with
 
 __all__ = ["Corpus", "Job", "Pipeline"]  # The package exports these from here.
 
@@ -36,8 +36,35 @@ MAX_SPECIAL_TOKENS = 50_000
 
 
 @dataclass(frozen=True)
+class QualityThresholds:
+    """What a tokenizer must score to enter a suite."""
+
+    min_bytes_per_token: float | None = None
+    max_fertility: float | None = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None and not value > 0:
+                raise InputError(f"{value} is not a threshold. Give {name} a positive number.")
+
+    def shortfall(self, scores: Sequence[Score]) -> str | None:
+        """Why the first score is not good enough, if so."""
+        if not scores:
+            return None if self == QualityThresholds() else "there is no text to score it on"
+        score = scores[0]
+        if self.min_bytes_per_token and score.bytes_per_token < self.min_bytes_per_token:
+            return f"{score.bytes_per_token} bytes per token is below {self.min_bytes_per_token}"
+        if self.max_fertility and score.fertility > self.max_fertility:
+            return f"a fertility of {score.fertility} is above {self.max_fertility}"
+        if self.max_tokens and score.tokens > self.max_tokens:
+            return f"{score.tokens:,} tokens is above {self.max_tokens:,}"
+        return None
+
+
+@dataclass(frozen=True)
 class Job:
-    corpus: Corpus | Mixture
+    corpus: CorpusSpec | Mixture
     lang: str
     vocab: Sequence[int] = DEFAULT_VOCAB
     _: KW_ONLY
@@ -49,8 +76,11 @@ class Job:
     """For `scaled`. The default is the language table's."""
     pipeline: Pipeline = field(default_factory=Pipeline)
     min_frequency: int = 2
-    eval: Corpus | None = None
-    """Text to score on. Without it, a small share of the corpus is held out."""
+    eval: CorpusSpec | None = None
+    """Text to score on: of a folder of parallel text, the files of `lang`.
+
+    Without it, a small share of the corpus is held out.
+    """
     credit: str | None = None
     """Whose text this is, or its public address, for the manifest and the card."""
     data_license: str | None = None
@@ -64,18 +94,21 @@ class Job:
     """
     max_vocab: int = DEFAULT_MAX_VOCAB
     """A target that needs more is out of reach."""
-    also_eval: Corpus | None = None
+    also_eval: CorpusSpec | None = None
     """A second text to score on, which chooses nothing."""
     sentencepiece: SentencePieceOptions = field(default_factory=SentencePieceOptions)
-    floors: Floors = field(default_factory=Floors)
+    floors: QualityThresholds = field(default_factory=QualityThresholds)
     about: About | None = None
     only_as_reference: bool = False
     """A part of another shard's job, which says nothing of how its language went."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "type", parse_type(self.type))
+        for key, corpus in self._corpora().items():
+            object.__setattr__(self, key, corpus)
         self._check_sizes()
         self._check_options_of_type()
+        self._check_targets()
         if not 0 <= self.min_frequency < 2**63:
             raise InputError(f"{self.min_frequency} is not a minimum frequency. Give 1 or more.")
         for text in filter(
@@ -92,13 +125,13 @@ class Job:
         return parse_language(self.lang)
 
     @property
-    def byte_level(self) -> bool:
-        return self.type not in SENTENCEPIECE_TYPES
+    def row(self) -> TokenizerType:
+        return TYPES[self.type]
 
     @property
     def first_entries(self) -> int:
         """How many entries come before any that is learned."""
-        has_bytes = self.byte_level or self.sentencepiece.byte_fallback
+        has_bytes = self.row.byte_level or self.sentencepiece.byte_fallback
         return len(BYTE_ALPHABET) * has_bytes + len(self.pipeline.special_tokens)
 
     @property
@@ -106,42 +139,40 @@ class Job:
         """The tokenizers whose counts are targets."""
         return [name for name in map(parse_target, self.target_tokens) if isinstance(name, Name)]
 
-    def families(self, bytes_read: int) -> list[Name]:
-        """A name for each transition, with 1 in place of a vocabulary size."""
+    @property
+    def scored_on(self) -> list[Corpus]:
+        return [as_corpus(corpus) for corpus in (self.eval, self.also_eval) if corpus]
+
+    def families(self, bytes_read: int) -> list[Family]:
+        """One for each transition."""
         size = self.size or describe_size(bytes_read)
-        default = DEFAULT_TRANSITION if self.type == "superbpe" else None
+        default = DEFAULT_TRANSITION if self.row.has_transition else None
         transitions = list(dict.fromkeys(self.transition)) or (default,)
-        return [Name(self.type, self.lang, 1, size, self.scaling, t) for t in transitions]
+        return [Family(self.type, self.lang, size, self.scaling, t) for t in transitions]
 
     def names(self, bytes_read: int) -> list[Name]:
         """What the tokenizers of the grid are called, from the smallest to the largest."""
-        names = {replace(f, vocab=v) for f in self.families(bytes_read) for v in self.vocab}
+        names = {family.name(v) for family in self.families(bytes_read) for v in self.vocab}
         return sorted(names, key=Name.sort_key)
+
+    def largest_names(self) -> list[Name]:
+        """The largest of each family that the job may train, for its grid or for a target."""
+        largest = max([*self.vocab, self.max_vocab if self.target_tokens else 0])
+        return [family.name(largest) for family in self.families(0)]
 
     def makes(self, name: Name) -> bool:
         return name in self.names(parse_size(name.size))
 
     def anchored(self, folder: Path) -> "Job":
         """The same job for a process that did not start in `folder`."""
-        return replace(
-            self,
-            corpus=self.corpus.anchored(folder),
-            eval=self.eval and self.eval.anchored(folder),
-            also_eval=self.also_eval and self.also_eval.anchored(folder),
-        )
-
-    def largest_bpe(self) -> int:
-        """The size of the plain BPE that this job cuts from, or 0."""
-        largest = max([*self.vocab, self.max_vocab if self.target_tokens else 0])
-        if self.type == "superbpe":
-            return max(transition_point(largest, f.transition or 0) for f in self.families(0))
-        return largest if self.type == "bpe" else 0
+        anchored: dict[str, Any] = {key: c.anchored(folder) for key, c in self._corpora().items()}
+        return replace(self, **anchored)
 
     def parts(self) -> list[tuple[Corpus, int | None]]:
         """Each corpus, with the most bytes to read from it."""
         budget = self.budget()
-        if isinstance(self.corpus, Corpus):
-            return [(self.corpus, budget)]
+        if not isinstance(self.corpus, Mixture):
+            return [(as_corpus(self.corpus), budget)]
         if budget is None:
             raise InputError(f"Shares divide a size. Give one, such as {DEFAULT_SIZE}.")
         shares = zip(self.corpus.corpora, self.corpus.fractions, strict=True)
@@ -160,24 +191,33 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         """For the manifest: all that decides the tokenizer, apart from its name and its text."""
-        pipeline = self.pipeline
-        settings: dict[str, Any] = {
-            "normalize": pipeline.normalize,
-            "special_tokens": list(pipeline.special_tokens),
-        }
-        if self.byte_level:
-            split = {"pretokenizer": pipeline.pretokenizer, "pattern": pipeline.pattern}
-            settings = split | settings | {"min_frequency": self.min_frequency}
-        else:
-            settings |= asdict(self.sentencepiece) | asdict(THINNING[self.type])
-        if self.type == "superbpe":
-            settings |= {
-                "superword_pattern": pipeline.for_superwords().pattern,
-                "max_words": MAX_WORDS,
-            }
+        pipeline, row = self.pipeline, self.row
+        settings: dict[str, Any] = {}
+        if "pretokenizer" in row.options:
+            settings |= {"pretokenizer": pipeline.pretokenizer, "pattern": pipeline.pattern}
+        settings["normalize"] = pipeline.normalize
+        settings["special_tokens"] = list(pipeline.special_tokens)
+        settings |= {key: value for key, value in self._options().items() if key in row.options}
+        if row.thinning:
+            settings |= asdict(row.thinning)
+        if row.has_transition:
+            settings["superword_pattern"] = pipeline.for_superwords().pattern
+            settings["max_words"] = MAX_WORDS
         if isinstance(self.corpus, Mixture):
             settings["shares"] = self.corpus.fractions
+        if row.trainer_version > 1:  # Suites from before there were versions stay current.
+            settings["trainer_version"] = row.trainer_version
         return settings | {"byte_premium": self._premium()}
+
+    def _corpora(self) -> dict[str, Corpus | Mixture]:
+        corpus = self.corpus if isinstance(self.corpus, Mixture) else as_corpus(self.corpus)
+        texts = {"eval": self.eval, "also_eval": self.also_eval}
+        return {"corpus": corpus, **{k: as_corpus(t) for k, t in texts.items() if t is not None}}
+
+    def _options(self) -> dict[str, object]:
+        """Those that only some types take."""
+        split = {"pretokenizer": self.pipeline.pretokenizer, "min_frequency": self.min_frequency}
+        return split | asdict(self.sentencepiece)
 
     def _check_sizes(self) -> None:
         special = len(self.pipeline.special_tokens)
@@ -193,19 +233,21 @@ class Job:
                 )
 
     def _check_options_of_type(self) -> None:
-        if self.byte_level and self.sentencepiece != SentencePieceOptions():
-            raise InputError(
-                "Coverage, byte fallback and digit splitting are options of spbpe and spunigram. "
-                f"Leave them out for {self.type}, which covers every byte."
-            )
-        if not self.byte_level:
-            if (self.pipeline.pretokenizer, self.min_frequency) != ("marks", Job.min_frequency):
-                raise InputError(f"{self.type} takes no pre-tokenizer or minimum frequency.")
+        defaults = {"pretokenizer": Pipeline.pretokenizer, "min_frequency": Job.min_frequency}
+        defaults |= asdict(SentencePieceOptions())
+        given = (key for key, value in self._options().items() if value != defaults[key])
+        if unused := next((key for key in given if key not in self.row.options), None):
+            takers = types_with(lambda row: unused in row.options)
+            raise InputError(f"{unused} is an option of {takers}. Leave it out for {self.type}.")
+        if not self.row.byte_level:
             reserve(self.pipeline.special_tokens, self.sentencepiece.byte_fallback)
+
+    def _check_targets(self) -> None:
         if not self.target_tokens:
             return
-        if self.type not in ("bpe", "superbpe"):
-            raise InputError(f"Only bpe and superbpe have optimal sizes. Give {self.type} sizes.")
+        if not self.row.has_optimal_sizes:
+            having = types_with(lambda row: row.has_optimal_sizes)
+            raise InputError(f"Only {having} have optimal sizes. Give {self.type} sizes.")
         if self.eval is None:
             raise InputError(
                 "A target counts tokens on evaluation text. Give some, as with --eval."

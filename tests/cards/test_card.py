@@ -43,7 +43,7 @@ def test_the_card_tells_what_is_there_and_what_is_not(suite):
     scores = f"{small['fertility']:.2f} to {large['fertility']:.2f}"
     assert f"| Bengali (ben_beng) | bpe | 3kb unscaled | 300, 350 | {scores} |" in card
     assert "| afr_latn | eng_latn.txt | 1kb | 30 | A library | CC0 |" in card
-    assert "| eng_latn | bpe | 1kb unscaled | 9000 | the corpus fills only" in card
+    assert "| eng_latn | bpe | 1kb unscaled | 9000 | the corpus has text for only" in card
     assert "- Normaliser: `nfc`" in card
     assert "arxiv.org/abs/2510.21909" in card
 

@@ -77,7 +77,7 @@ def test_one_recipe_gives_every_type_in_the_layout_of_montok(suite):
     model = sentencepiece.SentencePieceProcessor(str(suite / expected[3]))
     assert model.encode(text) == montok.load("spbpe", "eng_latn", 350, repo=suite).encode(text).ids
     skipped = {str(s.name): s.reason for s in open_store(suite).manifest("eng_latn").skipped}
-    assert "fills only" in skipped.pop("bpe_eng_latn_9000_1kb_unscaled")
+    assert "has text for only" in skipped.pop("bpe_eng_latn_9000_1kb_unscaled")
     assert "first 258 entries" in skipped.pop("superbpe_eng_latn_300_1kb_unscaled_0_8")
     assert skipped == {}
 
@@ -217,7 +217,7 @@ def test_one_language_fails_and_the_others_finish(cli, tmp_path):
     assert snapshot(suite) == snapshot(tmp_path / "fresh")
 
 
-def test_a_language_that_fills_no_size_has_failed(cli, tmp_path):
+def test_a_language_with_text_for_no_size_has_failed(cli, tmp_path):
     result = cli(
         "build", write_recipe(tmp_path), "tokenizers.bpe.vocab=9000", "--out", tmp_path / "s"
     )
@@ -260,28 +260,37 @@ def test_a_reference_that_nothing_makes_is_refused_before_any_work(cli, suite, t
     assert cli("build", recipe, target, "--out", suite).exit_code == 0
 
 
-def test_a_tokenizer_below_a_floor_stays_out_and_fails_every_run(cli, tmp_path):
+def test_a_tokenizer_below_a_threshold_stays_out_and_fails_every_run(cli, tmp_path):
     dev = lines_of(SAMPLE / "eval/eng_latn.txt")
-    floor = tokens_in(stock_bpe(lines_of(ENGLISH), 350), dev)
-    recipe = write_recipe(tmp_path, languages="eng_latn", floors={"max_tokens": floor})
+    threshold = tokens_in(stock_bpe(lines_of(ENGLISH), 350), dev)
+    recipe = write_recipe(tmp_path, languages="eng_latn", floors={"max_tokens": threshold})
     for _ in range(2):
         result = cli("build", recipe, "--out", tmp_path / "suite")
         assert result.exit_code == 1
-        assert re.search(f"300_1kb_unscaled: it misses a floor: .* above {floor}", result.stdout)
+        assert re.search(
+            f"300_1kb_unscaled: it misses a quality threshold: .* above {threshold}", result.stdout
+        )
     assert [name.vocab for name in montok.available(repo=tmp_path / "suite")] == [350]
     assert cli("build", recipe, "floors=null", "--out", tmp_path / "suite").exit_code == 0
-    for floor in ("min_bytes_per_token=9", "max_fertility=1"):
+    for threshold in ("min_bytes_per_token=9", "max_fertility=1"):
         assert (
             cli(
-                "build", recipe, f"floors.{floor}", "floors.max_tokens=", "--out", tmp_path / floor
+                "build",
+                recipe,
+                f"floors.{threshold}",
+                "floors.max_tokens=",
+                "--out",
+                tmp_path / threshold,
             ).exit_code
             == 1
         )
-        assert montok.available(repo=tmp_path / floor) == []
+        assert montok.available(repo=tmp_path / threshold) == []
 
 
 @pytest.mark.parametrize(("memory", "most"), [(10**6, 1), (10**11, 3)])
-def test_cells_run_side_by_side_only_as_far_as_memory_allows(tmp_path, monkeypatch, memory, most):
+def test_second_stages_run_side_by_side_only_as_far_as_memory_allows(
+    tmp_path, monkeypatch, memory, most
+):
     running, peak, together = [], [], threading.Barrier(most, timeout=60)
 
     def learn_merges(*arguments, learn=superbpe.learn_merges):

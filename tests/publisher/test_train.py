@@ -10,7 +10,6 @@ import pytest
 
 import montok
 from montok.corpus import Corpus, HoldOut, Reading
-from montok.corpus import sample as samples
 from montok.suites.stores import open_store
 from montok_publisher.build import train
 from montok_publisher.job import Job
@@ -69,7 +68,7 @@ def test_a_large_corpus_holds_out_a_thinner_share_and_trains_on_all_the_rest(tmp
     hold_out = HoldOut(32_000)
     batches = hold_out.withhold(Reading(Corpus(write_lines(tmp_path / "a.txt", lines))))
     trained = [document.decode() for batch in batches for document in batch.documents]
-    assert samples.sample_of(hold_out).documents == lines[399::400]
+    assert hold_out.sample().documents == lines[399::400]
     assert sorted(trained + lines[399::400]) == lines
 
 
@@ -126,12 +125,13 @@ def test_scaling_multiplies_what_is_read_and_not_the_name(cli, tmp_path, options
     assert (entry.corpus.documents, entry.corpus.bytes) == (documents, documents * 100)
 
 
-def test_a_size_that_cannot_be_filled_is_skipped_visibly(cli, tmp_path):
+def test_a_size_with_too_little_text_is_skipped_visibly(cli, tmp_path):
     result = cli("train", ENGLISH, "--lang", "eng_latn", "--vocab", "300,450", "--out", tmp_path)
     filled = stock_bpe(lines_of(ENGLISH), 450).get_vocab_size()
     assert result.exit_code == 0
     assert (
-        f"Skipped bpe_eng_latn_450_1kb_unscaled: the corpus fills only {filled} " in result.stdout
+        f"Skipped bpe_eng_latn_450_1kb_unscaled: the corpus has text for only {filled} "
+        in result.stdout
     )
     assert [skip.name.vocab for skip in open_store(tmp_path).manifest("eng_latn").skipped] == [450]
 
@@ -201,11 +201,11 @@ FAILURES = {
     "small.txt": (TEXT, "--size 2mb", 2, f"small.txt holds {len(TEXT):,} bytes"),
     "one-document.txt": (b"word " * 1000, "--size 1kb", 2, "one-document.txt is longer than"),
     "no-spaces.txt": (b"ok\n" + b"a" * 50_000_000, "", 2, "no-spaces.txt, line 2 runs for"),
-    "fills-nothing.txt": (
+    "makes-nothing.txt": (
         b"a b c",
         "",
         1,
-        "nothing.txt. For bpe at 310, the corpus fills only",
+        "nothing.txt. For bpe at 310, the corpus has text for only",
     ),
 }
 
@@ -250,7 +250,7 @@ def test_a_failed_run_names_the_file_and_leaves_the_suite_as_it_was(cli, suite, 
         ("--eval data/typo", "data/typo is not a file"),
     ],
 )
-def test_a_bad_option_says_how_to_mend_it(cli, tmp_path, options, message):
+def test_a_bad_option_says_how_to_fix_it(cli, tmp_path, options, message):
     result = cli("train", ENGLISH, "--lang", "eng_latn", "--out", tmp_path, *options.split())
     assert (result.exit_code, snapshot(tmp_path)) == (2, {})
     assert message in result.stderr
@@ -332,7 +332,10 @@ def test_results_print_in_a_narrow_code_page(tmp_path):
 
 def test_sizes_with_unlike_settings_get_a_note_and_rows_of_their_own(cli, suite):
     options = ["--lang", "eng_latn", "--vocab", "320", "--normalize", "none", "--out", suite]
-    assert "_300_1kb_unscaled: normalize" in cli("train", ENGLISH, *options).stderr
+    assert (
+        "_300_1kb_unscaled was trained with other settings (normalize)"
+        in cli("train", ENGLISH, *options).stderr
+    )
     assert (suite / "README.md").read_text(encoding="utf-8").count("| English") == 2
 
 

@@ -6,12 +6,14 @@ from tokenizers import Tokenizer, models
 from montok import ValidationError
 from montok.corpus import Corpus
 from montok.evaluation.checks import unreachable_tokens
+from montok.formats.tokenizer_json import TokenizerFile
 from montok_manifests.manifest import describe_file
 from montok_manifests.names import parse_name
+from montok_manifests.records import to_json
 from montok_publisher import build
-from montok_publisher.checks import check_tokenizer
 from montok_publisher.job import Job
-from montok_publisher.training import grid
+from montok_publisher.steps.checks import check_tokenizer
+from montok_publisher.validation import validate_suite
 from support import ENGLISH, snapshot, write_lines
 
 NAME = "bpe_eng_latn_300_1kb_unscaled"
@@ -56,8 +58,8 @@ def damaged(suite, damage):
 
 
 def failed(content, normalize="nfc"):
-    verdict = check_tokenizer(content, parse_name(NAME), normalize, ["Our village"])
-    return {check for check, fault in verdict.checks.items() if fault}
+    results = check_tokenizer(content, parse_name(NAME), normalize, ["Our village"])
+    return {check for check, fault in results.checks.items() if fault}
 
 
 @pytest.mark.parametrize("name", DAMAGE)
@@ -78,9 +80,10 @@ def test_nfc_is_excused_only_where_it_is_declared(built_suite):
 
 
 def test_a_faulty_tokenizer_never_enters_a_suite(suite, monkeypatch):
-    monkeypatch.setattr(
-        grid, "format_tokenizer", lambda d: json.dumps(d | {"decoder": None}).encode()
-    )
+    def cut_without_decoder(file, size, cut=TokenizerFile.cut):
+        return TokenizerFile(json.loads(cut(file, size).content) | {"decoder": None})
+
+    monkeypatch.setattr(TokenizerFile, "cut", cut_without_decoder)
     before = snapshot(suite)
     with pytest.raises(ValidationError, match=r"bpe_eng_latn_310.*no decoder"):
         build.train(Job(Corpus(ENGLISH), "eng_latn", [310]), suite)
@@ -90,7 +93,7 @@ def test_a_faulty_tokenizer_never_enters_a_suite(suite, monkeypatch):
 def replace_with_its_hash(suite, content):
     manifest = suite / "manifests/eng_latn.json"
     document = json.loads(manifest.read_bytes())
-    document["tokenizers"][0]["files"] = [vars(describe_file(PATH, content))]
+    document["tokenizers"][0]["files"] = [to_json(describe_file(PATH, content))]
     manifest.write_text(json.dumps(document))
     (suite / PATH).write_bytes(content)
 
@@ -128,3 +131,22 @@ def test_an_empty_folder_is_not_a_valid_suite(cli, tmp_path):
     result = cli("validate", tmp_path)
     assert result.exit_code == 2
     assert "is not a suite" in result.stderr
+
+
+@pytest.mark.parametrize(("lang", "faults"), [("eng_latn", 1), ("ben_beng", 0)])
+def test_each_language_takes_its_own_files_of_a_parallel_folder(cli, suite, tmp_path, lang, faults):
+    replace_with_its_hash(suite, damaged(suite, lose("village")))
+    cli("card", suite)
+    (tmp_path / "flores").mkdir()
+    for each in ("eng_latn", "ben_beng"):
+        write_lines(
+            tmp_path / f"flores/{each}.txt", ["Our village" if each == lang else "Our town"]
+        )
+    assert len(validate_suite(suite, eval=tmp_path / "flores").faults) == faults
+
+
+@pytest.mark.parametrize("command", ["validate", "card"])
+def test_a_folder_without_a_name_is_not_the_default_suite(cli, suite, monkeypatch, command):
+    monkeypatch.setenv("MONTOK_REPO", str(suite))
+    result = cli(command, "")
+    assert (result.exit_code, "has no name" in result.stderr) == (2, True)

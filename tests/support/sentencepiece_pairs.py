@@ -7,11 +7,10 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
-from montok.formats.tokenizer_json import format_tokenizer
-from montok.learning.trainers.sentencepiece import train_sentencepiece
+from montok.learning.trainers.shared import Needs
 from montok.pipeline import Pipeline
-from montok_manifests.tokenizer_types import SentencePieceOptions
 from support import BENGALI, ENGLISH, lines_of
+from support.training import shared_text, train_sizes
 
 both_types = pytest.mark.parametrize("type", ["spbpe", "spunigram"])
 
@@ -43,16 +42,18 @@ def precomposed(text):
 
 def results(lines, type, sizes, *, special=CHAT, normalize="nfc", **options):
     pipeline = Pipeline(normalize=normalize, special_tokens=special)
-    documents = [line.encode() for line in lines]
-    options = SentencePieceOptions(**options)
-    return dict(train_sentencepiece(documents, type, sizes, pipeline, options))
+    text = shared_text(lines, Needs(pretokens=False, documents=True), pipeline)
+    return {
+        size: made if isinstance(made, str) else (made.file.content, made.model.content)
+        for size, made in train_sizes(text, type, sizes, **options)
+    }
 
 
 class Pair:
     """Both files, each opened by its own library."""
 
-    def __init__(self, document, model):
-        self.content, self.model = format_tokenizer(document), model
+    def __init__(self, content, model):
+        self.content, self.model = content, model
         self.json = Tokenizer.from_buffer(self.content)
         self.sp = SentencePieceProcessor(model_proto=model)
 

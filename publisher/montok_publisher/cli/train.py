@@ -1,7 +1,6 @@
 """The commands that train, build and check a suite."""
 
 import math
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,12 +11,15 @@ import yaml
 from click.core import ParameterSource
 
 from montok.corpus import Corpus
-from montok.evaluation.corpora import subjects_of
 from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
 from montok.runtime.files import output_folder
-from montok_manifests.languages import parse_language
 from montok_manifests.names import SCALINGS, parse_target
-from montok_manifests.tokenizer_types import TYPES, SentencePieceOptions
+from montok_manifests.tokenizer_types import (
+    SENTENCEPIECE_OPTIONS,
+    TYPES,
+    SentencePieceOptions,
+    types_with,
+)
 from montok_publisher.cli.options import corpus_options, machine_options, take_reading
 from montok_publisher.cli.terminal import (
     print_entries,
@@ -31,7 +33,7 @@ from montok_publisher.job import DEFAULT_MAX_VOCAB, DEFAULT_TRANSITION, DEFAULT_
 from montok_publisher.steps import plan
 
 if TYPE_CHECKING:
-    from montok_publisher.build import Outcome
+    from montok_publisher.build import BuildOutcome
 
 
 def _list_of(kind: Callable[[str], object], advice: str) -> dict[str, Any]:
@@ -52,12 +54,8 @@ def _eval_corpus(text: Corpus, sources: tuple[str, ...], config: str | None, spl
     return replace(text, sources=sources, config=config, split=split if on_hub else None)
 
 
-def _in_language(corpus: Corpus, lang: str) -> Corpus:
-    """Of a FLORES-style folder, the language's own files, as `montok eval` takes them."""
-    if not os.path.isdir(os.path.expanduser(corpus.addresses[0])):
-        return corpus
-    own = (s.text for s in subjects_of([corpus]) if s.from_folder and s.lang == lang)
-    return next((text for text in own if isinstance(text, Corpus)), corpus)
+def _for_types_with(option: str) -> str:
+    return f"For {types_with(lambda row: option in row.options)}"
 
 
 def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
@@ -80,7 +78,8 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     "--transition",
     metavar="0.8,0.9",
     **_list_of(float, "fractions with a point, as in 0.8,0.9"),
-    help=f"For superbpe: the share that is learned within words.  [default: {DEFAULT_TRANSITION}]",
+    help=f"For {types_with(lambda row: row.has_transition)}: the share that is learned within "
+    f"words.  [default: {DEFAULT_TRANSITION}]",
 )
 @click.option(
     "--target-tokens",
@@ -121,22 +120,24 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
 @click.option(
     "--coverage",
     default=SentencePieceOptions.coverage,
-    help="For spbpe and spunigram: the share of characters that get a piece.",
+    help=f"{_for_types_with('coverage')}: the share of characters that get a piece.",
 )
 @click.option(
     "--byte-fallback/--no-byte-fallback",
     default=True,
-    help="For spbpe and spunigram: spell all other characters in bytes.",
+    help=f"{_for_types_with('byte_fallback')}: encode all other characters as bytes.",
 )
 @click.option(
-    "--split-digits", is_flag=True, help="For spbpe and spunigram: a token for each digit."
+    "--split-digits",
+    is_flag=True,
+    help=f"{_for_types_with('split_digits')}: a token for each digit.",
 )
 @corpus_options
 @click.option("--credit", help="Whose text this is, or its address, for the card.")
 @click.option("--data-license", help="The licence of the text, for the card.")
 @click.option("--license", help="The licence of the tokenizers, as a Hub id such as apache-2.0.")
 @machine_options
-@click.option("--overwrite", is_flag=True, help="Replace tokenizers of the same name.")
+@click.option("--overwrite", is_flag=True, help="Train afresh, and replace any of the same name.")
 def train(
     corpus: tuple[str, ...],
     out: str,
@@ -166,9 +167,8 @@ def train(
     text = Corpus(corpus, **take_reading(options))
     for key, sources in {"eval": eval, "also_eval": also_eval}.items():
         if sources:
-            given = _eval_corpus(text, sources, eval_config or text.config, eval_split)
-            options[key] = _in_language(given, parse_language(options["lang"]))
-    pieces = {key: options.pop(key) for key in ("coverage", "byte_fallback", "split_digits")}
+            options[key] = _eval_corpus(text, sources, eval_config or text.config, eval_split)
+    pieces = {key: options.pop(key) for key in SENTENCEPIECE_OPTIONS}
     if click.get_current_context().get_parameter_source("vocab") is ParameterSource.DEFAULT:
         options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
     pipeline = Pipeline(pretokenizer, normalize, special)
@@ -254,7 +254,7 @@ def build(
         _print_plan(jobs)
         return
     folder = output_folder(out or "")
-    from montok_publisher.build import build as build_suite
+    from montok_publisher.build import build_suite
 
     with showing_progress() as progress:
         outcomes = build_suite(
@@ -267,7 +267,7 @@ def build(
             report=_print_outcome,
         )
     if failed := [outcome.manifest.lang for outcome in outcomes if outcome.failed]:
-        warn(f"Failed: {', '.join(failed)}. Mend the cause and run again; all else is kept.")
+        warn(f"Failed: {', '.join(failed)}. Fix the cause and run again; all else is kept.")
         click.get_current_context().exit(1)
     say(f"{out} is up to date." if jobs else "This shard has no language.")
 
@@ -297,7 +297,7 @@ def _print_plan(jobs: Sequence[Job]) -> None:
     say(f"# Jobs: {len(jobs):,}. Tokenizers: up to {sum(counts):,}. Disk: about {megabytes:,} MB.")
 
 
-def _print_outcome(outcome: "Outcome") -> None:
+def _print_outcome(outcome: "BuildOutcome") -> None:
     manifest = outcome.manifest
     new = sum(entry.name in outcome.trained for entry in manifest.tokenizers)
     kept, skipped = len(manifest.tokenizers) - new, len(manifest.skipped)
@@ -309,7 +309,12 @@ def _print_outcome(outcome: "Outcome") -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR")
-@click.option("--eval", metavar="CORPUS", multiple=True, help="More text that must round-trip.")
+@click.option(
+    "--eval",
+    metavar="CORPUS",
+    multiple=True,
+    help="More text that must round-trip. Of a FLORES-style folder, each language's files.",
+)
 @corpus_options
 def validate(folder: str, eval: tuple[str, ...], **reader: Any) -> None:
     """Check every tokenizer of a suite, its hash, and the index.
@@ -324,8 +329,8 @@ def validate(folder: str, eval: tuple[str, ...], **reader: Any) -> None:
         report = validate_suite(folder, Corpus(eval, **reader) if eval else None, progress)
     for fault in report.faults:
         say(fault)
-    verdict = "is not valid" if report.faults else "is valid"
-    say(f"{folder} {verdict}. Tokenizers: {report.tokenizers}. Faults: {len(report.faults)}.")
+    state = "is not valid" if report.faults else "is valid"
+    say(f"{folder} {state}. Tokenizers: {report.tokenizers}. Faults: {len(report.faults)}.")
     if report.faults:
         click.get_current_context().exit(1)
 

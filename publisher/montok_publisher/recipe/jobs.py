@@ -13,15 +13,12 @@ from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About
 from montok_manifests.names import parse_scaling
-from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES, TYPES, SentencePieceOptions
-from montok_publisher.floors import Floors
-from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job
+from montok_manifests.tokenizer_types import BYTE_LEVEL_OPTIONS, TYPES, SentencePieceOptions
+from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job, QualityThresholds
 
 Values = dict[str, Any]
 
 _log = logging.getLogger(__name__)
-
-_BYTE_LEVEL_ONLY = ("pretokenizer", "min_frequency")
 
 
 def jobs_of(recipe: Values) -> list[Job]:
@@ -51,9 +48,10 @@ def jobs_of(recipe: Values) -> list[Job]:
 def _grids(recipe: Values, language: Values) -> Iterator[tuple[str, Values]]:
     """The settings of each type: the recipe's, its type's, the language's, and its type's."""
     shared, own = (level.get("tokenizers") or {} for level in (recipe, language))
-    for type in TYPES:
+    for type, row in TYPES.items():
         if (shared | own).get(type) is not None:
-            unused = _BYTE_LEVEL_ONLY if type in SENTENCEPIECE_TYPES else ()
+            # An option that is given for all types at once applies to those that take it.
+            unused = tuple(key for key in BYTE_LEVEL_OPTIONS if key not in row.options)
             for_all, for_language = _without(recipe, unused), _without(language, unused)
             levels = for_all, shared.get(type) or {}, for_language, own.get(type) or {}
             yield type, _without_nulls(reduce(_overlaid, levels))
@@ -78,7 +76,7 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
             transition=values.get("transitions", ()),
             pipeline=Pipeline(**_fields_of(Pipeline, values)),
             sentencepiece=SentencePieceOptions(**_fields_of(SentencePieceOptions, values)),
-            floors=Floors(**values.get("floors", {})),
+            floors=QualityThresholds(**values.get("floors", {})),
             eval=_scoring_text(values.get("eval"), lang),
             also_eval=_scoring_text(values.get("also_eval"), lang),
             **_picked(values, "size", "min_frequency", "target_tokens", "max_vocab"),

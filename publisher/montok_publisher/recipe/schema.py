@@ -1,12 +1,14 @@
 """The keys of a recipe and the kinds of their values. A job checks what the values mean."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from montok_manifests.errors import InputError
+from montok_manifests.tokenizer_types import TYPES
 
 FORMAT = 1
 
@@ -34,6 +36,19 @@ def _texts(value: object) -> object:
     return [part if isinstance(part, dict) else {"source": part} for part in parts]
 
 
+def _only_keys(values: object, keys: Sequence[str], examples: Sequence[str]) -> object:
+    if not isinstance(values, dict):
+        raise ValueError(f"give keys here, such as {', '.join(examples)}")
+    for key in values:
+        if key not in keys:
+            raise ValueError(f"there is no key {key!r}{_hint(key, keys)}")
+    return values
+
+
+def _only_types(values: object) -> object:
+    return _only_keys(values, list(TYPES), list(TYPES)[:3])
+
+
 OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
 Separated = Annotated[list[T], BeforeValidator(_separated)]
 
@@ -44,15 +59,10 @@ class _Keys(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_other_keys(cls, values: object) -> object:
-        if not isinstance(values, dict):
-            raise ValueError(f"give keys here, such as {', '.join(list(cls.model_fields)[-3:])}")
-        for key in values:
-            if key not in cls.model_fields:
-                raise ValueError(f"there is no key {key!r}{_hint(key, cls)}")
-        return values
+        return _only_keys(values, list(cls.model_fields), list(cls.model_fields)[-3:])
 
 
-class Text(_Keys):
+class SourceKeys(_Keys):
     text_field: str | None = None
     encoding: str | None = None
     quotes: bool | None = None
@@ -62,16 +72,16 @@ class Text(_Keys):
     source: OneOrMore[str]
 
 
-Texts = Annotated[list[Text], BeforeValidator(_texts)]
+Texts = Annotated[list[SourceKeys], BeforeValidator(_texts)]
 
 
-class Floors(_Keys):
+class ThresholdKeys(_Keys):
     min_bytes_per_token: float | None = None
     max_fertility: float | None = None
     max_tokens: int | None = None
 
 
-class Card(_Keys):
+class CardKeys(_Keys):
     title: str | None = None
     description: str | None = None
     credit: str | None = None
@@ -79,7 +89,7 @@ class Card(_Keys):
     license: str | None = None
 
 
-class Settings(_Keys):
+class SharedKeys(_Keys):
     """These may stand at any level."""
 
     corpus: Texts | None = None
@@ -92,11 +102,11 @@ class Settings(_Keys):
     normalize: str | None = None
     special_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
     min_frequency: int | None = None
-    floors: Floors | None = None
-    card: Card | None = None
+    floors: ThresholdKeys | None = None
+    card: CardKeys | None = None
 
 
-class Grid(Settings):
+class TypeKeys(SharedKeys):
     coverage: float | None = None
     byte_fallback: bool | None = None
     split_digits: bool | None = None
@@ -106,32 +116,14 @@ class Grid(Settings):
     vocab: Separated[int] | None = None
 
 
-class Tokenizers(_Keys):
-    spbpe: Grid | None = None
-    spunigram: Grid | None = None
-    bpe: Grid | None = None
-    unigram: Grid | None = None
-    superbpe: Grid | None = None
+class LanguageKeys(SharedKeys):
+    tokenizers: Annotated[dict[str, TypeKeys | None], BeforeValidator(_only_types)] | None = None
 
 
-class Language(Settings):
-    tokenizers: Tokenizers | None = None
-
-
-class Recipe(Language):
+class RecipeKeys(LanguageKeys):
     format: int | None = None
     languages: Separated[str] | None = None
-    per_language: dict[str, Language | None] | None = None
-
-
-_PLACES: dict[type[BaseModel], str] = {
-    Grid: "under a type in tokenizers",
-    Card: "under card",
-    Floors: "under floors",
-    Text: "under corpus or eval",
-    Tokenizers: "under tokenizers",
-    Recipe: "at the top level",
-}
+    per_language: dict[str, LanguageKeys | None] | None = None
 
 
 def checked(document: dict[str, Any]) -> dict[str, Any]:
@@ -139,7 +131,7 @@ def checked(document: dict[str, Any]) -> dict[str, Any]:
     if str(document.get("format") or FORMAT) not in (f"{FORMAT}", f"{FORMAT}.0"):
         raise InputError(f"This montok reads recipes of format {FORMAT} only. Upgrade montok.")
     try:
-        values = Recipe.model_validate(document).model_dump(exclude_unset=True)
+        values = RecipeKeys.model_validate(document).model_dump(exclude_unset=True)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(key for key in fault["loc"] if isinstance(key, str)) or "the top level"
@@ -150,12 +142,20 @@ def checked(document: dict[str, Any]) -> dict[str, Any]:
     return {key: values[key] for key in document}
 
 
-def _hint(key: str, level: type[BaseModel]) -> str:
-    if key == "lang" and level is Text:
+def _hint(key: str, own_keys: Sequence[str]) -> str:
+    if key == "lang" and "source" in own_keys:
         return ". Put quotes around a path with {lang}"
-    places = {name: place for model, place in _PLACES.items() for name in model.model_fields}
+    levels = {
+        "under a type in tokenizers": list(TypeKeys.model_fields),
+        "under card": list(CardKeys.model_fields),
+        "under floors": list(ThresholdKeys.model_fields),
+        "under corpus or eval": list(SourceKeys.model_fields),
+        "under tokenizers": list(TYPES),
+        "at the top level": list(RecipeKeys.model_fields),
+    }
+    places = {name: place for place, names in levels.items() for name in names}
     # The nearest key of any level, and of this one if they are as near.
-    (nearest,) = get_close_matches(key, [*level.model_fields, *places], n=1, cutoff=0)
-    if nearest in level.model_fields:
+    (nearest,) = get_close_matches(key, [*own_keys, *places], n=1, cutoff=0)
+    if nearest in own_keys:
         return f". The nearest is {nearest!r}"
     return f" here. {nearest!r} goes {places[nearest]}"

@@ -1,1 +1,1 @@
-"""The steps of a build: plan, read the inputs, make entries, write."""
+"""The steps of a job: plan, inputs, entries with their checks, write. `language` runs them."""

@@ -1,14 +1,19 @@
-"""Make the tokenizers of a job, taking from the suite whatever is still current."""
+"""From names to manifest entries: train what the suite lacks, then check and score it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 from montok.corpus.sample import Sample
+from montok.formats.sentencepiece import SentencePieceFile
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.learning.trainers import trainer_of
+from montok.learning.trainers.optimal_size import SizeSearch
+from montok.learning.trainers.shared import Trained
 from montok.runtime.workers import side_by_side
 from montok.suites.stores import FolderStore
 from montok.text.round_trip import Counts
-from montok_manifests.changes import merged
+from montok_manifests import changes
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
 from montok_manifests.manifest import (
     Entry,
@@ -20,13 +25,11 @@ from montok_manifests.manifest import (
     Validation,
     describe_file,
 )
-from montok_manifests.names import Name, format_path, parse_path, parse_target
-from montok_publisher.checkers import check_apart
+from montok_manifests.names import Name, format_path, parse_target
 from montok_publisher.job import Job
-from montok_publisher.steps.inputs import Material
-from montok_publisher.steps.plan import digest
-from montok_publisher.training.grid import Trained, train_names
-from montok_publisher.training.optimal import find_sizes
+from montok_publisher.steps.checks import check_apart
+from montok_publisher.steps.inputs import TrainingInputs
+from montok_publisher.steps.plan import digest, training_key
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Made:
     """The names that were not there already."""
 
     def add(self, other: "Made") -> None:
-        self.manifest = merged(self.manifest, other.manifest)
+        self.manifest = changes.add(self.manifest, other.manifest)
         self.files |= other.files
         self.trained |= other.trained
 
@@ -49,190 +52,192 @@ class _Candidate(NamedTuple):
 
     name: Name
     trained: Trained
-    earlier: Entry | None
+    earlier: Entry | None = None
+    """The suite's entry for these very files."""
     reachable: int = 0
+    """How many of the first entries are known to be so."""
 
 
-def make_grid(job: Job, material: Material, store: FolderStore) -> Made:
-    return _make(job, material, store, job.names(material.text.bytes), optimal=False)
+class EntryMaker:
+    """Makes one job's tokenizers. With `reuse`, it takes from the suite what is still current."""
 
+    def __init__(self, job: Job, inputs: TrainingInputs, store: FolderStore, reuse: bool) -> None:
+        self._job, self._inputs, self._store = job, inputs, store
+        self._known = store.manifest(job.language) if reuse else Manifest(job.language)
+        self._key = training_key(job, inputs.text)
 
-def make_optimal(job: Job, material: Material, store: FolderStore, unsaved: Manifest) -> Made:
-    """A reference tokenizer may be in the suite, or among the `unsaved`."""
-    text = material.samples[0].text
-    asked = [parse_target(target) for target in job.target_tokens]
-    counts = {a: _count_of(a, store, unsaved, text) if isinstance(a, Name) else a for a in asked}
-    key = digest(_training_key(job, material), text.sha256, job.max_vocab)
-    known = store.manifest(unsaved.lang).targets
-    targets: list[Target] = []
-    for family in job.families(material.text.bytes):
-        found = {t.tokens: t for t in known if t.question[0] == family and t.key == key}
-        if missing := sorted(set(counts.values()) - set(found)):
-            sizes = find_sizes(job, material, family.transition, missing)
-            for done, target in enumerate(missing):
-                material.resources.progress("Finding sizes", done, len(missing))
+    def grid(self) -> Made:
+        """The sizes that the job lists."""
+        return self._make(self._job.names(self._inputs.text.bytes), optimal=False)
+
+    def optimal(self, unsaved: Manifest) -> Made:
+        """The sizes that its targets choose. A reference is in the suite or among the `unsaved`."""
+        targets = list(self._targets(unsaved))
+        names = sorted({target.name for target in targets if target.reached}, key=Name.sort_key)
+        made = self._make(names, optimal=True)
+        made.manifest = made.manifest.adding((), (), targets)
+        return made
+
+    def _targets(self, unsaved: Manifest) -> Iterator[Target]:
+        job, inputs, sample = self._job, self._inputs, self._inputs.samples[0]
+        counts = {
+            asked: _count_of(asked, self._store, unsaved, sample.text)
+            for asked in map(parse_target, job.target_tokens)
+        }
+        key = digest(self._key, sample.text.sha256, job.max_vocab)
+        for family in job.families(inputs.text.bytes):
+            found = {t.tokens: t for t in self._known.targets if t.name in family and t.key == key}
+            missing = sorted(set(counts.values()) - set(found))
+            search = SizeSearch(family, missing, sample.documents, job.max_vocab)
+            sizes = trainer_of(job.type).find_sizes(inputs.shared, search) if missing else iter(())
+            for done, count in enumerate(missing):
+                inputs.resources.progress("Finding sizes", done, len(missing))
                 vocab, tokens, reached = next(sizes)
-                name = replace(family, vocab=vocab)
-                found[target] = Target(target, text, reached, name, tokens, key=key)
-        targets += (
-            replace(found[count], text=text, reference=a if isinstance(a, Name) else None)
-            for a, count in counts.items()
-        )
-    names = sorted({target.name for target in targets if target.reached}, key=Name.sort_key)
-    made = _make(job, material, store, names, optimal=True)
-    made.manifest = made.manifest.adding((), (), targets)
-    return made
+                name = family.name(vocab)
+                found[count] = Target(count, sample.text, reached, name, tokens, key=key)
+            for asked, count in counts.items():
+                reference = asked if isinstance(asked, Name) else None
+                yield replace(found[count], text=sample.text, reference=reference)
 
+    def _make(self, names: Sequence[Name], optimal: bool) -> Made:
+        job, inputs, key = self._job, self._inputs, self._key
+        texts = [sample.text.sha256 for sample in inputs.samples]
+        thresholds_key = digest(key, texts, asdict(job.floors))
+        current = (skip for skip in self._known.skipped if skip.key in (key, thresholds_key))
+        skips = {skip.name: skip for skip in current if skip.name in names}
+        entries: list[Entry] = []
+        made = Made(Manifest(job.language, about=job.about))
 
-def _make(
-    job: Job, material: Material, store: FolderStore, names: Sequence[Name], optimal: bool
-) -> Made:
-    known = store.manifest(job.language)
-    known_entries = {entry.name: entry for entry in known.tokenizers}
-    key = _training_key(job, material)
-    texts = [sample.text.sha256 for sample in material.samples]
-    floors_key = digest(key, texts, asdict(job.floors))
-    skips = {s.name: s for s in known.skipped if s.name in names and s.key in (key, floors_key)}
-    entries: list[Entry] = []
-    made = Made(Manifest(job.language, about=job.about))
+        def report() -> None:
+            inputs.resources.progress("Validating", len(entries) + len(skips), len(names))
 
-    def report() -> None:
-        material.resources.progress("Validating", len(entries) + len(skips), len(names))
+        def candidates() -> Iterator[_Candidate]:
+            for result in self._candidates([name for name in names if name not in skips]):
+                if isinstance(result, Skip):
+                    skips[result.name] = result
+                    continue
+                if not result.earlier:
+                    made.trained.add(result.name)
+                    report()
+                yield result
 
-    def candidates() -> Iterator[_Candidate]:
-        untrained = []
-        for name in [name for name in names if name not in skips]:
-            if stored := _stored(store, known_entries, name, key):
-                yield _Candidate(name, stored, known_entries[name])
+        def check(candidate: _Candidate) -> tuple[Entry, dict[str, bytes], int]:
+            return *self._entry(candidate, optimal), candidate.trained.from_bpe
+
+        checked = side_by_side(check, candidates(), inputs.resources.checkers())
+        for entry, files, from_bpe in checked:
+            # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
+            inputs.reachable = max(inputs.reachable, from_bpe)
+            if shortfall := job.floors.shortfall(entry.scores):
+                reason = f"it misses a quality threshold: {shortfall}"
+                skips[entry.name] = Skip(entry.name, reason, failed=True, key=thresholds_key)
+            else:
+                entries.append(entry)
+                made.files |= files
+            report()
+        made.manifest = made.manifest.adding(entries, skips.values())
+        return made
+
+    def _candidates(self, names: Sequence[Name]) -> Iterator[_Candidate | Skip]:
+        job, inputs, untrained = self._job, self._inputs, []
+        current = {entry.name: entry for entry in self._known.tokenizers if entry.key == self._key}
+        for name in names:
+            if name in current and (stored := _stored(self._store, current[name])):
+                yield _Candidate(name, stored, earlier=current[name])
             else:
                 untrained.append(name)
-        for name, result in train_names(job, material, untrained):
+        if not untrained:
+            return
+        for name, result in trainer_of(job.type).train(inputs.shared, untrained, job.sentencepiece):
             if isinstance(result, str):
-                skips[name] = Skip(name, result, key=key)
+                yield Skip(name, result, key=self._key)
             else:
-                made.trained.add(name)
-                report()
-                # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
-                yield _Candidate(name, result, None, min(result.shared, material.reachable))
+                yield _Candidate(name, result, reachable=min(result.from_bpe, inputs.reachable))
 
-    def check(candidate: _Candidate) -> tuple[Entry, dict[str, bytes], int]:
-        name, trained, earlier, reachable = candidate
-        files = files_of(name, trained, optimal)
-        entry = describe(job, material, name, trained, files, earlier, reachable)
-        return entry, files, trained.shared
+    def _entry(self, candidate: _Candidate, optimal: bool) -> tuple[Entry, dict[str, bytes]]:
+        job, name, trained = self._job, candidate.name, candidate.trained
+        path = format_path(name, optimal=optimal)
+        files = {path: trained.file.content}
+        if trained.model:
+            files[f"{path.removesuffix('.json')}.model"] = trained.model.content
+        recalled = _recalled(candidate.earlier, self._inputs.samples)
+        scores, validation = recalled or _checked(job, candidate, self._inputs.samples)
+        # A size that the grid has anyway was fixed before any text was seen.
+        if optimal and name.vocab not in job.vocab:
+            scores[0] = replace(scores[0], chose_size=True)
+        entry = Entry(
+            name=name,
+            files=tuple(describe_file(path, content) for path, content in files.items()),
+            settings=job.settings(),
+            corpus=replace(self._inputs.text, credit=job.credit, license=job.data_license),
+            scores=tuple(scores),
+            validation=validation,
+            license=job.license,
+            key=self._key,
+        )
+        return entry, files
 
-    for entry, files, shared in side_by_side(check, candidates(), material.resources.checkers()):
-        material.reachable = max(material.reachable, shared)
-        if shortfall := job.floors.shortfall(entry.scores):
-            reason = f"it misses a floor: {shortfall}"
-            skips[entry.name] = Skip(entry.name, reason, True, floors_key)
-        else:
-            entries.append(replace(entry, key=key))
-            made.files |= files
-        report()
-    made.manifest = made.manifest.adding(entries, skips.values())
-    return made
 
-
-def _stored(
-    store: FolderStore, entries: Mapping[Name, Entry], name: Name, key: str
-) -> Trained | None:
-    """The files of a tokenizer, if they were trained just so and are still whole."""
-    if name not in entries or entries[name].key != key:
-        return None
-    first, *others = entries[name].files
+def _stored(store: FolderStore, entry: Entry) -> Trained | None:
+    """The files of a tokenizer, if they are still whole."""
+    first, *others = entry.files
     try:
-        models = [store.read(file) for file in others if file.path.endswith(".model")]
-        return Trained(store.read(first), models[0] if models else None)
+        models = [SentencePieceFile(store.read(f)) for f in others if f.path.endswith(".model")]
+        return Trained(TokenizerFile(store.read(first)), models[0] if models else None)
     except ValidationError:
         return None
 
 
-def _count_of(reference: Name, store: FolderStore, unsaved: Manifest, text: Text) -> int:
-    entries = (*unsaved.tokenizers, *store.manifest(reference.lang).tokenizers)
-    entry = next((entry for entry in entries if entry.name == reference), None)
+def _count_of(target: int | Name, store: FolderStore, unsaved: Manifest, text: Text) -> int:
+    """A reference tokenizer stands for its own count, on text that is parallel to `text`."""
+    if not isinstance(target, Name):
+        return target
+    entries = (*unsaved.tokenizers, *store.manifest(target.lang).tokenizers)
+    entry = next((entry for entry in entries if entry.name == target), None)
     if entry is None:
         raise NotFoundError(
-            f"The reference {reference} is not in the suite. Train it first, with evaluation text."
+            f"The reference {target} is not in the suite. Train it first, with evaluation text."
         )
     for score in entry.scores:
         if not score.held_out and score.text.documents == text.documents:
             return score.tokens
     raise InputError(
-        f"Counts compare only on parallel text, and the reference {reference} has no score on "
+        f"Counts compare only on parallel text, and the reference {target} has no score on "
         f"{text.documents:,} documents, as {', '.join(text.sources)} has. Score it on such text."
     )
 
 
-def _training_key(job: Job, material: Material) -> str:
-    holds_out = job.eval is None
-    return digest(job.settings(), material.text.sha256, holds_out)
-
-
-def files_of(name: Name, trained: Trained, optimal: bool) -> dict[str, bytes]:
-    path = format_path(name, optimal=optimal)
-    model = {f"{path.removesuffix('.json')}.model": trained.model} if trained.model else {}
-    return {path: trained.content, **model}
-
-
-def describe(
-    job: Job,
-    material: Material,
-    name: Name,
-    trained: Trained,
-    files: Mapping[str, bytes],
-    earlier: Entry | None,
-    reachable: int,
-) -> Entry:
-    """`earlier` describes the same files. It spares the checks if it has all the scores.
-
-    The first `reachable` entries are known to be so.
-    """
-    recalled = _recalled(earlier, material)
-    scores, validation = recalled or _checked(job, material, name, trained, reachable)
-    # A size that the grid has anyway was fixed before any text was seen.
-    if parse_path(next(iter(files)))[1] and name.vocab not in job.vocab:
-        scores[0] = replace(scores[0], chose_size=True)
-    return Entry(
-        name=name,
-        files=tuple(describe_file(path, content) for path, content in files.items()),
-        settings=job.settings(),
-        corpus=replace(material.text, credit=job.credit, license=job.data_license),
-        scores=tuple(scores),
-        validation=validation,
-        license=job.license,
-    )
-
-
-def _recalled(earlier: Entry | None, material: Material) -> tuple[list[Score], Validation] | None:
+def _recalled(
+    earlier: Entry | None, samples: Sequence[Sample]
+) -> tuple[list[Score], Validation] | None:
+    """An earlier entry spares the checks if it has a score for every sample."""
     known = {score.text.sha256: score for score in earlier.scores} if earlier else {}
-    if not earlier or any(sample.text.sha256 not in known for sample in material.samples):
+    if not earlier or any(sample.text.sha256 not in known for sample in samples):
         return None
-    scores = [
-        replace(known[s.text.sha256], text=s.text, chose_size=False) for s in material.samples
-    ]
+    scores = [replace(known[s.text.sha256], text=s.text, chose_size=False) for s in samples]
     return scores, earlier.validation
 
 
 def _checked(
-    job: Job, material: Material, name: Name, trained: Trained, reachable: int
+    job: Job, candidate: _Candidate, samples: Sequence[Sample]
 ) -> tuple[list[Score], Validation]:
-    verdict = check_apart(
-        trained.content,
+    name, trained = candidate.name, candidate.trained
+    results = check_apart(
+        trained.file.content,
         name,
         job.pipeline.normalize,
-        *(sample.documents for sample in material.samples),
-        model=trained.model,
+        *(sample.documents for sample in samples),
+        model=trained.model.content if trained.model else None,
         byte_fallback=job.sentencepiece.byte_fallback,
-        reachable=reachable,
+        reachable=candidate.reachable,
     )
-    if verdict.faults:
+    if results.faults:
         raise ValidationError(
-            f"{name} fails {'; '.join(verdict.faults)}. It was not written. "
+            f"{name} fails {'; '.join(results.faults)}. It was not written. "
             "Check the pre-tokenizer and the special tokens."
         )
-    scores = list(map(_score, material.samples, verdict.counts))
-    return scores, Validation(passed=True, checks=tuple(verdict.checks))
+    scores = list(map(_score, samples, results.counts))
+    return scores, Validation(passed=True, checks=tuple(results.checks))
 
 
 def _score(sample: Sample, counts: Counts) -> Score:

@@ -1,97 +1,60 @@
-"""One pass over a corpus, and all that the jobs which train on it have in common."""
+"""One pass over a corpus, for all the jobs that train on it."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from typing import Any
 
-from montok.corpus import Batch, Corpus, HoldOut, Reading, Source, find_sources
-from montok.corpus.sample import HELD_OUT_BYTES, Sample, read_sample, sample_of
-from montok.learning.counts.pretokens import count_pretokens
-from montok.learning.trainers.bpe import train_bpe
-from montok.learning.trainers.superbpe import StageTwo
-from montok.learning.unigram.prune import FIRST_MERGES
+from montok.corpus import Batch, Corpus, HoldOut, Reading, Source
+from montok.corpus.sample import Sample, read_sample
+from montok.learning.trainers import trainer_of
+from montok.learning.trainers.shared import SharedText
 from montok.runtime.workers import Resources
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Text
 from montok_publisher.job import Job
 
-FindSources = Callable[[Corpus], list[Source]]
-
 
 def shared_by(job: Job) -> object:
-    """Jobs for which this is equal can share one `Material`."""
+    """Jobs for which this is equal can share their `TrainingInputs`."""
     return job.parts(), job.eval, job.also_eval, job.pipeline, job.min_frequency
 
 
-class Material:
-    """Reads at once. What is learned from the text is made on first use, and then kept."""
+class TrainingInputs:
+    """The text to train on and the text to score on, which are read at once."""
 
     def __init__(
-        self, jobs: Sequence[Job], resources: Resources, find: FindSources = find_sources
+        self, jobs: Sequence[Job], resources: Resources, find: Callable[[Corpus], list[Source]]
     ) -> None:
-        self.resources, self._jobs = resources, jobs
-        self._bpe_size = max(map(_bpe_size_for, jobs))
-        self.reachable = 0
-        """So many of the first entries of `bpe` have proved reachable in one of its cuts."""
-        job, hold_out = jobs[0], HoldOut(HELD_OUT_BYTES)
+        job, hold_out = jobs[0], HoldOut()
         readings = [
             Reading(corpus, budget, resources.progress, find(corpus))
             for corpus, budget in job.parts()
         ]
-        scored_on = [corpus for corpus in (job.eval, job.also_eval) if corpus]
-        samples = [read_sample(corpus, *readings, sources=find(corpus)) for corpus in scored_on]
-        self.documents: list[list[bytes]] = []
-        """The training text in batches, if some job needs more than its pre-tokens."""
-
+        samples = [
+            read_sample(corpus, *readings, lang=job.language, find=find) for corpus in job.scored_on
+        ]
         batches: Iterable[Batch] = chain.from_iterable(readings)
         if not job.eval:
             batches = hold_out.withhold(batches)
-        if any(job.type not in ("bpe", "unigram") for job in jobs):
-            batches = self._keeping(batches)
-        if any(job.byte_level for job in jobs):
-            self.pretokens = count_pretokens(batches, job.pipeline, resources.threads)
-        else:
-            list(batches)
+        needs = [
+            trainer_of(each.type).needs(name, each.first_entries)
+            for each in jobs
+            for name in each.largest_names()
+        ]
+        self.shared = SharedText(batches, needs, job.pipeline, job.min_frequency, resources)
         for reading in readings:
             _check_size(reading, job)
-        self.text = _joined([reading.ledger.text() for reading in readings])
-        self.samples: list[Sample] = [*filter(None, [sample_of(hold_out)]), *samples]
-
-    @cached_property
-    def bpe(self) -> dict[str, Any]:
-        """The largest BPE that any of the jobs can want, or that the text fills."""
-        return self._train_bpe(self._bpe_size)
-
-    def bpe_of(self, size: int) -> dict[str, Any]:
-        """One of at least `size` entries, if the text fills them."""
-        return self.bpe if size <= self._bpe_size else self._train_bpe(size)
-
-    @cached_property
-    def stage_two(self) -> StageTwo:
-        job, stage_one, threads = self._jobs[0], self.bpe, self.resources.threads
-        self.resources.progress("Encoding")
-        return StageTwo(stage_one, self.documents, job.pipeline, job.min_frequency, threads)
-
-    def _train_bpe(self, size: int) -> dict[str, Any]:
-        job, progress = self._jobs[0], self.resources.progress
-        return train_bpe(self.pretokens, job.pipeline, size, job.min_frequency, progress)
-
-    def _keeping(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            self.documents.append(batch.documents)
-            yield batch
-
-
-def _bpe_size_for(job: Job) -> int:
-    return job.first_entries + FIRST_MERGES if job.type == "unigram" else job.largest_bpe()
+        self.text = _joined([reading.digest.text() for reading in readings])
+        self.samples: list[Sample] = [*filter(None, [hold_out.sample()]), *samples]
+        self.resources = resources
+        self.reachable = 0
+        """So many of the first entries of the shared BPE have proved reachable in some file."""
 
 
 def _check_size(reading: Reading, job: Job) -> None:
     if job.size and not reading.reached_budget:
         raise InputError(
-            f"{reading.corpus} holds {reading.ledger.bytes:,} bytes of text, and {job.size} "
+            f"{reading.corpus} holds {reading.digest.bytes:,} bytes of text, and {job.size} "
             f"{job.scaling} needs {reading.budget:,}. Give a smaller size, or none to read all."
         )
 

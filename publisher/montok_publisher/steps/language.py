@@ -1,32 +1,34 @@
-"""Build one language: documents -> counts -> tokenizers -> checks -> manifest -> suite."""
+"""The path of every job, for `train` and `build` alike: inputs -> entries -> write."""
 
+import logging
 import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from montok.corpus import Corpus, Replay, Source
 from montok.learning.jit import on_compile
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
-from montok_manifests.changes import merged
+from montok_manifests.changes import difference
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import Name
 from montok_publisher.job import Job
-from montok_publisher.steps.entries import Made, make_grid, make_optimal
-from montok_publisher.steps.inputs import Material, shared_by
+from montok_publisher.steps.entries import EntryMaker, Made
+from montok_publisher.steps.inputs import TrainingInputs, shared_by
 from montok_publisher.steps.plan import recipe_key
-from montok_publisher.steps.write import conclude, rebuild_in_suite
+from montok_publisher.steps.write import Mode, conclude, save
 
 COMPILING = "Compiling the kernels (only the first run does this)"
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
-class Outcome:
+class BuildOutcome:
     """How the build of one language went."""
 
     manifest: Manifest
@@ -39,70 +41,93 @@ class Outcome:
         return bool(self.errors) or any(skip.failed for skip in self.manifest.skipped)
 
 
-def build_language(jobs: Sequence[Job], folder: Path, resources: Resources) -> Outcome:
-    """Bring the suite up to date with the jobs of one language, saving each as it ends.
+def build_language(
+    jobs: Sequence[Job], folder: Path, resources: Resources, mode: Mode
+) -> BuildOutcome:
+    """Run the jobs of one language, reading its corpus once, and put the results in the suite.
 
-    The corpus is read once. A fault is recorded, and jobs that it does not touch go on.
+    A rebuild saves each job as it ends and records faults, so that other jobs go on. The other
+    modes write everything at the end, or raise and write nothing.
     """
-    store, groups = FolderStore(folder), _by_material(jobs)
-    done, errors = Made(Manifest(jobs[0].language)), []
-    corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), job.eval, job.also_eval)]
-    paths = [str(folder / "*"), *(a for corpus in corpora if corpus for a in corpus.addresses)]
-
-    @contextmanager
-    def recording_faults() -> Iterator[None]:
-        try:
-            yield
-        except MontokError as error:
-            errors.append(str(error))
-        except MemoryError:
-            errors.append("Out of memory. Give a smaller size, or fewer threads.")
-        except Exception as error:  # Even a fault of ours must not cost the other languages.
-            errors.append(f"montok itself failed, with {error!r}. Please report that.")
-
-    def find(corpus: Corpus, keep: bool) -> list[Source]:
-        sources = replay.sources(corpus, keep)
-        paths.extend(source.name for source in sources)
-        return sources
-
-    def save(made: Made) -> None:
-        rebuild_in_suite(folder, made.manifest, made.files)
-        done.manifest = merged(done.manifest, made.manifest)
-        done.trained |= made.trained
-
-    def run(group: list[Job]) -> None:
-        material = Material(group, resources, partial(find, keep=group is not groups[-1]))
-        for job in group:
-            with recording_faults():
-                save(make_grid(job, material, store))
-        for job in (job for job in group if job.target_tokens):
-            with recording_faults():
-                save(make_optimal(job, material, store, done.manifest))
-
+    run, groups = _LanguageRun(jobs, folder, resources, mode), _sharing_inputs(jobs)
     with closing(Replay()) as replay, on_compile(lambda: resources.progress(COMPILING)):
         for group in groups:
-            with recording_faults():
-                run(group)
-    if not errors:
-        with recording_faults():
-            check_something_was_made(jobs[0], done.manifest)
-    with recording_faults():
-        conclude(folder, _ending(jobs, done.manifest, [_without_folders(e, paths) for e in errors]))
-    return Outcome(done.manifest, frozenset(done.trained), tuple(dict.fromkeys(errors)))
+            with run.step():
+                run.make(group, replay, keep_text=group is not groups[-1])
+    if not run.errors:
+        with run.step():
+            _check_something_was_made(jobs[0], run.done.manifest)
+    with run.step():
+        run.finish()
+    return BuildOutcome(
+        run.done.manifest, frozenset(run.done.trained), tuple(dict.fromkeys(run.errors))
+    )
 
 
-def _ending(jobs: Sequence[Job], made: Manifest, errors: list[str]) -> Manifest:
-    if jobs[0].only_as_reference:
-        return Manifest(made.lang)
-    if below := sum(skip.failed for skip in made.skipped):
-        errors = [*errors, f"Tokenizers that missed a quality floor: {below}."]
-    if errors:
-        return Manifest(made.lang, failure=" ".join(dict.fromkeys(errors)))
-    return Manifest(made.lang, recipe=recipe_key(jobs))
+class _LanguageRun:
+    def __init__(self, jobs: Sequence[Job], folder: Path, resources: Resources, mode: Mode) -> None:
+        self._jobs, self._resources, self._mode = jobs, resources, mode
+        self._store = FolderStore(folder)
+        corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), *job.scored_on)]
+        self._paths = [str(folder / "*"), *(path for c in corpora for path in c.addresses)]
+        """All that an error may name."""
+        self.done = Made(Manifest(jobs[0].language))
+        self.errors: list[str] = []
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Even a fault of ours must not cost the other languages.
+            if self._mode is not Mode.REBUILD:
+                raise
+            self.errors.append(_message_of(error))
+
+    def make(self, group: Sequence[Job], replay: Replay, keep_text: bool) -> None:
+        """Grids come first: one of their sizes may be the reference of a target."""
+
+        def find(corpus: Corpus) -> list[Source]:
+            sources = replay.sources(corpus, keep_text)
+            self._paths.extend(source.name for source in sources)
+            return sources
+
+        inputs = TrainingInputs(group, self._resources, find)
+        reuse = self._mode is not Mode.OVERWRITE
+        for job in group:
+            with self.step():
+                self._keep(EntryMaker(job, inputs, self._store, reuse).grid())
+        for job in (job for job in group if job.target_tokens):
+            with self.step():
+                self._keep(EntryMaker(job, inputs, self._store, reuse).optimal(self.done.manifest))
+
+    def finish(self) -> None:
+        """Write what is left to write, and how the language ended."""
+        folder, made, failure = self._store.folder, self.done.manifest, self._failure()
+        if self._mode is not Mode.REBUILD:
+            self._resources.progress("Writing")
+            save(folder, replace(made, failure=failure), self.done.files, self._mode)
+        elif self._jobs[0].only_as_reference:
+            conclude(folder, Manifest(made.lang))
+        else:
+            recipe = None if failure else recipe_key(self._jobs)
+            conclude(folder, Manifest(made.lang, failure=failure, recipe=recipe))
+        _warn_of_unlike_sizes(self._store.manifest(made.lang), made)
+
+    def _keep(self, made: Made) -> None:
+        if self._mode is Mode.REBUILD:
+            save(self._store.folder, made.manifest, made.files, self._mode)
+            made.files.clear()
+        self.done.add(made)
+
+    def _failure(self) -> str | None:
+        errors = [_without_folders(error, self._paths) for error in self.errors]
+        if below := sum(skip.failed for skip in self.done.manifest.skipped):
+            errors.append(f"Tokenizers that missed a quality threshold: {below}.")
+        return " ".join(dict.fromkeys(errors)) or None
 
 
-def _by_material(jobs: Sequence[Job]) -> list[list[Job]]:
-    """Jobs that share a pass over the text.
+def _sharing_inputs(jobs: Sequence[Job]) -> list[list[Job]]:
+    """Groups of jobs that share a pass over the text.
 
     One that makes a reference tokenizer comes first. The longest is last, so need not be kept.
     """
@@ -114,7 +139,7 @@ def _by_material(jobs: Sequence[Job]) -> list[list[Job]]:
     return list(groups.values())
 
 
-def check_something_was_made(job: Job, made: Manifest) -> None:
+def _check_something_was_made(job: Job, made: Manifest) -> None:
     if made.tokenizers or made.targets or any(skip.failed for skip in made.skipped):
         return
     sizes: dict[tuple[str, str], set[int]] = {}
@@ -127,6 +152,23 @@ def check_something_was_made(job: Job, made: Manifest) -> None:
     raise MontokError(
         f"Nothing was made from {job.corpus}. {reasons} Give other vocabulary sizes, or more text."
     )
+
+
+def _warn_of_unlike_sizes(suite: Manifest, made: Manifest) -> None:
+    """The sizes of a family are expected to differ in nothing else: `derive` cuts from any."""
+    for family, new in {entry.name.family: entry for entry in made.tokenizers}.items():
+        for old in suite.tokenizers:
+            if old.name.family == family and old.name != new.name and (how := difference(old, new)):
+                _log.warning("%s was trained with %s, unlike %s.", old.name, how, new.name)
+                break
+
+
+def _message_of(error: Exception) -> str:
+    if isinstance(error, MontokError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Give a smaller size, or fewer threads."
+    return f"montok itself failed, with {error!r}. Please report that."
 
 
 def _without_folders(message: str, paths: Sequence[str]) -> str:

@@ -8,16 +8,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from montok.corpus import Corpus
+from montok.corpus import Corpus, as_corpus
 from montok.runtime.files import output_folder
 from montok.suites.stores import FolderStore
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import languages
+from montok_manifests.manifest import Text
 from montok_manifests.names import Name, parse_size
 from montok_publisher.job import Job
 
-# File bytes for each entry, as measured in Latin script.
-_BYTES_PER_ENTRY = {"bpe": 34, "unigram": 26, "superbpe": 40, "spbpe": 48, "spunigram": 40}
 _NFC_TABLE_BYTES = 550_000  # In a SentencePiece model.
 _TYPICAL_OPTIMAL_SIZE = 65536
 
@@ -81,8 +80,7 @@ def check_references(jobs: Sequence[Job], out: str | Path | None) -> None:
 
 def _may_find(job: Job, name: Name) -> bool:
     """Whether it could be one of the job's optimal sizes, which only the build will show."""
-    families = job.families(parse_size(name.size)) if job.target_tokens else ()
-    return any(replace(family, vocab=name.vocab) == name for family in families)
+    return bool(job.target_tokens) and name.family in job.families(parse_size(name.size))
 
 
 def optimal_sizes(job: Job) -> int:
@@ -90,18 +88,25 @@ def optimal_sizes(job: Job) -> int:
 
 
 def expected_bytes(job: Job) -> int:
-    """Of the job's files, if the corpus fills every size. It may be off by half."""
+    """Of the job's files, if the corpus has text for every size. It may be off by half."""
     entries = sum(name.vocab for name in job.names(0))
     entries += optimal_sizes(job) * min(job.max_vocab, _TYPICAL_OPTIMAL_SIZE)
     language = languages().get(job.language)
     # Tokens are longer, in bytes, in a language that needs more bytes.
     premium = max(1, language.byte_premium if language else 1)
-    tables = 0 if job.byte_level or job.pipeline.normalize == "none" else len(job.names(0))
-    return round(entries * _BYTES_PER_ENTRY[job.type] * premium) + tables * _NFC_TABLE_BYTES
+    has_table = not job.row.byte_level and job.pipeline.normalize != "none"
+    tables = len(job.names(0)) if has_table else 0
+    return round(entries * job.row.bytes_per_entry * premium) + tables * _NFC_TABLE_BYTES
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def training_key(job: Job, text: Text) -> str:
+    """Of all that decides a tokenizer's files, apart from its name."""
+    holds_out = job.eval is None
+    return digest(job.settings(), text.sha256, holds_out)
 
 
 def recipe_key(jobs: Sequence[Job]) -> str:
@@ -110,8 +115,9 @@ def recipe_key(jobs: Sequence[Job]) -> str:
 
 
 def _job_key(job: Job) -> str:
-    asked = job.families(0), job.names(0), sorted(set(map(str, job.target_tokens))), job.max_vocab
-    texts = [corpus and _by_name(corpus) for corpus in (job.eval, job.also_eval)]
+    families = [family.pattern(1) for family in job.families(0)]  # As stored digests have them.
+    asked = families, job.names(0), sorted(set(map(str, job.target_tokens))), job.max_vocab
+    texts = [corpus and _by_name(as_corpus(corpus)) for corpus in (job.eval, job.also_eval)]
     parts = [(_by_name(corpus), budget) for corpus, budget in job.parts()]
     return digest(job.settings(), asked, asdict(job.floors), texts, parts)
 

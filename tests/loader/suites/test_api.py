@@ -58,7 +58,11 @@ def test_a_derived_size_equals_training_to_it(built_suite, size):
     ("arguments", "options", "message"),
     [
         (("bpe", "eng_latn", 340), {}, f"derive=True.*Nearest: {NAME}, bpe_eng_latn_300"),
-        (("bpe", "eng_latn", 9000), {}, f"was skipped: the corpus fills only.*Nearest: {NAME}"),
+        (
+            ("bpe", "eng_latn", 9000),
+            {},
+            f"was skipped: the corpus has text for only.*Nearest: {NAME}",
+        ),
         (("bpe", "eng_latn", 351), {"derive": True}, f"Nearest: {NAME}"),
         (("bpe", "eng_latn", 350), {"size": "2mb"}, f"350_2mb_unscaled. Nearest: {NAME}"),
         (("bpe", "eng_latn", 350), {"scaling": "scaled"}, f"Nearest: {NAME}"),

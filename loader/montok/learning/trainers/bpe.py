@@ -1,15 +1,52 @@
 """Byte-level BPE, equal to what `tokenizers`' BpeTrainer learns."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from montok.formats.byte_level import BYTE_ALPHABET
-from montok.formats.tokenizer_json import bpe_model
+from montok.formats.tokenizer_json import TokenizerFile, bpe_model
+from montok.learning.encoder import merge_rows, size_curve
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Sequences
+from montok.learning.trainers.optimal_size import ChosenSize, SizeSearch
+from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok.pipeline import Pipeline
 from montok.runtime.progress import Progress, silent
+from montok_manifests.names import Name
+
+
+def needs(largest: Name, first_entries: int) -> Needs:
+    return Needs(bpe_size=largest.vocab)
+
+
+def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
+    """A smaller size is the start of a larger one, so all are cut from one run."""
+    for name in names:
+        yield name, cut_to(name.vocab, shared_bpe(text), text.min_frequency, from_bpe=name.vocab)
+
+
+def find_sizes(text: SharedText, search: SizeSearch) -> Iterator[ChosenSize]:
+    """One encoding of the documents gives their token count at every size."""
+    file = shared_bpe(text)
+    curve = size_curve(search.encode(file), merge_rows(file), len(file.vocab))
+    largest = min(search.max_vocab, len(file.vocab))
+    for target in search.targets:
+        too_small = int((curve > target).sum())  # The curve never rises.
+        vocab = min(max(too_small, text.first_entries), largest)
+        yield ChosenSize(vocab, int(curve[vocab]), bool(curve[vocab] <= target))
+
+
+def shared_bpe(text: SharedText, size: int = 0) -> TokenizerFile:
+    """The largest BPE that a trainer needs, or one of `size` entries if that is more."""
+    return text.once(_train_largest) if size <= text.bpe_size else _train_largest(text, size)
+
+
+def cut_to(size: int, largest: TokenizerFile, min_frequency: int, from_bpe: int) -> Trained | str:
+    entries = len(largest.vocab)
+    if size > entries:
+        return too_little_text(entries, min_frequency)
+    return Trained(largest.cut(size), from_bpe=from_bpe)
 
 
 def train_bpe(
@@ -18,8 +55,8 @@ def train_bpe(
     vocab_size: int,
     min_frequency: int = 2,
     progress: Progress = silent,
-) -> dict[str, Any]:
-    """A `tokenizer.json` of `vocab_size` entries, or of as many as the counts can fill."""
+) -> TokenizerFile:
+    """Of `vocab_size` entries, or of as many as the counts allow."""
     first_tokens = [*pipeline.special_tokens, *sorted(BYTE_ALPHABET)]
     byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.uint16)
     sequences = pretokens._replace(items=byte_ids[pretokens.items])
@@ -33,15 +70,20 @@ def train_bpe(
         twin = _first_twin(tokens, pipeline.special_tokens)
         if twin is None:
             break
-        # BpeTrainer gives a merge that spells a special token that token's id, which changes
+        # BpeTrainer gives a merge that makes a special token that token's id, which changes
         # later ties. That is rare enough to be served by starting again.
         new_ids.insert(made.index(twin), tokens.index(tokens[twin]))
     vocab = {token: id for id, token in enumerate(tokens)}
     merges = [(tokens[left], tokens[right]) for left, right in zip(lefts, rights, strict=True)]
-    return pipeline.tokenizer_json(bpe_model(vocab, merges))
+    return TokenizerFile(pipeline.tokenizer_json(bpe_model(vocab, merges)))
+
+
+def _train_largest(text: SharedText, size: int = 0) -> TokenizerFile:
+    size, progress = max(size, text.bpe_size), text.resources.progress
+    return train_bpe(text.pretokens, text.pipeline, size, text.min_frequency, progress)
 
 
 def _first_twin(tokens: list[str], special_tokens: tuple[str, ...]) -> int | None:
-    """The id of the first learned token that is spelled like a special one."""
+    """The id of the first learned token with the text of a special one."""
     twins = set(special_tokens).intersection(tokens[len(special_tokens) :])
     return min((tokens.index(twin, len(special_tokens)) for twin in twins), default=None)

@@ -7,13 +7,14 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import chain
 
 import sentencepiece
 from tokenizers import normalizers
 
 from montok.formats.sentencepiece import (
     Learned,
+    SentencePieceFile,
     merges_of,
     model_file,
     reserve,
@@ -21,20 +22,16 @@ from montok.formats.sentencepiece import (
     tokenizer_json,
 )
 from montok.formats.sentencepiece_nfc import nfc_normalizer
-from montok.formats.tokenizer_json import SPACE
-from montok.pipeline import Pipeline
+from montok.formats.tokenizer_json import SPACE, TokenizerFile
+from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of
-from montok_manifests.errors import InputError, MontokError
-from montok_manifests.tokenizer_types import (
-    SENTENCEPIECE_TYPES,
-    THINNING,
-    SentencePieceOptions,
-    Thinning,
-)
+from montok_manifests.errors import MontokError
+from montok_manifests.names import Name
+from montok_manifests.tokenizer_types import TYPES, SentencePieceOptions, Thinning
 
 _FATAL_ONLY = 3
-_TAB_STAND_IN = "\x1f"  # A tab ends a word in the trainer's input. No word holds this marker.
+_TAB_MARKER = "\x1f"  # A tab ends a word in the trainer's input. No word holds this.
 
 _log = logging.getLogger(__name__)
 
@@ -47,53 +44,52 @@ _DOCUMENTS_PER_REPORT = 10_000
 _MARKERS = "[\x00\x1f\u2585]"
 
 
-def train_sentencepiece(
-    documents: Sequence[bytes],
-    type: str,
-    sizes: Sequence[int],
-    pipeline: Pipeline,
-    options: SentencePieceOptions,
-    progress: Progress = silent,
-) -> Iterator[tuple[int, tuple[dict[str, Any], bytes] | str]]:
-    """Each size, smallest first, with its `tokenizer.json` and `.model`, or why it has none.
+def needs(largest: Name, first_entries: int) -> Needs:
+    return Needs(pretokens=False, documents=True)
+
+
+def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions) -> Results:
+    """Smallest first, each with its `tokenizer.json` and its `.model`.
 
     Training takes one thread: Unigram's sums, and so its pieces, depend on how the words
     are shared out, and BPE's merge loop is serial.
     """
-    if type not in SENTENCEPIECE_TYPES:
-        raise InputError(f"{type!r} is not a SentencePiece type. Choose spbpe or spunigram.")
     sentencepiece.set_min_log_level(_FATAL_ONLY)
-    reserved = reserve(pipeline.special_tokens, options.byte_fallback)
-    words = count_words(
-        documents, reserved.special_tokens, pipeline.normalize, options.split_digits, progress
+    row, normalize, progress = (
+        TYPES[names[0].type],
+        text.pipeline.normalize,
+        text.resources.progress,
     )
-    words = thinned(words, THINNING[type])
+    reserved = reserve(text.pipeline.special_tokens, options.byte_fallback)
+    documents = list(chain.from_iterable(text.documents))
+    words = count_words(
+        documents, reserved.special_tokens, normalize, options.split_digits, progress
+    )
+    words = thinned(words, row.thinning)
     words[SPACE.encode()] += 1  # Even a corpus without spaces must give them a piece.
-    normalizer = nfc_normalizer() if pipeline.normalize == "nfc" else b""
+    normalizer = nfc_normalizer() if normalize == "nfc" else b""
 
-    fixed, ordered = len(reserved.pieces), sorted(set(sizes))
-    alphabet = _alphabet(words, options.coverage)
+    fixed, ordered = len(reserved.pieces), sorted(set(names), key=Name.sort_key)
+    coverage = options.coverage
+    alphabet = _alphabet(words, coverage)
     smallest = fixed + len(alphabet)
     merges = None
-    for done, size in enumerate(ordered):
+    for done, name in enumerate(ordered):
         progress("Training", done, len(ordered))
-        if size < smallest:
-            yield (
-                size,
-                (f"the corpus needs at least {smallest:,} entries at coverage {options.coverage}"),
-            )
+        if name.vocab < smallest:
+            yield name, f"the corpus needs at least {smallest:,} entries at coverage {coverage}"
             continue
-        if type == "spunigram":
-            learned = _unigram(words, size - fixed, options.coverage)
+        if row.model == "Unigram":
+            learned = _unigram(words, name.vocab - fixed, coverage, row.thinning)
         else:
             if merges is None:  # Sizes nest, so the largest serves them all.
-                merges = _merges(words, ordered[-1] - fixed, len(alphabet), options.coverage)
-            learned = _bpe(merges[: size - smallest], alphabet)
-        if (filled := fixed + len(learned.scores)) < size:
-            yield size, f"the corpus fills only {filled:,} entries"
+                merges = _merges(words, ordered[-1].vocab - fixed, len(alphabet), coverage)
+            learned = _bpe(merges[: name.vocab - smallest], alphabet)
+        if (entries := fixed + len(learned.scores)) < name.vocab:
+            yield name, too_little_text(entries)
         else:
-            document = tokenizer_json(reserved, learned, pipeline.normalize)
-            yield size, (document, model_file(reserved, learned, normalizer))
+            file = TokenizerFile(tokenizer_json(reserved, learned, normalize))
+            yield name, Trained(file, SentencePieceFile(model_file(reserved, learned, normalizer)))
 
 
 def _alphabet(words: Counter[bytes], coverage: float) -> list[str]:
@@ -119,9 +115,11 @@ def _bpe(merges: list[tuple[str, str]], alphabet: list[str]) -> Learned:
     return Learned({piece: float(-rank) for rank, piece in enumerate(pieces)}, merges)
 
 
-def _unigram(words: Counter[bytes], pieces: int, coverage: float) -> Learned:
+def _unigram(
+    words: Counter[bytes], pieces: int, coverage: float, limits: Thinning | None
+) -> Learned:
     found = _run_trainer(_rows_that_branch(words), "unigram", pieces, coverage)
-    if len(found) < pieces and fits(twice := words + words, THINNING["spunigram"]):
+    if len(found) < pieces and fits(twice := words + words, limits):
         # Only repeated strings are candidates. Counting all twice admits the rest, as BPE does.
         again = _run_trainer(_rows_that_branch(twice), "unigram", pieces, coverage)
         found = max(found, again, key=len)
@@ -156,11 +154,11 @@ def _run_trainer(
     rows: Iterator[tuple[bytes, int]], algorithm: str, pieces: int, coverage: float
 ) -> dict[str, float]:
     """Up to `pieces` pieces with their scores, in the trainer's order."""
-    stand_in = _TAB_STAND_IN.encode()
+    marker = _TAB_MARKER.encode()
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.Train(
-            sentence_iterator=(b"%s\t%d" % (text.replace(b"\t", stand_in), n) for text, n in rows),
+            sentence_iterator=(b"%s\t%d" % (text.replace(b"\t", marker), n) for text, n in rows),
             input_format="tsv",
             model_writer=model,
             model_type=algorithm,
@@ -172,7 +170,7 @@ def _run_trainer(
             required_chars=SPACE,
             max_sentence_length=16 * MAX_WORD_LENGTH,
             normalizer=sentencepiece.SentencePieceNormalizer(
-                norm_map=[(_TAB_STAND_IN, "\t")],
+                norm_map=[(_TAB_MARKER, "\t")],
                 add_dummy_prefix=False,
                 escape_whitespaces=True,
                 remove_extra_whitespaces=False,
@@ -220,7 +218,7 @@ def count_words(
     return words
 
 
-def thinned(words: Counter[bytes], limits: Thinning) -> Counter[bytes]:
+def thinned(words: Counter[bytes], limits: Thinning | None) -> Counter[bytes]:
     """One occurrence in n of every word, for the smallest n that fits.
 
     A word's checksum decides whether its count rounds up, so a word seen once stays with a chance
@@ -236,8 +234,10 @@ def thinned(words: Counter[bytes], limits: Thinning) -> Counter[bytes]:
     return sample
 
 
-def fits(words: Counter[bytes], limits: Thinning) -> bool:
+def fits(words: Counter[bytes], limits: Thinning | None) -> bool:
     """Each occurrence counts as a line of its own."""
+    if limits is None:
+        return True
     if sum(len(word.decode()) for word in words) > limits.max_distinct_characters:
         return False
     most = limits.max_occurrence_bytes

@@ -1,16 +1,17 @@
 """SuperBPE (Liu et al. 2025): BPE within words up to a transition, and across words from there."""
 
+import math
 import re
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from montok.formats.byte_level import BYTE_ALPHABET
-from montok.formats.tokenizer_json import cut
+from montok.formats.tokenizer_json import TokenizerFile, bpe_model
 from montok.learning.counts.pretokens import joined, normalizer_of
 from montok.learning.counts.scanner import cut_phrases, rules_of
 from montok.learning.counts.tally import Tally
@@ -26,13 +27,20 @@ from montok.learning.encoder import (
 from montok.learning.merge_arrays import Limits
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Sequences, bounds_of, concatenate
+from montok.learning.trainers.bpe import cut_to, shared_bpe
+from montok.learning.trainers.optimal_size import ChosenSize, SizeSearch, smallest_size
+from montok.learning.trainers.shared import Needs, Results, SharedText, too_little_text
 from montok.pipeline import MAX_WORDS, Pipeline
 from montok.runtime.progress import Progress, silent
-from montok.runtime.workers import available_cores
+from montok.runtime.workers import available_cores, side_by_side
 from montok.text.characters import any_of
+from montok_manifests.names import Name, transition_point
 
 _BYTES_PER_TOKEN = 40
 """A generous figure for what the merge engine needs for each token of the text."""
+# Beside the second stages that run: the interpreter, finished files, and one that is being checked.
+_RESERVED_BYTES = 1500 * 10**6
+_HELD_BYTES_PER_BYTE = 5
 
 _LETTER, _COLON, _BLANK, _OTHER_SPACE = range(4)
 _KINDS = {
@@ -44,33 +52,91 @@ _SPACES = {ord(symbol): " " for symbol, kind in _KINDS.items() if kind != _COLON
 _COLON_AND_BLANK = ":" + BYTE_ALPHABET[ord(" ")]
 
 
+def needs(largest: Name, first_entries: int) -> Needs:
+    return Needs(documents=True, bpe_size=_transition_point(largest))
+
+
+def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
+    """Names with one transition point share one run: each smaller one is cut from the largest."""
+    by_point: dict[int, list[Name]] = defaultdict(list)
+    entries = len(shared_bpe(text).vocab)
+    for name in names:
+        point = _transition_point(name)
+        if point < text.first_entries:
+            yield name, f"its transition lies within the first {text.first_entries} entries"
+        elif point > entries:
+            yield name, f"before the transition, {too_little_text(entries, text.min_frequency)}"
+        else:
+            by_point[point].append(name)
+    if not by_point:
+        return
+    stage_two = text.once(StageTwo)
+    progress = silent if len(by_point) > 1 else text.resources.progress
+
+    def train_largest(point: int) -> TokenizerFile:
+        return stage_two.train(point, max(name.vocab for name in by_point[point]), progress)
+
+    files = side_by_side(train_largest, by_point, stage_two.workers(min(by_point)))
+    for (point, nested), file in zip(by_point.items(), files, strict=True):
+        for name in nested:
+            yield name, cut_to(name.vocab, file, text.min_frequency, from_bpe=point)
+
+
+def find_sizes(text: SharedText, search: SizeSearch) -> Iterator[ChosenSize]:
+    """The transition point moves with the size, so sizes do not nest and each one is trained."""
+    stage_two, transition = text.once(StageTwo), search.family.transition or 0
+
+    @cache
+    def trial(vocab: int) -> ChosenSize:
+        file = stage_two.train(transition_point(vocab, transition), vocab)
+        return ChosenSize(len(file.vocab), len(search.encode(file)))
+
+    ratio = Decimal(repr(transition))
+    smallest = math.ceil(text.first_entries / ratio)
+    beyond_stage_one = math.ceil((len(shared_bpe(text).vocab) + 1) / ratio)
+    largest = min(search.max_vocab, beyond_stage_one - 1)
+    while smallest <= trial(largest).vocab < largest:
+        largest = trial(largest).vocab
+
+    def choose(target: int) -> ChosenSize:
+        if trial(largest).tokens > target or trial(largest).vocab < largest:
+            return trial(largest)
+        vocab = smallest_size(lambda size: trial(size).tokens, smallest, largest, target)
+        return ChosenSize(vocab, trial(vocab).tokens, reached=True)
+
+    yield from side_by_side(choose, search.targets, stage_two.workers(text.first_entries))
+
+
+def _transition_point(name: Name) -> int:
+    return transition_point(name.vocab, name.transition or 0)
+
+
 class StageTwo:
-    """Continues a BPE from any of its sizes. The text is encoded once, for all of them."""
+    """Continues the shared BPE from any of its sizes. The text is encoded once, for all of them."""
 
-    def __init__(
-        self,
-        stage_one: dict[str, Any],
-        batches: Sequence[Sequence[bytes]],
-        pipeline: Pipeline,
-        min_frequency: int = 2,
-        threads: int | None = None,
-    ) -> None:
-        self._stage_one, self._pipeline, self._min_frequency = stage_one, pipeline, min_frequency
-        vocab, self._merges = stage_one["model"]["vocab"], merge_rows(stage_one["model"])
-        byte_ids = np.array([vocab[character] for character in BYTE_ALPHABET], np.int32)
+    def __init__(self, text: SharedText) -> None:
+        self._resources, self._min_frequency = text.resources, text.min_frequency
+        bpe, pipeline = shared_bpe(text), text.pipeline
+        text.resources.progress("Encoding")
+        model = bpe_model(bpe.vocab, bpe.merges)
+        self._stage_one = TokenizerFile(pipeline.for_superwords().tokenizer_json(model))
+        self._merges = merge_rows(bpe)
+        byte_ids = np.array([bpe.vocab[character] for character in BYTE_ALPHABET], np.int32)
         encoder = encoder_of(byte_ids, self._merges)
-        self._phrases = encode_phrases(batches, pipeline, encoder, threads)
-        self._tokens = size_curve(self._phrases.items, self._merges, len(vocab))
-        self._limits = word_limits(list(vocab), MAX_WORDS)
+        self._phrases = encode_phrases(text.documents, pipeline, encoder, text.resources.threads)
+        self._text_bytes = sum(sum(map(len, batch)) for batch in text.documents)
+        self._tokens = size_curve(self._phrases.items, self._merges, len(bpe.vocab))
+        self._limits = word_limits(list(bpe.vocab), MAX_WORDS)
 
-    def memory(self, point: int) -> int:
-        """About how many bytes `train` takes from that transition point."""
-        return _BYTES_PER_TOKEN * max(1, int(self._tokens[point]))
+    def workers(self, lowest_point: int) -> int:
+        """How many runs may go side by side: one for each thread, as far as the memory allows."""
+        held = _RESERVED_BYTES + _HELD_BYTES_PER_BYTE * self._text_bytes
+        each = _BYTES_PER_TOKEN * max(1, int(self._tokens[lowest_point]))
+        fit = (self._resources.memory_budget() - held) // each
+        return max(1, min(self._resources.threads or available_cores(), fit))
 
-    def train(self, point: int, vocab_size: int, progress: Progress = silent) -> dict[str, Any]:
-        """A `tokenizer.json` of `vocab_size` entries, or of as many as the text can fill."""
-        model = cut(self._stage_one, point)["model"]
-        tokens = list(model["vocab"])
+    def train(self, point: int, vocab_size: int, progress: Progress = silent) -> TokenizerFile:
+        """Of `vocab_size` entries, or of as many as the text allows."""
         learned = learn_merges(
             undo_merges(self._phrases, self._merges, point, self._tokens[point]),
             range(point, vocab_size),
@@ -78,12 +144,13 @@ class StageTwo:
             progress,
             continued(self._limits, point, vocab_size),
         )
-        # No new token can spell an old one: those bytes would have been encoded as that one.
-        for left, right, new in learned.tolist():
-            model["merges"].append((tokens[left], tokens[right]))
+        start = self._stage_one.cut(point)
+        tokens, merges = list(start.vocab), []
+        # No new token can equal an old one: those bytes would have been encoded as that one.
+        for left, right, _ in learned.tolist():
+            merges.append((tokens[left], tokens[right]))
             tokens.append(tokens[left] + tokens[right])
-            model["vocab"][tokens[new]] = new
-        return self._pipeline.for_superwords().tokenizer_json(model)
+        return start.with_tokens(tokens[point:], merges)
 
 
 def encode_phrases(
@@ -110,8 +177,7 @@ def encode_phrases(
             phrases.append(Sequences(numbers, ends[: whole + 1].copy(), np.ones(whole, np.int64)))
         return substitute(concatenate(phrases), encode(tally.counts(), encoder))
 
-    with ThreadPoolExecutor(threads) as pool:
-        return concatenate(list(pool.map(encode_share, range(min(threads, len(batches))))))
+    return concatenate(list(side_by_side(encode_share, range(min(threads, len(batches))), threads)))
 
 
 def _bytes_that_join_a_blank(encoder: Encoder) -> NDArray[np.bool_]:

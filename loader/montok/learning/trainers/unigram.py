@@ -1,97 +1,87 @@
 """Byte-level Unigram: many sizes from one pruning run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from montok.formats.byte_level import bytes_of, token_of
-from montok.learning.sequences import Sequences
-from montok.learning.trainers.bpe import train_bpe
+from montok.formats.tokenizer_json import TokenizerFile, unigram_model
+from montok.learning.trainers.bpe import shared_bpe
+from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok.learning.unigram.byte_split import byte_level_pattern
-from montok.learning.unigram.prune import BYTES, Checkpoint, learn_unigrams, seeds_for
+from montok.learning.unigram.prune import (
+    BYTES,
+    FIRST_MERGES,
+    Checkpoint,
+    learn_unigrams,
+    seeds_for,
+)
 from montok.pipeline import Pipeline
-from montok.runtime.progress import Progress, silent
 from montok.runtime.workers import available_cores
-from montok.text.splits import SPLITS
-
-BpeOf = Callable[[int], dict[str, Any]]
-"""Gives the corpus's BPE, of at least so many entries if the corpus fills them."""
+from montok.text.splits import SPLITS, split_step
+from montok_manifests.names import Name
 
 
-def train_unigram(
-    pretokens: Sequences,
-    pipeline: Pipeline,
-    sizes: Sequence[int],
-    min_frequency: int = 2,
-    threads: int | None = None,
-    progress: Progress = silent,
-    bpe_of: BpeOf | None = None,
-) -> Iterator[tuple[int, dict[str, Any] | str]]:
-    """Each size once, largest first, with its `tokenizer.json` or the reason why there is none.
+def needs(largest: Name, first_entries: int) -> Needs:
+    """The pieces to prune from are the tokens of a BPE."""
+    return Needs(bpe_size=first_entries + FIRST_MERGES)
 
-    A file depends on neither the other sizes, nor the threads, nor the order of `pretokens`.
-    """
-    special, threads = len(pipeline.special_tokens), threads or available_cores()
+
+def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
+    """Largest first. The order of the pre-tokens changes no file."""
+    pipeline, resources = text.pipeline, text.resources
+    special, threads = len(pipeline.special_tokens), resources.threads or available_cores()
     # A piece that holds a special token is never met, as those are cut out of the text first.
     reserved = [token.encode() for token in pipeline.special_tokens]
-    wanted = sorted({size - special for size in sizes}, reverse=True)
+    by_pieces = {name.vocab - special: name for name in names}
+    wanted = sorted(by_pieces, reverse=True)
     possible = [pieces for pieces in wanted if pieces >= BYTES]
-    bpe_of = bpe_of or (lambda size: train_bpe(pretokens, pipeline, size, min_frequency, progress))
-    seeds = list(seeds_for(possible, partial(_learned, bpe_of, special), reserved))
+    seeds = list(seeds_for(possible, partial(_bpe_tokens, text), reserved))
     limits = [BYTES - 1, *(seed.capacity for seed in seeds)]
 
-    for pieces in wanted:
+    for pieces in possible:
         if pieces > limits[-1]:
-            filled = f"{special + limits[-1]:,} entries at minimum frequency {min_frequency}"
-            yield special + pieces, f"the corpus fills only {filled}"
+            yield by_pieces[pieces], too_little_text(special + limits[-1], text.min_frequency)
     for seed, below in reversed(list(zip(seeds, limits, strict=False))):
         served = [pieces for pieces in wanted if below < pieces <= seed.capacity]
-        for checkpoint in learn_unigrams(pretokens, seed.pieces, served, threads, progress):
-            model = _unigram_model(pipeline.special_tokens, seed.pieces, checkpoint)
-            yield len(model["vocab"]), _tokenizer_json(pipeline, model)
-    for pieces in wanted:
-        if pieces < BYTES:
-            yield special + pieces, f"the bytes and special tokens need {special + BYTES:,} entries"
+        run = learn_unigrams(text.pretokens, seed.pieces, served, threads, resources.progress)
+        for checkpoint in run:
+            vocab = _vocab(pipeline.special_tokens, seed.pieces, checkpoint)
+            yield by_pieces[len(checkpoint.pieces)], Trained(_file(pipeline, vocab))
+    for pieces in wanted[len(possible) :]:
+        yield by_pieces[pieces], f"the bytes and special tokens need {special + BYTES:,} entries"
 
 
-def _learned(bpe_of: BpeOf, special: int, merges: int) -> list[bytes]:
-    first = special + BYTES
-    vocab = bpe_of(first + merges)["model"]["vocab"]
+def _bpe_tokens(text: SharedText, merges: int) -> list[bytes]:
+    first = text.first_entries
+    vocab = shared_bpe(text, first + merges).vocab
     return list(map(bytes_of, islice(vocab, first, first + merges)))
 
 
-def _tokenizer_json(pipeline: Pipeline, model: dict[str, Any]) -> dict[str, Any]:
-    """The pipeline's file, spelling bytes before the split so that tokenizers 1.0 accepts it.
+def _file(pipeline: Pipeline, vocab: list[tuple[str, float]]) -> TokenizerFile:
+    """The pipeline's file, turning text into bytes before the split, as tokenizers 1.0 demands.
 
     A custom expression cannot be rewritten to suit, so its files need an earlier version.
     """
-    document = pipeline.tokenizer_json(model)
+    file = TokenizerFile(pipeline.tokenizer_json(unigram_model(vocab)))
     if pipeline.pretokenizer not in SPLITS:
-        return document
-    normalizers = [*filter(None, [document["normalizer"]]), {"type": "ByteLevel"}]
-    return document | {
-        "normalizer": {"type": "Sequence", "normalizers": normalizers},
-        "pre_tokenizer": {
-            "type": "Split",
-            "pattern": {"Regex": byte_level_pattern(SPLITS[pipeline.pretokenizer])},
-            "behavior": "Isolated",
-            "invert": False,
-        },
-    }
+        return file
+    file = file.with_steps("normalizer", [*file.steps("normalizer"), {"type": "ByteLevel"}])
+    pattern = byte_level_pattern(SPLITS[pipeline.pretokenizer])
+    return file.with_step("pre_tokenizer", split_step(pattern))
 
 
-def _unigram_model(
+def _vocab(
     special_tokens: Sequence[str], seed: Sequence[bytes], checkpoint: Checkpoint
-) -> dict[str, Any]:
+) -> list[tuple[str, float]]:
     """The special tokens, the bytes in order, and then the other pieces from the most probable."""
     pieces, scores = checkpoint
     order = np.r_[:BYTES, BYTES + np.argsort(-scores[BYTES:], kind="stable")]
     # Below its own bytes, so that a special token is never what plain text is encoded as.
-    floor = float(scores.min()) - 1
-    vocab = [[token, floor * len(token)] for token in special_tokens]
+    lowest = float(scores.min()) - 1
+    vocab = [(token, lowest * len(token)) for token in special_tokens]
     for piece, score in zip(pieces[order].tolist(), scores[order].tolist(), strict=True):
-        vocab.append([token_of(seed[piece]), score])
-    return {"type": "Unigram", "unk_id": None, "vocab": vocab, "byte_fallback": False}
+        vocab.append((token_of(seed[piece]), score))
+    return vocab

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, normalizers
 import montok
 from montok.suites.lookup import open_tokenizer
 from montok_manifests.names import parse_name
-from montok_publisher.checks import check_tokenizer
+from montok_publisher.steps.checks import check_tokenizer
 from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
 from support.tokenizer_zoo import byte_level, edited, ids_of, sentencepiece_model, zoo
 

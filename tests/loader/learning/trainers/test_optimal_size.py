@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import montok
 from montok.corpus import Corpus
+from montok.learning.trainers.optimal_size import smallest_size
 from montok.suites.stores import open_store
 from montok_publisher.build import train
 from montok_publisher.job import Job
-from montok_publisher.training.optimal import smallest_size
 from montok_publisher.validation import validate_suite
 from support import (
     ENGLISH,

@@ -11,28 +11,27 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from montok.corpus import Corpus, Reading
-from montok.learning.counts.pretokens import count_pretokens
 from montok.learning.sequences import Sequences, bounds_of
-from montok.learning.trainers.unigram import train_unigram
+from montok.learning.trainers.shared import Needs, SharedText
 from montok.learning.unigram import lattice as lattices
 from montok.learning.unigram import prune as pruning
-from montok.learning.unigram import prune as unigram_seeds
 from montok.learning.unigram.lattice import build_lattices
 from montok.learning.unigram.prune import Model, learn_unigrams, reestimate
 from montok.pipeline import Pipeline
+from montok.runtime.workers import Resources
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.names import parse_name
-from montok_publisher.checks import check_tokenizer
+from montok_publisher.steps.checks import check_tokenizer
 from support import (
     ENGLISH,
     SAMPLE,
     SPECIAL,
-    batches_of,
     generated_lines,
     lines_of,
     stock_bpe,
     stock_pipeline,
 )
+from support.training import shared_text, train_sizes
 
 BYTES = [bytes([byte]) for byte in range(256)]
 PIPELINE = Pipeline()
@@ -53,9 +52,15 @@ def strings_of(weighted):
     return Sequences(items, bounds_of(strings), np.array([w for _, w in weighted], np.int64))
 
 
+def results_of(text, sizes):
+    return [
+        (size, made if isinstance(made, str) else json.loads(made.file.content))
+        for size, made in train_sizes(text, "unigram", sizes)
+    ]
+
+
 def trained(lines, sizes, pipeline=PIPELINE, **options):
-    pretokens = count_pretokens(batches_of(lines), pipeline)
-    return dict(train_unigram(pretokens, pipeline, sizes, **options))
+    return dict(results_of(shared_text(lines, Needs(), pipeline, **options), sizes))
 
 
 def tokenizer_of(document):
@@ -133,7 +138,7 @@ def test_a_lattice_holds_the_longest_piece_at_each_place(texts, pieces):
 
 @pytest.mark.parametrize("shift", range(8))
 def test_em_is_exact_where_two_paths_differ_by_more_than_a_float_can_hold(shift):
-    # Spelled in bytes, `word` has a probability of 1e-900. `shift` moves where the sums rescale.
+    # Encoded as bytes, `word` has a probability of 1e-900. `shift` moves where the sums rescale.
     word = bytes(range(65, 125))
     uses = {b"\n": 10**15, word: 10**9, word[1:]: 10**9, b"xA": 2, word[:-1]: 0}
     weighted = [(b"x" + word + b"y" * shift + word[:-2] + word, 1)]
@@ -215,9 +220,9 @@ def test_scores_are_log_probabilities_with_exact_sums():
 def test_each_size_comes_once_and_largest_first_with_a_reason_if_it_cannot_be_made():
     lines = lines_of(ENGLISH)
     most = stock_bpe(lines, 10_000).get_vocab_size()
-    pretokens = count_pretokens(batches_of(lines), PIPELINE)
-    results = list(train_unigram(pretokens, PIPELINE, [300, 257, most + 1, 4_000_000, 300, most]))
-    reason = f"the corpus fills only {most} entries at minimum frequency 2"
+    sizes = [300, 257, most + 1, 4_000_000, 300, most]
+    results = results_of(shared_text(lines, Needs()), sizes)
+    reason = f"the corpus has text for only {most} entries at minimum frequency 2"
     assert [size for size, _ in results] == [4_000_000, most + 1, most, 300, 257]
     assert [result for _, result in results[:2]] == [reason, reason]
     assert faults_of(results[2][1], most) == []
@@ -237,7 +242,7 @@ def test_an_empty_corpus_gives_the_bytes():
 
 @pytest.mark.parametrize("first_merges", [2**18, 64])
 def test_a_size_is_the_same_whichever_others_are_asked_for(monkeypatch, first_merges):
-    monkeypatch.setattr(unigram_seeds, "FIRST_MERGES", first_merges)  # 64 needs several seeds.
+    monkeypatch.setattr(pruning, "FIRST_MERGES", first_merges)  # 64 needs several seeds.
     lines, sizes = generated_lines(1000), [9000, 2000, 1100, 856, 855, 600, 344, 343, 300, 258]
     together = trained(lines, sizes)
     assert list(together) == sizes
@@ -251,7 +256,9 @@ def test_threads_and_the_order_of_pretokens_change_nothing(monkeypatch):
     weighted, files = [(word, rng.randint(1, 99)) for word in words], set()
     for threads in (1, 2, 7):
         rng.shuffle(weighted)
-        results = train_unigram(strings_of(weighted), PIPELINE, [400, 1500], threads=threads)
+        text = shared_text([], Needs(), threads=threads)
+        text.pretokens = strings_of(weighted)
+        results = results_of(text, [400, 1500])
         files.add(json.dumps([document["model"] for _, document in results]))
     assert len(files) == 1
 
@@ -293,8 +300,9 @@ def test_fewer_entries_than_characters_compress_chinese_as_well_as_bpe(real_data
 def test_real_corpora_need_fewer_tokens_than_with_either_peer(real_data):
     ratios = []
     for lang, (size, *peers) in PEER_TOKENS.items():
-        pretokens = count_pretokens(Reading(Corpus(real_data / f"{lang}.txt")), PIPELINE)
-        ((_, document),) = train_unigram(pretokens, PIPELINE, [size])
+        batches = Reading(Corpus(real_data / f"{lang}.txt"))
+        text = SharedText(batches, [Needs()], PIPELINE, 2, Resources())
+        ((_, document),) = results_of(text, [size])
         paths = [real_data / "flores" / part / f"{lang}.txt" for part in ("dev", "devtest")]
         ours = sum(tokens_in(lines_of(path), tokenizer_of(document)) for path in paths)
         ratios.append([ours / theirs for theirs in peers])

@@ -1,6 +1,5 @@
 """The result equals BpeTrainer's, merge for merge and id for id."""
 
-import json
 import random
 import unicodedata
 from collections import defaultdict
@@ -12,7 +11,6 @@ from tokenizers import Tokenizer
 
 import montok
 from montok.corpus import Corpus
-from montok.formats.tokenizer_json import cut
 from montok.learning.counts.pretokens import count_pretokens
 from montok.learning.trainers.bpe import train_bpe
 from montok.pipeline import Pipeline
@@ -33,7 +31,9 @@ def our_bpe(documents, vocab, *, min_frequency=2, special=SPECIAL, **options):
 )
 def test_ties_and_runs_resolve_as_in_tokenizers(documents, vocab, min_frequency):
     ours = our_bpe(documents, vocab, min_frequency=min_frequency)
-    assert model_of(ours) == model_of(stock_bpe(documents, vocab, min_frequency=min_frequency))
+    assert model_of(ours.tokenizer) == model_of(
+        stock_bpe(documents, vocab, min_frequency=min_frequency)
+    )
 
 
 @pytest.mark.parametrize("pretokenizer", ["marks", "gpt2", r"\p{L}{1,4}|\s"])
@@ -49,8 +49,8 @@ def test_text_of_every_unicode_class_trains_and_encodes_alike(pretokenizer, norm
     options = {"pretokenizer": pretokenizer, "normalize": normalize}
 
     ours, stock = our_bpe(documents, 2000, **options), stock_bpe(documents, 2000, **options)
-    assert model_of(ours) == model_of(stock)
-    saved = Tokenizer.from_str(json.dumps(ours))
+    saved = ours.tokenizer
+    assert model_of(saved) == model_of(stock)
     assert [saved.encode(d).ids for d in documents] == [stock.encode(d).ids for d in documents]
 
 
@@ -58,14 +58,14 @@ def test_a_cut_equals_training_to_that_size():
     documents = lines_of(ENGLISH)
     largest = our_bpe(documents, 390)
     for size in range(258, 391, 11):
-        assert model_of(cut(largest, size)) == model_of(stock_bpe(documents, size))
+        assert model_of(largest.cut(size).tokenizer) == model_of(stock_bpe(documents, size))
 
 
 @pytest.mark.parametrize("size", range(260, 300, 3))
-def test_a_special_token_that_the_text_spells_keeps_its_one_id(size):
+def test_a_special_token_that_the_text_contains_keeps_its_one_id(size):
     documents = ["the<|endoftext|>then <|endoftext|> other", "thethe he"] * 3 + lines_of(ENGLISH)
     options = {"special": ("<|endoftext|>", "he", "the"), "pretokenizer": r"\S+"}
-    ours = cut(our_bpe(documents, 300, **options), size)
+    ours = our_bpe(documents, 300, **options).cut(size).tokenizer
     assert model_of(ours) == model_of(stock_bpe(documents, size, **options))
 
 

@@ -50,10 +50,10 @@ def test_a_shard_that_borrows_a_reference_leaves_that_languages_failure(cli, tmp
 
 
 def test_a_fault_in_montok_costs_one_language(cli, tmp_path, monkeypatch):
-    def make_grid(job, *more, real=language.make_grid):
-        return real(job, *more) if job.language == "eng_latn" else {}["bug"]
+    def inputs(jobs, *more, real=language.TrainingInputs):
+        return real(jobs, *more) if jobs[0].language == "eng_latn" else {}["bug"]
 
-    monkeypatch.setattr(language, "make_grid", make_grid)
+    monkeypatch.setattr(language, "TrainingInputs", inputs)
     assert cli("build", write_recipe(tmp_path), "--out", tmp_path / "suite").exit_code == 1
     assert {name.lang for name in montok.available(repo=tmp_path / "suite")} == {"eng_latn"}
     assert "KeyError('bug')" in open_store(tmp_path / "suite").manifest("afr_latn").failure
@@ -75,7 +75,7 @@ def test_a_recipes_folder_is_neither_a_pattern_nor_a_placeholder(cli, tmp_path, 
     assert cli("build", recipe, "--out", tmp_path / "suite").exit_code == 0
 
 
-def test_a_target_keeps_its_answer_unless_told_otherwise(cli, tmp_path):
+def test_a_target_keeps_its_size_unless_told_otherwise(cli, tmp_path):
     def train(lang, *options):
         corpus, text = SAMPLE / "train/afr_latn.txt", SAMPLE / f"eval/{lang}.txt"
         options = "--lang", "afr_latn", "--target-tokens", 200, "--eval", text, *options
@@ -92,9 +92,10 @@ def test_a_target_keeps_its_answer_unless_told_otherwise(cli, tmp_path):
 
 
 @pytest.mark.parametrize("line", ["<|endoftext|>", "so it is"])
-def test_text_that_fills_no_superbpe_meets_no_target(cli, tmp_path, line):
+def test_text_too_short_for_any_superbpe_meets_no_target(cli, tmp_path, line):
     corpus = write_lines(tmp_path / "a.txt", [line] * 50)
     options = "--type", "superbpe", "--target-tokens", 9999, "--eval", ENGLISH
     result = cli("train", corpus, "--lang", "eng_latn", "--out", tmp_path / "suite", *options)
     assert result.exit_code == 1
-    assert "out of reach: the corpus fills no size" in result.stdout
+    assert "out of reach: the corpus " in result.stdout
+    assert "no size at the transition" in result.stdout

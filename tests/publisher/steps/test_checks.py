@@ -6,10 +6,10 @@ import pytest
 from montok import MontokError
 from montok.corpus import Corpus
 from montok_manifests.names import parse_name
-from montok_publisher import checkers
 from montok_publisher.build import train
-from montok_publisher.checks import check_tokenizer
 from montok_publisher.job import Job
+from montok_publisher.steps import checks
+from montok_publisher.steps.checks import check_tokenizer
 from montok_publisher.validation import validate_suite
 from support import BENGALI, ENGLISH, snapshot
 
@@ -21,8 +21,8 @@ def apart(monkeypatch):
     """From here on, files count as large and cannot be checked in this process."""
 
     def start():
-        monkeypatch.setattr(checkers, "MIN_BYTES_APART", 0)
-        monkeypatch.setattr(checkers, "check_tokenizer", None)
+        monkeypatch.setattr(checks, "MIN_BYTES_APART", 0)
+        monkeypatch.setattr(checks, "parse_tokenizer", None)
 
     return start
 
@@ -47,14 +47,15 @@ def test_faults_come_back_as_they_were_found(content, apart):
     document = json.loads(content)
     document["normalizer"] = {"type": "Lowercase"}
     arguments = json.dumps(document, indent=1).encode(), NAME, "nfc", ["Ауыл\n", "a"], ["B"]
+    here = check_tokenizer(*arguments)
     apart()
-    verdict = checkers.check_apart(*arguments)
-    assert verdict == check_tokenizer(*arguments)
-    assert [counts.lost for counts in verdict.counts] == [("Ауыл\n",), ("B",)]
+    results = checks.check_apart(*arguments)
+    assert results == here
+    assert [counts.lost for counts in results.counts] == [("Ауыл\n",), ("B",)]
 
 
 def test_a_checker_that_dies_is_no_pass(content, apart, monkeypatch):
     apart()
     monkeypatch.setattr(sys, "executable", "false")
-    with pytest.raises(MontokError, match=f"checks {NAME} ended with 1. If memory ran out"):
-        checkers.check_apart(content, NAME, "nfc")
+    with pytest.raises(MontokError, match=f"checks {NAME} ended with status 1. If memory ran out"):
+        checks.check_apart(content, NAME, "nfc")

@@ -5,13 +5,12 @@ import json
 import pytest
 
 import montok
-from montok.formats.tokenizer_json import format_tokenizer
 from montok.suites.stores import open_store
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.manifest import Entry, Manifest, Validation, describe_file
 from montok_manifests.names import Name, format_path
-from montok_publisher.checks import check_tokenizer
-from montok_publisher.steps.write import add_to_suite
+from montok_publisher.steps.checks import check_tokenizer
+from montok_publisher.steps.write import Mode, save
 from montok_publisher.validation import validate_suite
 from support.sentencepiece_pairs import (
     PRECOMPOSED,
@@ -24,8 +23,8 @@ from support.sentencepiece_pairs import (
 def failed(pair, type, content=None, documents=("Our village",), normalize="nfc", **options):
     name = Name(type, "eng_latn", pair.sp.get_piece_size(), "1kb", "unscaled")
     options = {"model": pair.model} | options
-    verdict = check_tokenizer(content or pair.content, name, normalize, documents, **options)
-    return {check for check, fault in verdict.checks.items() if fault}
+    results = check_tokenizer(content or pair.content, name, normalize, documents, **options)
+    return {check for check, fault in results.checks.items() if fault}
 
 
 @both_types
@@ -56,7 +55,7 @@ def test_a_difference_that_only_a_document_shows_fails_same_ids():
     used = {piece for text in EDGE_CASE_STRINGS for piece in pair.json.encode(text).tokens}
     entry = next(e for e in document["model"]["vocab"][300:] if len(e[0]) > 3 and e[0] not in used)
     entry[1] = -1000.0
-    content = format_tokenizer(document)
+    content = json.dumps(document).encode()
     assert failed(pair, "spunigram", content, []) == set()
     assert failed(pair, "spunigram", content, [entry[0]]) == {"same_ids"}
 
@@ -66,7 +65,7 @@ def test_unknown_characters_are_excused_only_where_declared_and_no_other_loss_is
     pair = mixed(type, byte_fallback=False)
     assert failed(pair, type) >= {"bytes", "hard_strings"}
     drop = {"type": "Replace", "pattern": {"String": "\u200d"}, "content": ""}
-    content = format_tokenizer(json.loads(pair.content) | {"normalizer": drop})
+    content = json.dumps(json.loads(pair.content) | {"normalizer": drop}).encode()
     assert "hard_strings" in failed(pair, type, content, byte_fallback=False)
 
 
@@ -83,7 +82,7 @@ def add_pair(suite, type, pair, model, byte_fallback=True):
         scores=(),
         validation=Validation(passed=True, checks=()),
     )
-    add_to_suite(suite, Manifest("eng_latn", (entry,), ()), files, True)
+    save(suite, Manifest("eng_latn", (entry,), ()), files, Mode.OVERWRITE)
     return name
 
 

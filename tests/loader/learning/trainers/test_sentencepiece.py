@@ -13,7 +13,7 @@ from montok import InputError, MontokError
 from montok.learning.trainers import sentencepiece as sentencepiece_words
 from montok.learning.trainers.sentencepiece import count_words, thinned
 from montok_manifests.tokenizer_types import SentencePieceOptions, Thinning
-from support import BENGALI, ENGLISH, generated_lines, lines_of
+from support import BENGALI, ENGLISH, ROOT, generated_lines, lines_of
 from support.sentencepiece_pairs import CHAT, Pair, both_types, results, trained
 
 
@@ -25,7 +25,7 @@ def test_every_size_comes_once_with_exactly_its_entries_or_a_reason(type, path, 
     for size in (350, 400):
         pair = Pair(*made[size])
         assert pair.json.get_vocab_size() == pair.sp.get_piece_size() == size
-    assert "fills only" in made[9000]
+    assert "has text for only" in made[9000]
     assert capfd.readouterr() == ("", "")
 
 
@@ -41,7 +41,7 @@ def test_the_smallest_size_that_a_reason_names_can_be_made(type):
 @both_types
 @pytest.mark.parametrize("lines", [[], [""], ["<s></s>", "\x00"]])
 def test_a_corpus_with_nothing_to_learn_gives_a_reason(type, lines):
-    assert "fills only" in results(lines, type, [400])[400]
+    assert "has text for only" in results(lines, type, [400])[400]
 
 
 @both_types
@@ -94,12 +94,10 @@ def test_the_bytes_depend_on_nothing_but_the_text_and_the_settings(type):
 def test_another_process_writes_the_same_bytes_and_no_file(tmp_path):
     code = f"""
 import sys
-from montok.pipeline import Pipeline
-from montok.learning.trainers.sentencepiece import SentencePieceOptions, train_sentencepiece
-lines = open({str(ENGLISH)!r}, "rb").read().splitlines()
-pipeline = Pipeline(special_tokens={CHAT!r})
-[(_, files)] = train_sentencepiece(lines, "spunigram", [380], pipeline, SentencePieceOptions())
-sys.stdout.buffer.write(files[1])
+sys.path.append({str(ROOT / "tests")!r})
+from support import ENGLISH, lines_of
+from support.sentencepiece_pairs import trained
+sys.stdout.buffer.write(trained(lines_of(ENGLISH), "spunigram", 380).model)
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=tmp_path)
     assert (run.stdout, run.stderr) == (trained(lines_of(ENGLISH), "spunigram", 380).model, b"")
@@ -146,4 +144,4 @@ def test_a_special_token_that_sentencepiece_would_misread_is_refused(token):
 
 def test_an_error_in_sentencepiece_becomes_a_montok_error():
     with pytest.raises(MontokError, match="sentencepiece could not train"):
-        results(["text"], "spbpe", [2**40])
+        results(["text"], "spbpe", [2**39])

@@ -3,20 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 from tokenizers import normalizers
 
 from montok.evaluation import checks as health
-from montok.evaluation.checks import disagreement, with_accepted_losses
+from montok.evaluation.checks import disagreement, sentencepiece_losses
 from montok.formats.tokenizer_json import BYTE_PIECES, parse_tokenizer, without_word_cache
+from montok.runtime.workers import ChildProcess
 from montok.text.round_trip import EDGE_CASE_STRINGS, Counts, measure
 from montok_manifests.errors import ValidationError
 from montok_manifests.names import Name
-from montok_manifests.tokenizer_types import SENTENCEPIECE_TYPES
+from montok_manifests.tokenizer_types import TYPES
+
+MIN_BYTES_APART = 2 * 10**6
+"""A smaller file is checked about as soon as Python has started."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResults:
     checks: dict[str, str | None]
     """Each check that ran, with its fault or None."""
     counts: tuple[Counts, ...] = ()
@@ -27,6 +32,19 @@ class Verdict:
         return [f"{check}: {fault}" for check, fault in self.checks.items() if fault]
 
 
+def check_apart(content: bytes, name: Name, *arguments: Any, **options: Any) -> CheckResults:
+    """What `check_tokenizer` gives, for a large file from a process of its own.
+
+    `tokenizers` holds the GIL while it parses a file and lists its tokens. On threads, that would
+    stall the trainers and leave all cores but one idle.
+    """
+    if len(content) < MIN_BYTES_APART:
+        return check_tokenizer(content, name, *arguments, **options)
+    advice = "If memory ran out, give a lower --memory or fewer --threads."
+    with ChildProcess(f"checks {name}", advice) as child:
+        return child.call(check_tokenizer, content, name, *arguments, **options)
+
+
 def check_tokenizer(
     content: bytes,
     name: Name,
@@ -35,7 +53,7 @@ def check_tokenizer(
     model: bytes | None = None,
     byte_fallback: bool = True,
     reachable: int = 0,
-) -> Verdict:
+) -> CheckResults:
     """Check a `tokenizer.json` against its name and its declared normaliser, and on `samples`.
 
     The SentencePiece types also need their `model`, and their declared `byte_fallback`.
@@ -44,29 +62,30 @@ def check_tokenizer(
     try:
         tokenizer = without_word_cache(parse_tokenizer(content, "it"))
     except ValidationError as error:
-        return Verdict({"loads": str(error)})
+        return CheckResults({"loads": str(error)})
     # The declared normaliser, not the file's own: that could excuse any loss.
     normalizer: Callable[[str], str] = (
         normalizers.NFC().normalize_str if normalize == "nfc" else str
     )
     documents = list(chain.from_iterable(samples))
     checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
-    if name.type in SENTENCEPIECE_TYPES:
+    row = TYPES[name.type]
+    if not row.byte_level:
         if byte_fallback:
             checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
         checks["decoder"] = health.missing_decoder(tokenizer)
-        if name.type == "spbpe":
+        if row.model == "BPE":
             checks["reachable"] = health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
         checks["same_ids"] = disagreement(tokenizer, model, normalizer, documents)
-        normalizer = with_accepted_losses(tokenizer, normalizer, byte_fallback)
+        normalizer = sentencepiece_losses(tokenizer, normalizer, byte_fallback)
     else:
         checks["bytes"] = health.missing_bytes(tokenizer)
         checks["decoder"] = health.missing_decoder(tokenizer)
         checks["reachable"] = health.unreachable_tokens(tokenizer, ids=range(reachable, name.vocab))
-    hard = measure(tokenizer, EDGE_CASE_STRINGS, normalizer)
-    checks["hard_strings"] = health.lost_text(hard.lost)
+    edge_cases = measure(tokenizer, EDGE_CASE_STRINGS, normalizer)
+    checks["hard_strings"] = health.lost_text(edge_cases.lost)
     if not documents:
-        return Verdict(checks)
+        return CheckResults(checks)
     counts = tuple(measure(tokenizer, sample, normalizer) for sample in samples)
     lost = [document for sample in counts for document in sample.lost]
-    return Verdict(checks | {"held_out": health.lost_text(lost)}, counts)
+    return CheckResults(checks | {"held_out": health.lost_text(lost)}, counts)

@@ -1,4 +1,3 @@
-import json
 import random
 from collections import Counter
 
@@ -6,19 +5,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import Regex, Tokenizer, pre_tokenizers
+from tokenizers import Regex, pre_tokenizers
 
 from montok.formats.byte_level import BYTE_ALPHABET
-from montok.learning.counts.pretokens import count_pretokens
 from montok.learning.encoder import encoder_of, merge_rows, size_curve, undo_merges
-from montok.learning.trainers.bpe import train_bpe
+from montok.learning.trainers.bpe import shared_bpe
+from montok.learning.trainers.shared import Needs
 from montok.learning.trainers.superbpe import StageTwo, encode_phrases
 from montok.pipeline import Pipeline
 from montok_manifests.names import transition_point
 from support import BENGALI, ENGLISH, batches_of, lines_of, model_of, naive_merges, stock_bpe
+from support.training import shared_text
 
 # The reference's pattern, with a digit group's space, and with marks and joiners as letters.
-LIFTED = (
+SUPERWORD_SPLIT = (
     r" ?\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{M}\p{N}\u200C\u200D][^\s\p{L}\p{M}\p{N}]+[\r\n/]*"
     r"| +(?!\S)"
@@ -30,7 +30,7 @@ AWKWARD = [*"aab à\u00a0 :,./\n\r\t1٣কে়\u200d😀", "  ", "<s>", "<s>x"
 def for_superwords(tokenizer):
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(Regex(LIFTED), "isolated"),
+            pre_tokenizers.Split(Regex(SUPERWORD_SPLIT), "isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
@@ -58,33 +58,29 @@ def naive_superbpe(documents, point, vocab_size, special):
     vocab, merges = model_of(tokenizer)
     phrases, tokens = stock_phrases(tokenizer, documents), sorted(vocab, key=vocab.get)
 
-    def spelled(pair):
+    def joined(pair):
         return tokens[pair[0]] + tokens[pair[1]]
 
     def allowed(pair):
-        text = text_of(spelled(pair))
+        text = text_of(joined(pair))
         return len(text.split()) <= 4 and b": " not in text
 
     def note(pair):
         merges.append([tokens[pair[0]], tokens[pair[1]]])
-        tokens.append(spelled(pair))
+        tokens.append(joined(pair))
 
     naive_merges(list(phrases), phrases.values(), range(point, vocab_size), 2, allowed, note)
     return {token: id for id, token in enumerate(tokens)}, merges
 
 
-def stage_one_of(documents, size, pipeline):
-    return train_bpe(count_pretokens(batches_of(documents), pipeline), pipeline, size)
-
-
-def encoded(documents):
-    return [batch.documents for batch in batches_of(documents, 7)]
-
-
 def superbpe(documents, point, vocab_size, pipeline=None, largest=None):
-    pipeline = pipeline or Pipeline()
-    stage_one = stage_one_of(documents, largest or point, pipeline)
-    return StageTwo(stage_one, encoded(documents), pipeline, threads=3).train(point, vocab_size)
+    needs = Needs(documents=True, bpe_size=largest or point)
+    text = shared_text(documents, needs, pipeline, threads=3, batch=7)
+    return StageTwo(text).train(point, vocab_size)
+
+
+def model_in(file):
+    return file.vocab, list(map(list, file.merges))
 
 
 def awkward_lines(seed):
@@ -101,10 +97,11 @@ def listed(sequences):
 @given(st.lists(st.lists(st.sampled_from(AWKWARD), min_size=1).map("".join), min_size=1), st.data())
 def test_stage_two_starts_from_what_tokenizers_gives_at_any_size(documents, data):
     pipeline = Pipeline(special_tokens=("<s>", "<s>x"))
-    model = stage_one_of(documents * 2, 330, pipeline)["model"]
-    merges, largest = merge_rows(model), len(model["vocab"])
-    byte_ids = np.array([model["vocab"][symbol] for symbol in BYTE_ALPHABET], np.int32)
-    phrases = encode_phrases(encoded(documents), pipeline, encoder_of(byte_ids, merges), 2)
+    bpe = shared_bpe(shared_text(documents * 2, Needs(bpe_size=330), pipeline))
+    merges, largest = merge_rows(bpe), len(bpe.vocab)
+    byte_ids = np.array([bpe.vocab[symbol] for symbol in BYTE_ALPHABET], np.int32)
+    batches = [batch.documents for batch in batches_of(documents, 7)]
+    phrases = encode_phrases(batches, pipeline, encoder_of(byte_ids, merges), 2)
 
     size = data.draw(st.integers(258, largest))
     stock = for_superwords(stock_bpe(documents * 2, size, special=pipeline.special_tokens))
@@ -120,7 +117,7 @@ def test_a_merge_of_bytes_may_cross_an_old_word_boundary():
     crossing = BYTE_ALPHABET[0x80] + BYTE_ALPHABET[0x20]
     assert crossing in for_superwords(stock_bpe(documents, 259)).encode("À T").tokens
     naive = naive_superbpe(documents, 259, 275, Pipeline().special_tokens)
-    assert model_of(superbpe(documents, 259, 275)) == naive
+    assert model_in(superbpe(documents, 259, 275)) == naive
 
 
 @pytest.mark.parametrize(
@@ -132,18 +129,18 @@ def test_a_merge_of_bytes_may_cross_an_old_word_boundary():
 def test_the_result_equals_a_naive_two_stage_trainer(documents, point, largest):
     pipeline = Pipeline(special_tokens=("<s>", "</s>"))
     ours = superbpe(documents, point, 520, pipeline, largest)
-    assert model_of(ours) == naive_superbpe(documents, point, 520, pipeline.special_tokens)
+    assert model_in(ours) == naive_superbpe(documents, point, 520, pipeline.special_tokens)
 
 
 def test_the_result_equals_a_naive_trainer_on_real_bengali(real_data):
     documents = lines_of(real_data / "ben_beng.txt")[:400]
     ours = superbpe(documents, 900, 1000, largest=2000)
-    assert model_of(ours) == naive_superbpe(documents, 900, 1000, Pipeline().special_tokens)
+    assert model_in(ours) == naive_superbpe(documents, 900, 1000, Pipeline().special_tokens)
 
 
 def test_the_rules_of_the_reference_hold():
     documents = ["one two three four five six", "Note: it was 1234 ... or  so", "কি খবর বলো"] * 20
-    tokenizer = Tokenizer.from_str(json.dumps(superbpe(documents, 290, 400)))
+    tokenizer = superbpe(documents, 290, 400).tokenizer
     pieces = [[tokenizer.decode([id]) for id in tokenizer.encode(d).ids] for d in documents[:3]]
     assert max(len(piece.split()) for piece in pieces[0]) == 4
     assert pieces[1] == ["Note:", " it was", " 123", "4", " ...", " or", " ", " so"]
@@ -153,11 +150,11 @@ def test_the_rules_of_the_reference_hold():
 @pytest.mark.parametrize("special", ["<|endoftext|>", "<s>", "[CLS]", "END"])
 def test_a_special_token_in_the_corpus_is_not_learned_again(special):
     documents = [f"the end{special}the start {special} more"] * 50
-    document = superbpe(documents, 272, 400, Pipeline(special_tokens=(special,)))
-    vocab = document["model"]["vocab"]
+    file = superbpe(documents, 272, 400, Pipeline(special_tokens=(special,)))
+    vocab = file.vocab
     assert sorted(vocab.values()) == list(range(len(vocab)))
     assert [token for token, id in vocab.items() if special in token and id >= 272] == []
-    tokenizer = Tokenizer.from_str(json.dumps(document))
+    tokenizer = file.tokenizer
     assert tokenizer.encode(documents[0]).tokens == [
         "theĠend",
         special,

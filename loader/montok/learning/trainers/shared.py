@@ -1,0 +1,80 @@
+"""What all trainers take and give, and the work that they share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.sentencepiece import SentencePieceFile
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.learning.counts.pretokens import Documents, count_pretokens
+from montok.pipeline import Pipeline
+from montok.runtime.workers import Resources
+from montok_manifests.names import Name
+
+T = TypeVar("T")
+
+
+class Needs(NamedTuple):
+    """What a trainer wants of the one pass over the text."""
+
+    pretokens: bool = True
+    documents: bool = False
+    bpe_size: int = 0
+    """Of the plain BPE that it starts from. One run, to the largest size, serves all trainers."""
+
+
+class Trained(NamedTuple):
+    file: TokenizerFile
+    model: SentencePieceFile | None = None
+    from_bpe: int = 0
+    """How many of its first entries, with their merges, are those of the shared BPE."""
+
+
+Results = Iterator[tuple[Name, Trained | str]]
+"""Each name with its files, or with the reason why it cannot be made."""
+
+
+class SharedText:
+    """Training text, read once for all the trainers whose `needs` are given."""
+
+    def __init__(
+        self,
+        batches: Iterable[Documents],
+        needs: Sequence[Needs],
+        pipeline: Pipeline,
+        min_frequency: int,
+        resources: Resources,
+    ) -> None:
+        self.pipeline, self.min_frequency, self.resources = pipeline, min_frequency, resources
+        self.bpe_size = max(need.bpe_size for need in needs)
+        self.documents: list[Sequence[bytes]] = []
+        """In batches."""
+        self._made: dict[object, Any] = {}
+        if any(need.documents for need in needs):
+            batches = self._keeping(batches)
+        if any(need.pretokens for need in needs):
+            self.pretokens = count_pretokens(batches, pipeline, resources.threads)
+        else:
+            list(batches)
+
+    @property
+    def first_entries(self) -> int:
+        """Of a byte-level vocabulary: the special tokens and the bytes."""
+        return len(self.pipeline.special_tokens) + len(BYTE_ALPHABET)
+
+    def once(self, make: Callable[["SharedText"], T]) -> T:
+        """What `make` gives for this text. It is kept for whoever asks next."""
+        if make not in self._made:
+            self._made[make] = make(self)
+        return cast(T, self._made[make])
+
+    def _keeping(self, batches: Iterable[Documents]) -> Iterator[Documents]:
+        for batch in batches:
+            self.documents.append(batch.documents)
+            yield batch
+
+
+def too_little_text(entries: int, min_frequency: int | None = None) -> str:
+    """The reason for skipping a size above `entries`."""
+    reason = f"the corpus has text for only {entries:,} entries"
+    return reason if min_frequency is None else f"{reason} at minimum frequency {min_frequency}"

@@ -1,1 +1,0 @@
-"""Trainers: pre-token counts in, `tokenizer.json` documents out."""
