@@ -15,10 +15,10 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 import montok
-from montok.embeddings.checkpoint import open_model, plain_tokenizer
-from montok.embeddings.options import INITIALISERS
-from montok.embeddings.windows import count_bits, slide
-from montok.extension.result import Extended
+from montok.embeddings.bpb import count_bits, slide
+from montok.embeddings.checkpoint import open_model, text_tokenizer
+from montok.embeddings.initialisers import INITIALISERS
+from montok.extension.api import Extended
 
 TIED, UNTIED = "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-70m"
 NEW_TOKENS = 2000
@@ -64,7 +64,7 @@ def compare(name: str, variants: dict[str, dict], data: Path, steps: int) -> Non
     def load():
         return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
 
-    base = bits_per_byte(load(), plain_tokenizer(open_model(name)), held_out)
+    base = bits_per_byte(load(), text_tokenizer(open_model(name).tokenizer()), held_out)
     print(f"{name}, {len(''.join(held_out).encode()):,} held-out bytes. Not extended: {base:.3f}")
     print("| Initialiser | At the start |" + f" After {steps} steps |" * bool(steps))
     for label, options in variants.items():

@@ -9,9 +9,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders
 
-from montok.extension.result import Extended
+from montok.extension.api import Extended
 from montok.formats.extension_record import BaseIdentity, Extension, NewToken
-from montok.formats.tokenizer_json import fingerprint
+from montok.formats.tokenizer_json import TokenizerFile
 from support import ENGLISH, lines_of, stock_bpe
 
 END = "<|endoftext|>"
@@ -83,7 +83,7 @@ def extension(removed=()):
         tokens.append(NewToken(vocab[token], token, token.replace("Ġ", " "), ids, lengths))
     record = Extension(
         method="replace" if removed else "add",
-        base=BaseIdentity("tiny", BASE_SIZE, fingerprint(base.to_str().encode())),
+        base=BaseIdentity("tiny", BASE_SIZE, TokenizerFile(base.to_str().encode()).fingerprint),
         size=len(vocab),
         id_map=tuple(vocab.get(base.id_to_token(id)) for id in range(BASE_SIZE)),
         tokens=tuple(tokens),

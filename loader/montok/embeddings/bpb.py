@@ -3,23 +3,28 @@
 import logging
 import math
 import os
-import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
-from montok.corpus import Corpus, TextDigest, read_documents
-from montok.embeddings.checkpoint import ModelFolder, open_model, plain_tokenizer
+from montok.corpus import CorpusSpec, TextDigest, as_corpus, read_documents
+from montok.embeddings.checkpoint import ModelFolder, open_model, text_tokenizer
 from montok.embeddings.config import text_config
 from montok.embeddings.options import DEFAULT_WINDOW, DTYPES
+from montok.formats.transformers_folder import CONFIG_FILE
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
+from montok.text.characters import nfc
+from montok.text.round_trip import comes_back, encoded, outer_spaces
 from montok_manifests.errors import InputError, MontokError
 
 log = logging.getLogger(__name__)
+
+_BATCH_TOKENS = 1024  # Each has a logit for every row, so this sets the memory.
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class BitsPerByte:
 
 def bits_per_byte(
     model: str | os.PathLike[str],
-    corpus: Corpus | str | os.PathLike[str],
+    corpus: CorpusSpec,
     *,
     window: int | None = None,
     stride: int | None = None,
@@ -56,15 +61,14 @@ def bits_per_byte(
         raise InputError(f"{dtype!r} is not a type to score in. Choose from {', '.join(DTYPES)}.")
     if max_documents is not None and max_documents < 1:
         raise InputError(f"{max_documents} documents cannot be scored. Give a positive number.")
-    corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+    corpus = as_corpus(corpus)
     documents = list(islice(read_documents(corpus), max_documents))
     folder = open_model(model)
-    tokenizer = plain_tokenizer(folder)
+    tokenizer = text_tokenizer(folder.tokenizer())
     start = start_token(folder, tokenizer)
     progress("Loading the model")
     with needs_extra("models"):
-        from montok.embeddings.torch_model import load_model, on_device
-        from montok.embeddings.windows import check_causal, count_bits, slide
+        from montok.embeddings.torch_model import check_causal, load_model, on_device
 
     with on_device(device) as chosen:
         loaded = load_model(folder, "AutoModelForCausalLM", dtype, chosen)
@@ -79,9 +83,9 @@ def bits_per_byte(
             f"{folder.label} gives a loss of {bits} in {dtype}. "
             "Pass --dtype float32; if that does the same, its weights are damaged."
         )
-    ledger, encoded = TextDigest(), [document.encode() for document in documents]
-    ledger.add(str(corpus), encoded)
-    size = sum(map(len, encoded))
+    digest, contents = TextDigest(), [document.encode() for document in documents]
+    digest.add(str(corpus), contents)
+    size = sum(map(len, contents))
     return BitsPerByte(
         model=folder.label,
         corpus=str(corpus),
@@ -91,13 +95,40 @@ def bits_per_byte(
         tokens=sum(map(len, texts)),
         documents=len(documents),
         lossy_documents=lossy,
-        signature=f"text:{ledger.text().sha256[:12]}|window:{window}|stride:{stride}|dtype:{dtype}",
+        signature=f"text:{digest.text().sha256[:12]}|window:{window}|stride:{stride}|dtype:{dtype}",
     )
+
+
+class Window(NamedTuple):
+    ids: Sequence[int]
+    """The model reads all but the last."""
+    scored: int
+    """How many of them, at the end, no earlier window has predicted."""
+
+
+def slide(ids: Sequence[int], window: int, stride: int) -> Iterator[Window]:
+    """Windows that predict each id but the first exactly once, from at most `window` others."""
+    done, end = 0, window
+    while done < len(ids) - 1:
+        end = min(end, len(ids) - 1)
+        yield Window(ids[max(0, end - window) : end + 1], end - done)
+        done, end = end, end + stride
+
+
+def count_bits(model: Any, windows: Sequence[Window], progress: Progress = silent) -> float:
+    from montok.embeddings.torch_model import summed_loss
+
+    nats, done, total = 0.0, 0, sum(window.scored for window in windows)
+    for batch in _batches(windows):
+        progress("Scoring tokens", done, total)
+        nats += summed_loss(model, batch)
+        done += sum(window.scored for window in batch)
+    return nats / math.log(2)
 
 
 def start_token(folder: ModelFolder, tokenizer: Tokenizer) -> int:
     """BOS, or else EOS. Without it a first token would be free, and long tokens would gain most."""
-    named = read_json(folder.path / "tokenizer_config.json") or {}
+    named = read_json(folder.path / CONFIG_FILE) or {}
     for role in ("bos_token", "eos_token"):
         token = named.get(role)
         token = token.get("content") if isinstance(token, dict) else token
@@ -110,6 +141,16 @@ def start_token(folder: ModelFolder, tokenizer: Tokenizer) -> int:
         f"{folder.label} has no BOS or EOS token to start a document with. "
         "Set bos_token_id in its config.json."
     )
+
+
+def _batches(windows: Iterable[Window]) -> Iterator[list[Window]]:
+    """Longest first: a batch needs little padding, and a lack of memory shows at once."""
+    ordered = sorted(windows, key=lambda window: (-len(window.ids), window.scored))
+    start = 0
+    while start < len(ordered):
+        count = max(1, _BATCH_TOKENS // len(ordered[start].ids))
+        yield ordered[start : start + count]
+        start += count
 
 
 def _check_ids(model: Any, label: str, highest: int) -> None:
@@ -141,14 +182,11 @@ def _encode(
     tokenizer: Tokenizer, documents: list[str], label: str, model: Any
 ) -> tuple[list[list[int]], int]:
     """The ids of each document, and the number of documents of which they lose something."""
-    texts = [e.ids for e in tokenizer.encode_batch_fast(documents, add_special_tokens=False)]
+    texts = [ids for _, batch in encoded(tokenizer, documents) for ids in batch]
     _check_ids(model, label, max(max(ids, default=0) for ids in texts))
-    decoded = tokenizer.decode_batch(texts, skip_special_tokens=False)
-    # Neither a prefix space nor another spelling of the same character is a loss.
-    lossy = sum(
-        len({unicodedata.normalize("NFC", text).strip(" ") for text in pair}) > 1
-        for pair in zip(documents, decoded, strict=True)
-    )
+    pairs = zip(documents, tokenizer.decode_batch(texts, skip_special_tokens=False), strict=True)
+    # Neither a prefix space nor another way to write the same character is a loss.
+    lossy = sum(not comes_back(text, decoded, nfc, outer_spaces) for text, decoded in pairs)
     if lossy:
         log.warning(
             f"The tokenizer of {label} changes or drops text in {lossy:,} of {len(documents):,} "

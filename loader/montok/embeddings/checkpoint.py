@@ -2,16 +2,18 @@
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
-from montok.embeddings.shards import Shard, read_shard
-from montok.formats.tokenizer_json import exact_copy
+from montok.embeddings.shards import Shard, read_shard, resized_shard
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.formats.transformers_folder import JSON_FILE
 from montok.hub.models import MODEL_ID, download_model
-from montok.runtime.files import read_json
+from montok.runtime.files import read_if_present, read_json
 from montok.suites.lookup import open_tokenizer
 from montok_manifests.errors import InputError, NotFoundError
 
@@ -34,6 +36,17 @@ class ModelFolder:
     on_hub: bool
     """If so, the weights may not have been fetched yet."""
 
+    def tokenizer(self) -> TokenizerFile:
+        """The file as it stands. `AutoTokenizer` may rebuild a known class, and lose its split."""
+        if not (self.path / JSON_FILE).exists():
+            raise InputError(
+                f"{self.label} has no {JSON_FILE}. "
+                "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes one."
+            )
+        file = open_tokenizer(self.path / JSON_FILE).file
+        assert isinstance(file, TokenizerFile)  # Only a `.model` is anything else.
+        return file
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -42,6 +55,19 @@ class Weights:
 
     def shard_of(self, tensor: str) -> Shard:
         return next(shard for shard in self.shards if tensor in shard.tensors)
+
+    def resized(self, names: Collection[str], rows: int) -> "Weights":
+        """What these will be once the tensors of `names` have `rows` rows."""
+        shards = tuple(resized_shard(shard, names, rows) for shard in self.shards)
+        if self.index is None:
+            return Weights(shards, None)
+        stated = self.index.get("metadata")
+        totals = dict(stated) if isinstance(stated, dict) else {}
+        totals["total_size"] = sum(shard.size - shard.header_size for shard in shards)
+        if isinstance(totals.get("total_parameters"), int):  # It leaves buffers out.
+            totals["total_parameters"] += sum(shard.parameters for shard in shards)
+            totals["total_parameters"] -= sum(shard.parameters for shard in self.shards)
+        return Weights(shards, self.index | {"metadata": totals})
 
 
 def open_model(model: str | os.PathLike[str]) -> ModelFolder:
@@ -85,6 +111,22 @@ def open_weights(model: ModelFolder) -> Weights:
     return weights
 
 
+def tokenizer_in(folder: Path) -> TokenizerFile | None:
+    """Unchecked: its vocabulary can be compared even where `tokenizers` would not load it."""
+    content = read_if_present(folder / JSON_FILE)
+    return None if content is None else TokenizerFile(content, str(folder / JSON_FILE))
+
+
+def fingerprint_in(folder: Path) -> str | None:
+    return file.fingerprint if (file := tokenizer_in(folder)) else None
+
+
+def text_tokenizer(file: TokenizerFile) -> Tokenizer:
+    """`file.exact`, set to take `<|endoftext|>` in a text as text. So `file` must not be shared."""
+    file.exact.encode_special_tokens = True
+    return file.exact
+
+
 def _shard_names(index: dict[str, Any], path: Path) -> list[str]:
     files = index.get("weight_map")
     if not isinstance(files, dict) or not files:
@@ -107,20 +149,3 @@ def _without_safetensors(model: ModelFolder) -> InputError:
         "code. If you trust the model, convert it: "
         "AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)"
     )
-
-
-def plain_tokenizer(folder: ModelFolder) -> Tokenizer:
-    """The file as it stands. `AutoTokenizer` may rebuild a known class, and lose its split."""
-    if not (folder.path / "tokenizer.json").exists():
-        raise InputError(
-            f"{folder.label} has no tokenizer.json. "
-            "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes one."
-        )
-    return unlimited(open_tokenizer(folder.path / "tokenizer.json").tokenizer)
-
-
-def unlimited(tokenizer: Tokenizer) -> Tokenizer:
-    """An exact copy that takes `<|endoftext|>` in a text as text."""
-    tokenizer = exact_copy(tokenizer)
-    tokenizer.encode_special_tokens = True
-    return tokenizer

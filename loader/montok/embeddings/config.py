@@ -37,14 +37,15 @@ def entries(config: Config, skip: re.Pattern[str] | None = None) -> Iterator[tup
             yield from entries(value, skip)
 
 
-def refuse_misspelt(number: object, where: str) -> None:
+def refuse_non_integer(number: object, where: str) -> None:
     """An id or a size as `2.0` or `"2"` would stay as it is, and then be wrong."""
     if isinstance(number, float) or (isinstance(number, str) and number.strip().isdigit()):
         raise InputError(f"{where} is {number!r}. Write it as a plain whole number.")
 
 
-def with_new_size(config: Config, layout: Layout) -> Config:
-    config = copy.deepcopy(config)
+def resized_config(config: Config, extension: Extension, layout: Layout, name: str) -> Config:
+    """A model's configuration with the new size and ids. `name` is for messages."""
+    config = with_new_ids(config, extension, name)
     for holder, key in entries(config, _OTHER_MEDIA):
         if _SIZE.fullmatch(key) and holder[key] == layout.old_rows:
             holder[key] = layout.rows
@@ -53,7 +54,7 @@ def with_new_size(config: Config, layout: Layout) -> Config:
 
 
 def with_new_ids(config: Config, extension: Extension, name: str) -> Config:
-    """Special tokens move when `replace` removes tokens before them. `name` is for messages."""
+    """A copy. Special tokens move when `replace` removes tokens before them."""
     config = copy.deepcopy(config)
     # An image or audio encoder counts its own tokens.
     for holder, key in entries(config, _OTHER_MEDIA):
@@ -76,7 +77,7 @@ def _has_removed(item: object, extension: Extension) -> bool:
 def _moved(value: object, extension: Extension, where: str) -> object:
     if isinstance(value, list):
         return [_moved(item, extension, where) for item in value]
-    refuse_misspelt(value, where)
+    refuse_non_integer(value, where)
     if type(value) is not int or value < 0:
         return value
     if value >= extension.base.size:

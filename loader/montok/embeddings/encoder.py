@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
-from montok.embeddings.blends import Blend
-from montok.embeddings.checkpoint import open_model, plain_tokenizer
+from montok.embeddings.checkpoint import open_model, text_tokenizer
+from montok.embeddings.rows import Blend
 from montok.embeddings.torch_model import load_model
 from montok.formats.extension_record import NewToken
 from montok.runtime.progress import Progress
@@ -39,9 +39,9 @@ def by_similarity(
 def piece_texts(token: NewToken) -> list[str]:
     """The characters that each piece touches. An encoder could not read half of one."""
     # A token may begin within a character. Each of those bytes shows as U+FFFD, and counts a third.
-    strays = len(token.text) - len(token.text.lstrip("\ufffd"))
-    text = token.text[max(0, strays - 1) :]
-    bounds = pairwise(accumulate(token.characters, initial=-strays / 3 % 1))
+    loose_bytes = len(token.text) - len(token.text.lstrip("\ufffd"))
+    text = token.text[max(0, loose_bytes - 1) :]
+    bounds = pairwise(accumulate(token.characters, initial=-loose_bytes / 3 % 1))
     return [text[int(start + _SLACK) : math.ceil(end - _SLACK)] or text for start, end in bounds]
 
 
@@ -49,7 +49,7 @@ def _encode(texts: Sequence[str], encoder: str, device: torch.device, progress: 
     """The mean of each text's last hidden states, at unit length."""
     progress("Loading the encoder")
     folder = open_model(encoder)
-    tokenizer = plain_tokenizer(folder)
+    tokenizer = text_tokenizer(folder.tokenizer())
     model = load_model(folder, "AutoModel", "float32", device)
     tokenizer.enable_truncation(_MAX_TOKENS)
     tokenizer.enable_padding(pad_id=getattr(model.config, "pad_token_id", None) or 0)

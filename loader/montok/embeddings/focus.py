@@ -13,11 +13,10 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from montok.corpus import Corpus, Reading
-from montok.embeddings.blends import Blend, uniform
-from montok.embeddings.checkpoint import unlimited
-from montok.embeddings.options import Initialisation
-from montok.embeddings.rows import Layout, NewTokenizer
+from montok.corpus import Corpus, Reading, as_corpus
+from montok.embeddings.checkpoint import text_tokenizer
+from montok.embeddings.request import ResizeRequest
+from montok.embeddings.rows import Blend, Layout, uniform
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress
 from montok_manifests.errors import InputError
@@ -34,27 +33,22 @@ _BATCH_TOKENS = 512
 
 
 def by_context(
-    new: NewTokenizer,
-    layout: Layout,
-    options: Initialisation,
-    device: torch.device,
-    progress: Progress,
+    request: ResizeRequest, layout: Layout, device: torch.device, progress: Progress
 ) -> list[Blend]:
+    options, tokens = request.options, request.record.tokens
     assert options.corpus is not None
-    corpus = options.corpus if isinstance(options.corpus, Corpus) else Corpus(options.corpus)
-    vectors = auxiliary_vectors(
-        new.tokenizer, corpus, parse_size(options.size), options.seed, progress
-    )
+    corpus, tokenizer = as_corpus(options.corpus), text_tokenizer(request.new_tokenizer())
+    vectors = auxiliary_vectors(tokenizer, corpus, parse_size(options.size), options.seed, progress)
     anchors = [id for id in vectors if layout.origins[id] is not None]
-    known = [token.id for token in new.record.tokens if token.id in vectors]
+    known = [token.id for token in tokens if token.id in vectors]
     if not anchors or not known:
         raise InputError(
             f"No {'new' if anchors else 'old'} token occurs {MIN_COUNT} times in {corpus}, "
             "so focus has nothing to compare. Give more text in the new language."
         )
-    if rare := len(new.record.tokens) - len(known):
+    if rare := len(tokens) - len(known):
         log.warning(
-            f"{rare:,} of {len(new.record.tokens):,} new tokens occur fewer than {MIN_COUNT} times "
+            f"{rare:,} of {len(tokens):,} new tokens occur fewer than {MIN_COUNT} times "
             f"in the text read from {corpus}, and get the mean of their pieces."
         )
 
@@ -66,11 +60,10 @@ def by_context(
     targets, blends = unit_vectors(anchors), {}
     for start in range(0, len(known), _BATCH_TOKENS):
         batch = known[start : start + _BATCH_TOKENS]
-        for id, weights in zip(
-            batch, sparsemax(unit_vectors(batch) @ targets.T).cpu(), strict=True
-        ):
+        similarities = unit_vectors(batch) @ targets.T
+        for id, weights in zip(batch, sparsemax(similarities).cpu(), strict=True):
             blends[id] = Blend(old_ids[weights > 0].tolist(), weights[weights > 0].tolist())
-    return [blends.get(token.id) or uniform(token) for token in new.record.tokens]
+    return [blends.get(token.id) or uniform(token.pieces) for token in tokens]
 
 
 def sparsemax(scores: Tensor) -> Tensor:
@@ -88,7 +81,7 @@ def auxiliary_vectors(
     with needs_extra("focus"):
         from gensim.models import FastText
 
-    tokenizer, sentences = unlimited(tokenizer), []
+    sentences = []
     for batch in Reading(corpus, budget, progress):
         texts = [document.decode() for document in batch.documents]
         for encoding in tokenizer.encode_batch_fast(texts, add_special_tokens=False):
@@ -96,7 +89,7 @@ def auxiliary_vectors(
             starts = range(0, len(ids), _SENTENCE_TOKENS)
             sentences += [ids[start : start + _SENTENCE_TOKENS] for start in starts]
     vocab = tokenizer.get_vocab()
-    text = _Text(sentences, {id: token for token, id in vocab.items()}, progress)
+    text = _Sentences(sentences, {id: token for token, id in vocab.items()}, progress)
     # With more workers than one, the result would depend on their timing.
     model: Any = FastText(
         sg=1, vector_size=DIMENSIONS, min_count=MIN_COUNT, bucket=_BUCKETS, seed=seed, workers=1
@@ -110,11 +103,11 @@ def auxiliary_vectors(
 
 
 @dataclass
-class _Text:
-    """Spells the sentences out for each of gensim's passes: as ids they take far less memory."""
+class _Sentences:
+    """Kept as ids, which take far less memory, and written as tokens for each pass of gensim."""
 
     sentences: Sequence[Sequence[int]]
-    spelling: dict[int, str]
+    token_of: dict[int, str]
     progress: Progress
     served: int = 0
 
@@ -122,4 +115,4 @@ class _Text:
         for ids in self.sentences:
             self.progress("Training fastText", self.served, (EPOCHS + 1) * len(self.sentences))
             self.served += 1
-            yield [self.spelling[id] for id in ids]
+            yield [self.token_of[id] for id in ids]

@@ -1,24 +1,14 @@
 """What a user says about new rows. Nothing heavy is imported here, so that `--help` is quick."""
 
-import os
 from dataclasses import dataclass
-from typing import Literal
 
-from montok.corpus import Corpus
+from montok.corpus import CorpusSpec
+from montok.embeddings.initialisers import INITIALISERS as INITIALISERS
+from montok.embeddings.rows import Role
 from montok.formats.extension_record import Extension
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
-INITIALISERS = (
-    "mean",
-    "char-weighted",
-    "longest",
-    "encoder-weighted",
-    "focus",
-    "mean-all",
-    "mean-script",
-    "hf-default",
-)
 CALIBRATIONS = ("input", "output", "both")
 DTYPES = ("float32", "bfloat16", "float16")
 DEFAULT_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -29,8 +19,6 @@ TRAIN_NEXT = (
     "Continued training is required: until it has trained on the language, "
     "the resized model is worse at it than the base."
 )
-
-Role = Literal["input", "output", "bias"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class Initialisation:
     seed: int = 0
     encoder: str = DEFAULT_ENCODER
     """For `encoder-weighted`: a folder or a Hub model id."""
-    corpus: Corpus | str | os.PathLike[str] | None = None
+    corpus: CorpusSpec | None = None
     """For `focus`: text in the new language."""
     size: str = DEFAULT_FOCUS_SIZE
     """How much of that text to read."""

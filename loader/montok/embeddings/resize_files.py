@@ -1,33 +1,57 @@
 """Resize a checkpoint on disk, without loading the model."""
 
+import json
 import logging
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from montok.embeddings import shards
-from montok.embeddings.checkpoint import CONFIG, Weights, open_model, open_weights
-from montok.embeddings.options import Initialisation
-from montok.embeddings.rows import (
-    ExtensionSpec,
-    Layout,
-    NewTokenizer,
+from montok.embeddings.checkpoint import (
+    CONFIG,
+    INDEX,
+    SMALL_FILES,
+    ModelFolder,
+    Weights,
     fingerprint_in,
-    open_extension,
-    plan_rows,
+    open_model,
+    open_weights,
+    tokenizer_in,
 )
-from montok.embeddings.shards import Copied, Shard
-from montok.embeddings.side_files import left_behind, new_index, side_files, warn_of_lost_split
-from montok.embeddings.staging import in_background, vacant_folder
-from montok.embeddings.tensors import Anatomy, find_anatomy, refuse_quantised
+from montok.embeddings.config import resized_config, with_new_ids
+from montok.embeddings.options import Initialisation
+from montok.embeddings.request import ExtensionSpec, ResizeRequest, read_request
+from montok.embeddings.rows import Layout, Role
+from montok.embeddings.shards import writing_shards
+from montok.embeddings.tensors import find_vocab_tensors, refuse_quantised
+from montok.formats.extension_record import RECORD_FILE
+from montok.formats.transformers_folder import (
+    inherited_companions,
+    is_tokenizer_file,
+    lost_split_warning,
+)
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import staged
+from montok.runtime.files import (
+    STAGING_PREFIX,
+    cannot_write,
+    output_folder,
+    read_if_present,
+    read_json,
+    staged,
+    undo_killed_writes,
+)
 from montok.runtime.progress import Progress, silent
+from montok.suites.folders import read_settings
+from montok_manifests.errors import InputError
 
 log = logging.getLogger(__name__)
+
+GENERATION_CONFIG = "generation_config.json"
+
+# Like the old tokenizer's files, these are neither passed on nor reported as left behind.
+_DROPPED = (".*", "*.index.json", "additional_chat_templates")
 
 
 @dataclass(frozen=True)
@@ -50,24 +74,6 @@ class Resized:
     """Of all shards, in bytes."""
 
 
-@dataclass(frozen=True)
-class _Work:
-    weights: Weights
-    anatomy: Anatomy
-    new: NewTokenizer
-    layout: Layout = field(repr=False)
-    options: Initialisation
-
-    def changes(self, shard: Shard) -> bool:
-        return not self.anatomy.roles.keys().isdisjoint(shard.tensors)
-
-    def resized(self, folder: Path) -> Weights:
-        """The shards as they will be in `folder`."""
-        resize = partial(shards.resized_shard, names=self.anatomy.roles, rows=self.layout.rows)
-        planned = (resize(shard, path=folder / shard.path.name) for shard in self.weights.shards)
-        return Weights(tuple(planned), self.weights.index)
-
-
 def resize_checkpoint(
     model_path: str | os.PathLike[str],
     extension: ExtensionSpec,
@@ -87,46 +93,64 @@ def resize_checkpoint(
     the other fields of `Initialisation`. With `link`, unchanged shards are hard links: they take no
     room, but writing into one later would change the source too. The result needs training.
     """
-    initialisation = Initialisation(init, **options)
-    new = open_extension(extension)
-    initialisation.check_extension(new.record)
+    request = read_request(extension, Initialisation(init, **options))
     model = open_model(model_path)
-    folder = vacant_folder(out, model.path)
+    folder = _vacant_folder(out, model.path)
     refuse_quantised(model)
     vocabulary = fingerprint_in(model.path)
-    new.check_vocabulary(model.label, vocabulary)
+    request.check_vocabulary(model.label, vocabulary)  # Before the weights are downloaded.
     weights = open_weights(model)
-    anatomy = find_anatomy(model, weights)
-    new.check_rows(model.label, anatomy.rows, verified=vocabulary is not None)
-    if anatomy.tied:
-        initialisation.check_tied(model.label)
+    tensors = find_vocab_tensors(model, weights)
+    layout = request.layout_for(
+        model.label, tensors.rows, pad_to_multiple_of, tied=tensors.tied, verified=bool(vocabulary)
+    )
+    roles = tensors.roles
+    resized = weights.resized(roles, layout.rows)
+    files = _small_files(model, request, layout, resized.index)
+    _warn_of_lost_split(model, request)
 
-    layout = plan_rows(new.record, anatomy.rows, pad_to_multiple_of)
-    work = _Work(weights, anatomy, new, layout, initialisation)
-    resized = work.resized(folder).shards
-    files = side_files(model, new, layout) | new_index(weights.index, weights.shards, resized)
-    warn_of_lost_split(model, new)
     if dry_run:
         _check_device(device)
     else:
-        with staged(folder, last=[CONFIG]) as staging:
-            _write_shards(work, staging, device, link, progress)
+        with staged(folder, last=[CONFIG], at_once=True) as staging:  # Nothing loads without it.
+            # Old bytes are copied while torch loads and works, which each take about as long.
+            with writing_shards(weights.shards, roles, layout, staging, link, progress) as fresh:
+                fresh |= _fresh_bytes(request, layout, weights, roles, device, progress)
             for name, content in files.items():
                 (staging / name).parent.mkdir(exist_ok=True)
                 (staging / name).write_bytes(content)
+
+    changes = {shard.path.name: shard.holds_any(roles) for shard in resized.shards}
     return Resized(
         folder=folder,
-        new_tokens=len(new.record.tokens),
-        removed_tokens=new.record.id_map.count(None),
+        new_tokens=len(request.record.tokens),
+        removed_tokens=request.record.id_map.count(None),
         old_rows=layout.old_rows,
         rows=layout.rows,
-        tied=anatomy.tied,
-        tensors={name: initialisation.name_for(role) for name, role in anatomy.roles.items()},
-        rewritten=tuple(shard.path.name for shard in resized if work.changes(shard)),
-        unchanged=tuple(shard.path.name for shard in resized if not work.changes(shard)),
-        left_behind=tuple(left_behind(model, [*files, *(shard.path.name for shard in resized)])),
-        size=sum(shard.size for shard in resized),
+        tied=tensors.tied,
+        tensors={name: request.options.name_for(role) for name, role in roles.items()},
+        rewritten=tuple(name for name, changed in changes.items() if changed),
+        unchanged=tuple(name for name, changed in changes.items() if not changed),
+        left_behind=_left_behind(model, [*files, *changes]),
+        size=sum(shard.size for shard in resized.shards),
     )
+
+
+def _vacant_folder(out: str | Path, source: Path) -> Path:
+    folder = output_folder(out)
+    if Path(os.path.realpath(folder)).is_relative_to(source.resolve()):
+        raise InputError(f"{folder} is in the model's own folder. Choose an --out beside it.")
+    undo_killed_writes(folder)
+    try:
+        taken = os.path.lexists(folder) and not (
+            folder.is_dir() and all(p.name.startswith(STAGING_PREFIX) for p in folder.iterdir())
+        )
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+    if taken:
+        # Old shards beside new ones could be loaded in their place, and may be the only copy.
+        raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    return folder
 
 
 def _check_device(name: str) -> None:
@@ -138,49 +162,89 @@ def _check_device(name: str) -> None:
     choose_device(str(name))
 
 
-def _write_shards(work: _Work, folder: Path, device: str, link: bool, progress: Progress) -> None:
-    """Old bytes are copied while torch loads and works, which each take about as long."""
-    resized, names = work.resized(folder), work.anatomy.roles
-    tasks: list[Callable[[Copied], None]] = []
-    size = 0
-    for old, new in zip(work.weights.shards, resized.shards, strict=True):
-        if work.changes(old):
-            tasks.append(partial(shards.rewrite, old, new, names, work.layout))
-        elif link and _linked(old.path, new.path):
-            continue
-        else:
-            tasks.append(partial(shards.copy_file, old.path, new.path))
-        size += old.size
-    with in_background(tasks, size, progress):
-        fresh = _fresh_bytes(work, device, progress)
-    for name, content in fresh.items():
-        shards.fill_gaps(resized.shard_of(name), name, work.layout, content)
-
-
-def _linked(path: Path, to: Path) -> bool:
-    try:
-        to.hardlink_to(path.resolve())  # In the Hub's cache, a shard is a relative symbolic link.
-    except OSError as error:
-        log.warning(f"Cannot link {path.name} ({error.strerror}), so it is copied.")
-        return False
-    return True
-
-
-def _fresh_bytes(work: _Work, device_name: str, progress: Progress) -> dict[str, memoryview]:
+def _fresh_bytes(
+    request: ResizeRequest,
+    layout: Layout,
+    weights: Weights,
+    roles: Mapping[str, Role],
+    device: str,
+    progress: Progress,
+) -> dict[str, memoryview]:
     progress("Initialising rows")
     with needs_extra("models"):
         import torch
         from safetensors import safe_open
 
-        from montok.embeddings.initialisers import fresh_rows, prepare
-        from montok.embeddings.torch_model import on_device
+        from montok.embeddings.matrices import initialising
 
     fresh: dict[str, memoryview] = {}
-    with on_device(device_name) as device:
-        initialiser = prepare(work.options, work.new, work.layout, device, progress)
-        for name, role in work.anatomy.roles.items():
-            progress("Initialising rows", len(fresh), len(work.anatomy.roles))
-            with safe_open(work.weights.shard_of(name).path, framework="pt") as shard:
-                rows = fresh_rows(initialiser, shard.get_tensor(name), role)
+    with initialising(request, layout, device, progress) as fresh_rows:
+        for name, role in roles.items():
+            progress("Initialising rows", len(fresh), len(roles))
+            with safe_open(weights.shard_of(name).path, framework="pt") as shard:
+                rows = fresh_rows(shard.get_tensor(name), role)
             fresh[name] = rows.flatten().view(torch.uint8).numpy().data
     return fresh
+
+
+def _small_files(
+    model: ModelFolder, request: ResizeRequest, layout: Layout, index: Mapping[str, Any] | None
+) -> dict[str, bytes]:
+    """All but the shards: the model's own files, brought up to date, and the new tokenizer."""
+    record = request.record
+    files = {
+        name: read_if_present(model.path / name) or b""
+        for name in _own_names(model)
+        if (model.path / name).is_file() and _matches(name, SMALL_FILES)
+    }
+    config = resized_config(model.config, record, layout, f"{model.label}/{CONFIG}")
+    config.pop("tokenizer_class", None)  # tokenizer_config.json names one that keeps the split.
+    files[CONFIG] = _json(config)
+    if (generation := read_json(model.path / GENERATION_CONFIG)) is not None:
+        name = f"{model.label}/{GENERATION_CONFIG}"
+        files[GENERATION_CONFIG] = _json(with_new_ids(generation, record, name))
+    if index is not None:
+        files[INDEX] = _json(index)
+    return {**files, **_tokenizer_files(model, request), RECORD_FILE: record.to_bytes()}
+
+
+def _tokenizer_files(model: ModelFolder, request: ResizeRequest) -> Mapping[str, bytes]:
+    """The extension of a bare tokenizer gets the model's own special tokens and templates."""
+    if not request.record.roles_guessed:
+        return request.files
+    new, settings = request.new_tokenizer(), read_settings(model.path)
+    for token in settings.added_tokens:
+        if new.tokenizer.token_to_id(token["content"]) is None:
+            raise InputError(
+                f"{model.label} adds the token {token['content']!r}, which the extension lacks. "
+                "Run `montok extend` on the model, and not on its tokenizer.json alone."
+            )
+    own = inherited_companions(new, settings)
+    return {**own, **request.files} if settings.config is None else {**request.files, **own}
+
+
+def _warn_of_lost_split(model: ModelFolder, request: ResizeRequest) -> None:
+    if not (warning := lost_split_warning(model.config)):
+        return
+    old_steps = old.steps("pre_tokenizer") if (old := tokenizer_in(model.path)) else []
+    if old_steps != request.new_tokenizer().steps("pre_tokenizer"):
+        log.warning(warning)
+
+
+def _left_behind(model: ModelFolder, written: Collection[str]) -> tuple[str, ...]:
+    """Weights in other formats, an optimiser's state and the like: they have the old shapes."""
+    return tuple(name for name in _own_names(model) if name not in written)
+
+
+def _own_names(model: ModelFolder) -> list[str]:
+    """What the folder holds, apart from its tokenizer."""
+    names = sorted(path.name for path in model.path.iterdir())
+    return [name for name in names if not is_tokenizer_file(name) and not _matches(name, _DROPPED)]
+
+
+def _matches(name: str, patterns: Collection[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _json(document: Mapping[str, Any]) -> bytes:
+    return (json.dumps(document, indent=2) + "\n").encode()

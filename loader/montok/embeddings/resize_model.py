@@ -3,12 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from montok.embeddings.config import with_new_ids, with_new_size
-from montok.embeddings.options import Initialisation, Role
-from montok.embeddings.rows import ExtensionSpec, Layout, fingerprint_in, open_extension, plan_rows
+from montok.embeddings.checkpoint import fingerprint_in
+from montok.embeddings.config import resized_config, with_new_ids
+from montok.embeddings.options import Initialisation
+from montok.embeddings.request import ExtensionSpec, read_request
+from montok.embeddings.rows import Layout, Role
 from montok.embeddings.tensors import quantised, role_by_name
 from montok.formats.extension_record import Extension
-from montok.formats.tokenizer_json import fingerprint
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.formats.transformers_folder import JSON_FILE
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
@@ -39,36 +42,29 @@ def resize_embeddings(
     tokenizer, if that is not where the model was loaded from. The rest is as `resize_checkpoint`.
     """
     with needs_extra("models"):
-        from montok.embeddings.initialisers import fresh_rows, prepare
-        from montok.embeddings.torch_model import on_device
+        from montok.embeddings.matrices import initialising
 
-    initialisation = Initialisation(init, **options)
-    new = open_extension(extension)
-    initialisation.check_extension(new.record)
+    request = read_request(extension, Initialisation(init, **options))
     label = getattr(model, "name_or_path", None) or f"This {type(model).__name__}"
     roles = _vocabulary_tensors(model, label)
-    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
     vocabulary = _vocabulary(model, base)
-    new.check_vocabulary(label, vocabulary)
-    new.check_rows(label, len(embedding.weight), verified=vocabulary is not None)
-    if head is not None and head.weight is embedding.weight:
-        initialisation.check_tied(label)
+    request.check_vocabulary(label, vocabulary)
+    embedding, head = model.get_input_embeddings().weight, model.get_output_embeddings()
+    tied = head is not None and head.weight is embedding
+    layout = request.layout_for(
+        label, len(embedding), pad_to_multiple_of, tied=tied, verified=bool(vocabulary)
+    )
 
     # All that can fail comes first, so that an error leaves the model as it was.
-    layout = plan_rows(new.record, len(embedding.weight), pad_to_multiple_of)
-    settings = _new_settings(model, new.record, layout)
-    with on_device(device) as chosen:
-        initialiser = prepare(initialisation, new, layout, chosen, progress)
-        resized = [
-            _assembled(old, fresh_rows(initialiser, old, role), layout)
-            for old, role in roles.items()
-        ]
+    settings = _new_settings(model, request.record, layout)
+    with initialising(request, layout, device, progress) as fresh_rows:
+        resized = [_assembled(old, fresh_rows(old, role), layout) for old, role in roles.items()]
     for tensor, content in zip(roles, resized, strict=True):
         tensor.data, tensor.grad = content, None  # The same objects, so that ties hold.
     for holder, key, value in settings:
         setattr(holder, key, value)
-    _update_modules(model, roles, new.record, layout)
-    setattr(model, _VOCABULARY, fingerprint(new.files["tokenizer.json"]))
+    _update_modules(model, roles, request.record, layout)
+    setattr(model, _VOCABULARY, request.new_tokenizer().fingerprint)
     return model
 
 
@@ -108,7 +104,10 @@ def _vocabulary(model: Any, base: "TokenizerSpec | None") -> str | None:
     from huggingface_hub import try_to_load_from_cache
 
     if base is not None:
-        return fingerprint(open_tokenizer(base).tokenizer.to_str().encode())
+        file = open_tokenizer(base).file
+        if not isinstance(file, TokenizerFile):
+            raise InputError(f"{file.label} is a SentencePiece .model. Give a tokenizer.json.")
+        return file.fingerprint
     if hasattr(model, _VOCABULARY):
         return str(getattr(model, _VOCABULARY))
     if not (origin := getattr(model, "name_or_path", None)):
@@ -117,7 +116,7 @@ def _vocabulary(model: Any, base: "TokenizerSpec | None") -> str | None:
         return fingerprint_in(Path(origin))
     try:
         revision = getattr(model.config, "_commit_hash", None)
-        cached = try_to_load_from_cache(origin, "tokenizer.json", revision=revision)
+        cached = try_to_load_from_cache(origin, JSON_FILE, revision=revision)
     except ValueError:  # It was a folder, and has gone.
         return None
     return fingerprint_in(Path(cached).parent) if isinstance(cached, str) else None
@@ -134,7 +133,7 @@ def _assembled(old: "Tensor", fresh: "Tensor", layout: Layout) -> "Tensor":
 def _new_settings(model: Any, extension: Extension, layout: Layout) -> list[tuple[Any, str, Any]]:
     """The changes that `resize_checkpoint` makes to the files, as attributes to set."""
     config = model.config.to_dict()
-    updated = with_new_ids(with_new_size(config, layout), extension, "the model's config")
+    updated = resized_config(config, extension, layout, "the model's config")
     settings = _differences(model.config, config, updated)
     if (generation := getattr(model, "generation_config", None)) is not None:
         config = generation.to_dict()

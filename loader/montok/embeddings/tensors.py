@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from montok.embeddings.checkpoint import CONFIG, ModelFolder, Weights
-from montok.embeddings.config import entries, refuse_misspelt, text_config
-from montok.embeddings.options import Role
-from montok.embeddings.shards import Stored, same_bytes
+from montok.embeddings.config import entries, refuse_non_integer, text_config
+from montok.embeddings.rows import Role
+from montok.embeddings.shards import TensorInfo, same_bytes
 from montok_manifests.errors import InputError
 
 _EMBEDDING = (
@@ -33,7 +33,7 @@ _IN_MEMORY = "Load the model, and call montok.resize_embeddings on it."
 
 
 @dataclass(frozen=True)
-class Anatomy:
+class VocabTensors:
     rows: int
     roles: Mapping[str, Role]
     """By tensor name. A stored copy of a tied head counts as `input`."""
@@ -53,12 +53,12 @@ def quantised(model: str, evidence: str) -> InputError:
     )
 
 
-def find_anatomy(model: ModelFolder, weights: Weights) -> Anatomy:
+def find_vocab_tensors(model: ModelFolder, weights: Weights) -> VocabTensors:
     tensors = {name: tensor for shard in weights.shards for name, tensor in shard.tensors.items()}
     named = {name: role for name, tensor in tensors.items() if (role := _role(name, tensor))}
     inputs = [name for name, role in named.items() if role == "input"]
     stated = text_config(model.config).get("vocab_size")
-    refuse_misspelt(stated, f"vocab_size in {model.label}/{CONFIG}")
+    refuse_non_integer(stated, f"vocab_size in {model.label}/{CONFIG}")
     # A configuration may leave the size to its class. Other embeddings, as of audio, are smaller.
     rows = stated or max((tensors[name].rows for name in inputs), default=0)
     roles = {name: role for name, role in named.items() if tensors[name].rows == rows}
@@ -73,7 +73,7 @@ def find_anatomy(model: ModelFolder, weights: Weights) -> Anatomy:
             f"{model.label} has no embedding of a known name with the {rows} rows that {CONFIG} "
             f"states{shapes and ': '}{shapes}. {_IN_MEMORY}"
         )
-    _refuse_strays(model, {name: t for name, t in tensors.items() if name not in roles}, rows)
+    _refuse_unknown(model, {name: t for name, t in tensors.items() if name not in roles}, rows)
 
     heads = [name for name, role in roles.items() if role == "output"]
     # Older files omit the flag when it is set, and some store a tied head all the same.
@@ -82,7 +82,7 @@ def find_anatomy(model: ModelFolder, weights: Weights) -> Anatomy:
         same_bytes((weights.shard_of(head), head), (weights.shard_of(embedding), embedding))
         for head in heads
     )
-    return Anatomy(rows, roles | dict.fromkeys(heads if tied else (), "input"), tied)
+    return VocabTensors(rows, roles | dict.fromkeys(heads if tied else (), "input"), tied)
 
 
 def role_by_name(name: str) -> Role | None:
@@ -91,13 +91,13 @@ def role_by_name(name: str) -> Role | None:
     return next(roles, None)
 
 
-def _role(name: str, tensor: Stored) -> Role | None:
+def _role(name: str, tensor: TensorInfo) -> Role | None:
     role = role_by_name(name)
     dimensions = 1 if role == "bias" else 2
     return role if tensor.size and len(tensor.shape) - tensor.axis == dimensions else None
 
 
-def _refuse_strays(model: ModelFolder, others: Mapping[str, Stored], rows: int) -> None:
+def _refuse_unknown(model: ModelFolder, others: Mapping[str, TensorInfo], rows: int) -> None:
     """A tensor with a row for each token that kept its size would leave the model unloadable."""
     # Another setting of the same value, such as the context length, explains such a shape.
     explained = any(

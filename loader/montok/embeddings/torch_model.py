@@ -1,7 +1,8 @@
 """A device, and a whole model on it: from safetensors only, and with no code of its own."""
 
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -76,6 +77,36 @@ def load_model(folder: ModelFolder, auto_class: str, dtype: str, device: torch.d
             "Give a checkpoint of the whole model."
         )
     return model.to(device).eval()
+
+
+def check_causal(model: Any, label: str, start: int) -> None:
+    """transformers gives BERT a causal head too, which then reads the tokens that it predicts."""
+    probe = torch.tensor([[start, 0], [start, 1]], device=model.device)
+    first, second = (model(input_ids=ids[None], use_cache=False).logits[0, 0] for ids in probe)
+    rounding = max(1e-4, 8 * torch.finfo(model.dtype).eps)
+    if (first - second).abs().max() > rounding * first.abs().max():
+        raise InputError(f"{label} can see the tokens ahead. Give a causal language model.")
+
+
+def summed_loss(model: Any, batch: Sequence[tuple[Sequence[int], int]]) -> float:
+    """In nats. Each item is ids, and how many at their end count. The longest comes first."""
+    longest, _ = batch[0]
+    # Padding follows the text, where a causal model cannot see it, and so needs no mask.
+    ids = torch.full((len(batch), len(longest)), longest[0])
+    targets = torch.full_like(ids, -100)
+    for row, (content, scored) in enumerate(batch):
+        ids[row, : len(content)] = torch.tensor(content)
+        wanted = slice(len(content) - scored, len(content))
+        targets[row, wanted] = ids[row, wanted]
+    kept = len(longest) - min(len(content) - scored for content, scored in batch)
+    can_skip_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+    options = {"logits_to_keep": kept} if can_skip_logits else {}
+    output = model(input_ids=ids[:, :-1].to(model.device), use_cache=False, **options)
+    logits, targets = output.logits[:, -kept:], targets[:, -kept:].to(model.device)
+    losses = torch.nn.functional.cross_entropy(
+        logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
+    )
+    return losses.cpu().double().sum().item()
 
 
 @contextmanager

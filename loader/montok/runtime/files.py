@@ -81,23 +81,34 @@ def write_together(
 
 @contextmanager
 def staged(
-    folder: Path, *, last: Sequence[str] = (), remove: Iterable[str] = (), flag: str = "--out"
+    folder: Path,
+    *,
+    last: Sequence[str] = (),
+    remove: Iterable[str] = (),
+    at_once: bool = False,
+    flag: str = "--out",
 ) -> Iterator[Path]:
     """An empty folder to fill. If the block succeeds, its files move into `folder`.
 
     A full disk strikes within the block, when nothing has changed yet. The files to `remove` go
-    before any arrives, and those in `last` arrive last, in that order. An error advises another
+    before any arrives, and those in `last` arrive last, in that order. With `at_once`, a `folder`
+    that does not exist is staged beside its place, and appears whole. An error advises another
     `flag`, which is the option that named the place.
     """
-    with _writing(folder, flag), created_on_trial(folder):
-        clear_leftovers(folder)
-        hidden = folder / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
-        with _owned(hidden):
+    with _writing(folder, flag):
+        # An empty folder that exists may be a mount point, or the shell's, and cannot be replaced.
+        home = folder.parent if at_once and not folder.exists() else folder
+        for place in {folder, folder.parent if at_once else folder}:
+            clear_leftovers(place)
+        hidden = home / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
+        with created_on_trial(home), _owned(hidden):
             staging = hidden / "files"
             staging.mkdir(parents=True)
             yield staging
-            found = (p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file())
-            _move_in(staging, [*sorted(set(found) - set(last)), *last], list(remove), flag)
+            if home == folder:
+                _move_in(staging, last, list(remove), flag)
+            else:
+                staging.rename(folder)
 
 
 def undo_killed_writes(folder: Path) -> None:
@@ -142,8 +153,10 @@ def _writing(path: Path, flag: str) -> Iterator[None]:
         raise cannot_write(path, error, flag) from None
 
 
-def _move_in(staging: Path, paths: Sequence[str], remove: Sequence[str], flag: str) -> None:
+def _move_in(staging: Path, last: Sequence[str], remove: Sequence[str], flag: str) -> None:
     hidden, folder = staging.parents[:2]
+    found = {path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()}
+    paths = [*sorted(found - set(last)), *last]
     with ExitStack() as stack:
         for path in paths:  # What can fail comes before the first change.
             with _writing(folder / path, flag):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, normalizers
 
 import montok
-from montok.embeddings.windows import slide
+from montok.embeddings.bpb import slide
 from support import BENGALI, ENGLISH, lines_of, write_lines
 from support.tiny_models import (
     BASE_SIZE,

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import montok
-from montok.embeddings.options import INITIALISERS
+from montok.embeddings.initialisers import INITIALISERS
 from support import ENGLISH, lines_of, write_lines
 from support.tiny_models import (
     BASE_SIZE,

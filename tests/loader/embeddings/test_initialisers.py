@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import montok
 from montok.corpus import Corpus
-from montok.embeddings import blends, focus, initialisers
+from montok.embeddings import focus
 from montok.embeddings.encoder import piece_texts
 from montok.formats.extension_record import NewToken
 from montok.runtime.progress import silent
@@ -37,10 +37,10 @@ NEW = slice(BASE_SIZE, BASE_SIZE + NEW_TOKENS)
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """So that tiny matrices take several, as real ones do."""
-    monkeypatch.setattr(blends, "_BATCH_TOKENS", 7)
+    monkeypatch.setattr("montok.embeddings.matrices._BATCH_TOKENS", 7)
     monkeypatch.setattr(focus, "_BATCH_TOKENS", 7)
     monkeypatch.setattr(focus, "_BUCKETS", 1000)
-    monkeypatch.setattr(initialisers, "_BATCH_VALUES", 1000)
+    monkeypatch.setattr("montok.embeddings.matrices._BATCH_VALUES", 1000)
 
 
 def matrices(model):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import subprocess
 import sys
 
@@ -237,6 +238,37 @@ def test_an_empty_folder_is_filled_where_it_is(tmp_path):
     assert out.stat().st_ino == inode
     assert not list(out.glob(".*"))
     assert loaded(out).config.vocab_size == SIZE
+
+
+KILLED_RESIZE = """
+import os, signal, sys, montok
+from pathlib import Path
+
+def or_die(rename):
+    def call(source, target):
+        if target.name in ("out", "config.json"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        rename(source, target)
+    return call
+
+Path.rename, Path.replace = or_die(Path.rename), or_die(Path.replace)
+montok.resize_checkpoint(*sys.argv[1:], device="cpu")
+"""
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_killed_run_can_be_run_again_and_then_nothing_is_left_of_it(exists, tmp_path):
+    folders = saved(tiny_model(), tmp_path / "base"), extension().save(tmp_path / "tok")
+    clean, out = montok.resize_checkpoint(*folders, tmp_path / "clean").folder, tmp_path / "out"
+    if exists:
+        out.mkdir()
+    killed = subprocess.run([sys.executable, "-c", KILLED_RESIZE, *folders, out])
+    assert killed.returncode == -signal.SIGKILL
+    assert list(tmp_path.rglob(".montok-staging-*"))
+    assert out.exists() == (out / "model.safetensors").exists() == exists
+    montok.resize_checkpoint(*folders, out)
+    assert snapshot(out) == snapshot(clean)
+    assert not list(tmp_path.rglob(".*"))
 
 
 def test_planning_imports_neither_torch_nor_transformers(tmp_path):

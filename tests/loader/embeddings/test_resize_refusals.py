@@ -1,5 +1,6 @@
 """What cannot be resized gets a message, and leaves everything as it was."""
 
+import copy
 import errno
 import json
 import os
@@ -11,8 +12,8 @@ import transformers
 from tokenizers import pre_tokenizers
 
 import montok
-from montok.embeddings import blends, shards
-from montok.embeddings.checkpoint import unlimited
+from montok.embeddings import shards
+from montok.embeddings.matrices import OldRows
 from support import ENGLISH, lines_of, snapshot, stock_bpe
 from support.tiny_models import (
     BASE_SIZE,
@@ -160,7 +161,7 @@ def test_a_full_disk_leaves_nothing(base, refused, monkeypatch):
 
 
 def test_a_lack_of_memory_is_explained(base, refused, monkeypatch):
-    monkeypatch.setattr(blends, "blended", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(OldRows, "blended", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     assert "Out of memory on cpu" in refused(base, "--device", "cpu", status=1)
 
 
@@ -214,7 +215,7 @@ def test_a_model_type_that_would_lose_the_new_split_gets_a_remedy(base, tmp_path
     edit_json(base / "config.json", model_type="qwen2")
     montok.resize_checkpoint(base, extension(), tmp_path / "same")
     assert not caplog.text
-    tokenizer = unlimited(extension().tokenizer)
+    tokenizer = copy.deepcopy(extension().tokenizer)
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     resplit = replace(extension(), tokenizer=tokenizer, tokenizer_files=tokenizer_files(tokenizer))
     montok.resize_checkpoint(base, resplit, tmp_path / "out")

@@ -1,0 +1,92 @@
+"""What both ways of resizing start from: an extension, the options, and the checks of a model."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from montok.embeddings.options import Initialisation
+from montok.embeddings.rows import Layout, plan_rows
+from montok.extension.api import Extended
+from montok.formats.extension_record import Extension
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.formats.transformers_folder import COMPANION_FILES, JSON_FILE
+from montok.suites.folders import read_extension, read_files
+from montok.suites.lookup import open_tokenizer
+from montok_manifests.errors import InputError
+
+log = logging.getLogger(__name__)
+
+ExtensionSpec: TypeAlias = str | os.PathLike[str] | Extended
+
+
+@dataclass(frozen=True)
+class ResizeRequest:
+    label: str
+    """Names the extension in messages."""
+    record: Extension = field(repr=False)
+    files: Mapping[str, bytes] = field(repr=False)
+    """The new tokenizer as transformers reads it, by file name."""
+    options: Initialisation
+
+    def __post_init__(self) -> None:
+        self.options.check_extension(self.record)
+
+    def new_tokenizer(self) -> TokenizerFile:
+        """Not kept, since once parsed it would add to the peak of memory."""
+        return TokenizerFile(self.files[JSON_FILE], self.label)
+
+    def check_vocabulary(self, model: str, found: str | None) -> None:
+        """Refuse another model's extension. `found` is the fingerprint of the model's tokenizer."""
+        if found is None:
+            log.warning(
+                f"{model} comes without a tokenizer.json, so only its size shows whether "
+                f"{self.record.base.label} is its tokenizer."
+            )
+        elif found != self.record.base.fingerprint:
+            raise self._wrong_base(model, "has another vocabulary")
+
+    def layout_for(
+        self, model: str, rows: int, multiple: int | None, *, tied: bool, verified: bool
+    ) -> Layout:
+        """`verified` says that the model has a tokenizer, which `check_vocabulary` accepted."""
+        # A model's own tokenizer may end in a few tokens that it has no rows for, as Gemma 3's.
+        highest = max((max(token.pieces) for token in self.record.tokens), default=0)
+        if rows < (highest + 1 if verified else self.record.base.size):
+            raise self._wrong_base(model, f"has only {rows:,} rows")
+        if tied:
+            self.options.check_tied(model)
+        return plan_rows(self.record, rows, multiple)
+
+    def _wrong_base(self, model: str, fault: str) -> InputError:
+        base = self.record.base
+        return InputError(
+            f"{self.label} extends the {base.size:,} tokens of {base.label}, and {model} {fault}. "
+            "Resize the model that it extends, or run `montok extend` on this one."
+        )
+
+
+def read_request(extension: ExtensionSpec, options: Initialisation) -> ResizeRequest:
+    if isinstance(extension, Extended):
+        return ResizeRequest("The extension", extension.record, extension.tokenizer_files, options)
+    if not isinstance(extension, str | os.PathLike):
+        raise InputError(
+            f"A {type(extension).__name__} is not an extension. "
+            "Give what `montok.extend` returned, or the folder that it was saved to."
+        )
+    folder = Path(extension).expanduser()
+    record, file = read_extension(folder), open_tokenizer(folder / JSON_FILE).file
+    if not isinstance(file, TokenizerFile) or not _describes(record, file):
+        raise InputError(
+            f"{folder / JSON_FILE} is not the tokenizer that its record describes. "
+            "Run `montok extend` again, and make other changes after resizing."
+        )
+    files = {JSON_FILE: file.content, **read_files(folder, COMPANION_FILES)}
+    return ResizeRequest(str(folder), record, files, options)
+
+
+def _describes(record: Extension, file: TokenizerFile) -> bool:
+    token_at = file.tokenizer.id_to_token
+    return file.size == record.size and all(token_at(new.id) == new.token for new in record.tokens)
