@@ -102,6 +102,9 @@ class Request:
             info["siblings"] = [{"rfilename": path} for path in self.repo.tree(self.commit)]
         return Reply(200, info)
 
+    def on_auth_check(self):
+        return Reply(200, {})
+
     def on_refs(self):
         def refs(kind, named):
             return [

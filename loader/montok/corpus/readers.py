@@ -1,30 +1,34 @@
-"""File formats: a binary stream in, numbered texts out."""
+"""File formats: a binary stream in, numbered texts out. A new one is a row of `_READERS`."""
 
-import json
+import codecs
+import io
 import logging
 import re
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from pathlib import PurePath
 from typing import IO
 
+from montok.corpus import tables
 from montok.corpus.compression import DECOMPRESSORS, decompress
-from montok.corpus.fields import find_field, text_of
-from montok.corpus.lines import Rows, decoded_lines, read_lines
-from montok.corpus.spec import Corpus
-from montok.corpus.tables import read_table
-from montok.runtime.extras import needs_extra
+from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, Rows
 from montok.runtime.files import refuse_placeholder
 from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
+
+_Reader = Callable[[IO[bytes], str, Corpus], Rows]
 
 _CONTAINERS = {
     *(".7z", ".rar", ".tar", ".tgz", ".zip", ".arrow", ".feather"),
     *(".doc", ".docx", ".epub", ".odt", ".pdf", ".rtf", ".numbers", ".ods", ".xls", ".xlsx"),
 }
 _FLORES_SUFFIXES = (".dev", ".devtest")
+_BLOCK = 1 << 16
+
+# An undecodable byte becomes a lone surrogate, which is invalid in UTF-8. So the error comes at
+# the document that holds it, with its line, and not from read-ahead beyond the byte budget.
+codecs.register_error("montok", lambda error: ("\udcff", error.end))
 
 
 def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
@@ -39,13 +43,13 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
         _log.warning("Reading %s as plain text, with a document a line.", name)
     if compression:
         stream = decompress(stream, compression)
-    return _READERS.get(suffix, read_lines)(stream, name, corpus)
+    return _READERS.get(suffix, _read_lines)(stream, name, corpus)
 
 
 def check_start(name: str, start: bytes) -> None:
     """Any text passes for plain text, so a file that is something else would go unnoticed."""
     refuse_placeholder(name, start)
-    is_plain = _READERS.get(_suffixes(name)[0], read_lines) is read_lines
+    is_plain = _READERS.get(_suffixes(name)[0], _read_lines) is _read_lines
     if is_plain and re.match(rb'\{ ?"\w+" ?:', start):
         _log.warning("%s looks like JSON Lines, which needs the suffix .jsonl to be parsed.", name)
 
@@ -62,6 +66,21 @@ def row_word(name: str) -> str:
     return "row" if _suffixes(name)[0] == ".parquet" else "line"
 
 
+def too_long(place: str) -> InputError:
+    return InputError(
+        f"{place} is longer than {MAX_DOCUMENT_BYTES // 10**6} MB, the limit for one document. "
+        "Break it into lines."
+    )
+
+
+def undecodable(place: str, corpus: Corpus) -> InputError:
+    return InputError(
+        f"{place} is not valid {corpus.encoding} text. If the file has another encoding, name it "
+        "with --encoding (such as utf-16, utf-16-le or cp1252). If it is compressed, give it the "
+        "suffix that says so. Otherwise fix or remove that document."
+    )
+
+
 def _suffixes(name: str) -> tuple[str, str]:
     path = PurePath(name.lower())
     if path.suffix in DECOMPRESSORS:
@@ -69,44 +88,53 @@ def _suffixes(name: str) -> tuple[str, str]:
     return path.suffix, ""
 
 
-def _json_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    advice = f'Every line must be one JSON object, such as {{"{corpus.text_field}": "..."}}.'
-    for number, line in decoded_lines(stream, name, corpus):
-        if not line.strip():
-            continue
-        place = f"{name}, line {number}"
+def _read_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
+    """Bytes in any encoding to lines of UTF-8, without their endings."""
+    # Latin-1 carries UTF-8 through as it is, at a fraction of the cost of decoding and encoding it.
+    is_utf8 = codecs.lookup(corpus.encoding).name == "utf-8"
+    theirs, ours = ("latin-1", "latin-1") if is_utf8 else (corpus.encoding, "utf-8")
+    number = 1
+    with io.TextIOWrapper(stream, theirs, errors="montok") as text:
+        # The limit keeps a file without line breaks from being read to its end.
+        while block := text.read(_BLOCK) + text.readline(MAX_DOCUMENT_BYTES):
+            lines = block.removesuffix("\n").encode(ours, "surrogatepass").split(b"\n")
+            if len(lines[-1]) >= MAX_DOCUMENT_BYTES:
+                raise too_long(f"{name}, line {number + len(lines) - 1}")
+            if number == 1:
+                _refuse_binary(block, name, corpus)
+                lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
+            yield from enumerate(lines, number)
+            number += len(lines)
+
+
+def _refuse_binary(start: str, name: str, corpus: Corpus) -> None:
+    """UTF-16 in Latin, Cyrillic or Thai script is valid UTF-8 too. Text may have a stray NUL."""
+    if start.count("\0") > max(2, len(start) // 200):
+        raise InputError(
+            f"{name} is full of NUL bytes, so it is not {corpus.encoding} text. If it has another "
+            "encoding, name it with --encoding (such as utf-16 or utf-16-le). If it is compressed "
+            "or a spreadsheet, save its text. Otherwise remove them."
+        )
+
+
+def _by_lines(parse: Callable[[tables.Lines, str, Corpus], Rows]) -> _Reader:
+    return lambda stream, name, corpus: parse(_decoded_lines(stream, name, corpus), name, corpus)
+
+
+def _decoded_lines(stream: IO[bytes], name: str, corpus: Corpus) -> tables.Lines:
+    """For structured formats, where a BOM before a line is left from joining files, not text."""
+    for number, line in _read_lines(stream, name, corpus):
         try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise InputError(f"{place} is not valid JSON ({reason}). {advice}") from None
-        if not isinstance(record, dict):
-            raise InputError(f"{place} is not a JSON object. {advice}")
-        yield number, text_of(record, corpus.text_field, place)
+            yield number, line.removeprefix(codecs.BOM_UTF8).decode()
+        except UnicodeDecodeError:
+            raise undecodable(f"{name}, line {number}", corpus) from None
 
 
-def _parquet(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    with needs_extra("train"):
-        import pyarrow.parquet
-
-    # With a buffer, a row group is read as it is needed, and not whole.
-    file = pyarrow.parquet.ParquetFile(
-        stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-    )
-    field = find_field(file.schema_arrow.names, corpus.text_field, name)
-    batches = file.iter_batches(batch_size=1024, columns=[field], use_threads=False)
-    for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-        yield number, text_of(record, field, f"{name}, row {number}")
-
-
-_READERS: dict[str, Callable[[IO[bytes], str, Corpus], Rows]] = {
-    ".txt": read_lines,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-    ".jl": _json_lines,
-    ".json": _json_lines,
-    ".csv": partial(read_table, ","),
-    ".tsv": partial(read_table, "\t"),
-    ".parquet": _parquet,
+_READERS: dict[str, _Reader] = {
+    ".txt": _read_lines,
+    **dict.fromkeys((".jsonl", ".ndjson", ".jl", ".json"), _by_lines(tables.read_json_lines)),
+    ".csv": _by_lines(partial(tables.read_csv, ",")),
+    ".tsv": _by_lines(partial(tables.read_csv, "\t")),
+    ".parquet": tables.read_parquet,
 }
 SUFFIXES = tuple(_READERS)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from montok.corpus.readers import is_corpus_file
 from montok.corpus.sources import Source, files_in, find_sources
 from montok.corpus.spec import Corpus, CorpusSpec, as_corpus
 from montok.corpus.stream import Batch, Reading, TextDigest
@@ -149,7 +150,9 @@ def _in_language(address: str, lang: str | None) -> list[str]:
         return [address]
     if lang is None:
         _log.warning("Reading all %d languages of %s. Choose one with --lang.", len(files), address)
-        return [address]
+        paths = [path for own in files.values() for path in own]
+        # A folder makes the shorter label, but reading it would leave out FLORES's `.dev` files.
+        return [address] if all(map(is_corpus_file, paths)) else paths
     word = lang.strip().lower()
     codes = [
         code

@@ -8,22 +8,27 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import NoReturn
 
-from montok.corpus.fields import text_of
-from montok.corpus.lines import Rows, undecodable
-from montok.corpus.readers import SUFFIXES, check_start, is_corpus_file, read_rows, row_word
-from montok.corpus.spec import Corpus
+from montok.corpus import readers
+from montok.corpus.spec import Corpus, Rows
+from montok.corpus.tables import text_of
+from montok.hub.repo import MAIN, PREFIX, HubAddress, HubRepo
 from montok.runtime.extras import needs_extra
-from montok_manifests.errors import InputError, MontokError
+from montok_manifests.errors import (
+    AccessError,
+    InputError,
+    MontokError,
+    NotFoundError,
+    OfflineError,
+)
 
 _log = logging.getLogger(__name__)
 
-_HUB = "hf://datasets/"
 _DATASET = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^/]+))?/?")
 
 
@@ -58,25 +63,26 @@ def files_in(folder: str) -> list[str]:
 
 
 def _resolve(address: str, corpus: Corpus) -> Iterator[Source]:
-    on_hub = address.startswith(_HUB)
-    dataset = _DATASET.fullmatch(address.removeprefix(_HUB))
+    on_hub = address.startswith(PREFIX)
+    dataset = _DATASET.fullmatch(address.removeprefix(PREFIX))
     # Without the prefix, `data/tets` is more likely a mistyped path than a dataset.
     asks_for_dataset = (corpus.config or corpus.split) and not os.path.lexists(address)
     if dataset and (on_hub or asks_for_dataset):
-        name = _HUB + dataset[0].rstrip("/")
+        name = PREFIX + dataset[0].rstrip("/")
         rows = partial(_dataset_rows, dataset["id"], dataset["revision"], name, corpus)
         part = ", ".join(filter(None, (corpus.config, corpus.split or "train")))
         yield Source(f"{name} ({part})", name, f"{name} ({part})", "row", rows)
     elif on_hub:
         for name in _hub_files(address):
-            yield Source(name, name, address, row_word(name), partial(_hub_rows, name, corpus))
+            rows = partial(_hub_rows, name, corpus)
+            yield Source(name, name, address, readers.row_word(name), rows)
     else:
         path = Path(os.path.expanduser(address))
         # A name that is not UTF-8 could not be written to a manifest.
         public_name = os.fsencode(Path(os.path.abspath(path)).name).decode(errors="replace")
         for name in _local_files(path):
-            rows = partial(_file_rows, partial(_open_local, name), name, corpus)
-            yield Source(os.path.realpath(name), name, public_name, row_word(name), rows)
+            rows = partial(_local_rows, name, corpus)
+            yield Source(os.path.realpath(name), name, public_name, readers.row_word(name), rows)
 
 
 def _local_files(path: Path) -> list[str]:
@@ -86,7 +92,7 @@ def _local_files(path: Path) -> list[str]:
     if not matches:
         raise InputError(
             f"{path} is not a file or a folder, and matches none. Check the path; a Hub dataset "
-            f"is written {_HUB}ORG/NAME."
+            f"is written {PREFIX}ORG/NAME."
         )
     files = []
     for match in matches:
@@ -95,13 +101,6 @@ def _local_files(path: Path) -> list[str]:
         else:
             files.append(match)
     return files or _no_files(str(path))
-
-
-@contextmanager
-def _open_local(name: str) -> Iterator[IO[bytes]]:
-    with io.BufferedReader(io.FileIO(name), 1 << 20) as stream:
-        check_start(name, stream.peek())
-        yield stream
 
 
 def _hub_files(address: str) -> list[str]:
@@ -121,28 +120,32 @@ def _hub_files(address: str) -> list[str]:
 
 
 def _corpus_files(folder: str, names: list[str]) -> list[str]:
-    if others := [name for name in names if not is_corpus_file(name)]:
+    if others := [name for name in names if not readers.is_corpus_file(name)]:
         _log.warning("Files left out of %s: %d, such as %s.", folder, len(others), min(others))
-    return sorted(filter(is_corpus_file, names))
+    return sorted(filter(readers.is_corpus_file, names))
 
 
 def _no_files(address: str) -> NoReturn:
     raise InputError(
-        f"{address} holds no {', '.join(SUFFIXES)} file. To read other files as text, name them "
-        "or give a pattern, such as 'folder/*'."
+        f"{address} holds no {', '.join(readers.SUFFIXES)} file. To read other files as text, "
+        "name them or give a pattern, such as 'folder/*'."
     )
 
 
-def _file_rows(
-    opener: Callable[[], AbstractContextManager[IO[bytes]]], name: str, corpus: Corpus
-) -> Rows:
+def _local_rows(name: str, corpus: Corpus) -> Rows:
+    with _file_errors(name, corpus), io.BufferedReader(io.FileIO(name), 1 << 20) as stream:
+        readers.check_start(name, stream.peek())
+        yield from readers.read_rows(stream, name, corpus)
+
+
+@contextmanager
+def _file_errors(name: str, corpus: Corpus) -> Iterator[None]:
     try:
-        with opener() as stream:
-            yield from read_rows(stream, name, corpus)
+        yield
     except MontokError:
         raise
     except UnicodeError:
-        raise undecodable(name, corpus) from None
+        raise readers.undecodable(name, corpus) from None
     except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}. Check the file.") from None
@@ -155,32 +158,60 @@ def _file_rows(
 def _hub_rows(name: str, corpus: Corpus) -> Rows:
     from huggingface_hub import HfFileSystem
 
+    from montok.hub.retries import explaining
+
     # The stream asks for one range of bytes after another, so little more is fetched than is read.
-    with _hub_errors(name), HfFileSystem(skip_instance_cache=True).open(name, "rb") as stream:
-        yield from _file_rows(lambda: stream, name, corpus)
+    with (
+        _hub_errors(name),
+        HfFileSystem(skip_instance_cache=True).open(name, "rb") as stream,
+        _file_errors(name, corpus),
+        explaining(HubAddress(name)),  # A failed request is an OSError, like a damaged file.
+    ):
+        yield from readers.read_rows(stream, name, corpus)
 
 
 def _dataset_rows(id: str, revision: str | None, name: str, corpus: Corpus) -> Rows:
     with needs_extra("train"):
         import datasets
+    from montok.hub.client import check_access
 
     with _hub_errors(name):
         split = corpus.split or "train"
-        records = datasets.load_dataset(
-            id, corpus.config, split=split, revision=revision, streaming=True
-        )
+        try:
+            records = datasets.load_dataset(
+                id, corpus.config, split=split, revision=revision, streaming=True
+            )
+        except OSError:  # datasets has dropped the Hub's own answer by now, so ask for it again.
+            check_access(HubRepo(id), revision or MAIN)
+            raise
         for number, record in enumerate(records, 1):
             yield number, text_of(record, corpus.text_field, f"{name}, row {number}")
 
 
+class _CorpusNotFound(InputError, NotFoundError):
+    """Not found, as a suite or a model would be, and bad input, as a mistyped local corpus is."""
+
+
+class _CorpusForbidden(_CorpusNotFound, AccessError):
+    pass
+
+
 @contextmanager
 def _hub_errors(name: str) -> Iterator[None]:
+    """Those of `hub.retries`. What the Hub has not caused is a fault of the address or the data."""
+    from montok.hub.retries import explaining
+
     try:
-        yield
+        with explaining(HubAddress(name)):
+            yield
+    except NotFoundError as error:
+        kind = _CorpusForbidden if isinstance(error, AccessError) else _CorpusNotFound
+        raise kind(str(error) if name in str(error) else f"Cannot read {name}. {error}") from None
     except MontokError:
         raise
     except Exception as error:  # The clients' errors share no base class, and vary by version.
-        raise InputError(
-            f"Cannot read {name}: {str(error).strip().rstrip('.')}. Check the address, --config "
-            "and --split, your connection, and for a private dataset `hf auth login`."
-        ) from None
+        cause = f"Cannot read {name}: {str(error).strip().rstrip('.')}."
+        if isinstance(error, ConnectionError):
+            raise OfflineError(f"{cause} Check the connection, and run again.") from None
+        bad_input = _CorpusNotFound if isinstance(error, FileNotFoundError) else InputError
+        raise bad_input(f"{cause} Check the address, --config and --split.") from None

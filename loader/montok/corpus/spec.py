@@ -1,9 +1,9 @@
-"""What a user says about a corpus."""
+"""What a user says about a corpus, and how its paths are anchored."""
 
 import glob
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
@@ -13,6 +13,8 @@ MAX_DOCUMENT_BYTES = 128 * 10**6
 """A document is held in memory whole."""
 
 Address = str | os.PathLike[str]
+Rows = Generator[tuple[int, bytes], None, None]
+"""What a reader gives: texts in UTF-8 with their line or row number, some blank or invalid."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Corpus:
         if isinstance(self.sources, str | os.PathLike):
             return (os.fspath(self.sources),)
         try:
-            return tuple(os.fspath(source) for source in self.sources)
+            return tuple(os.fsdecode(source) for source in self.sources)
         except TypeError:
             raise InputError(
                 f"{self.sources!r:.60} is not a corpus. Give a path, a list of paths or a Corpus."
@@ -54,7 +56,6 @@ class Corpus:
 
     def anchored(self, folder: Path) -> "Corpus":
         """With relative paths that start from `folder`."""
-
         dataset = bool(self.config or self.split)
         addresses = map(os.path.expanduser, self.addresses)
         return replace(self, sources=tuple(anchor(a, folder, dataset) for a in addresses))

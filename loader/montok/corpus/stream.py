@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from montok.corpus.lines import Rows, too_long, undecodable
+from montok.corpus.readers import too_long, undecodable
 from montok.corpus.sources import Source, find_sources
-from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, CorpusSpec, as_corpus
-from montok.runtime.progress import Progress, silent
+from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, CorpusSpec, Rows, as_corpus
+from montok.runtime.progress import READING, Progress, silent
 from montok_manifests.errors import InputError, MontokError
 from montok_manifests.manifest import Text
 
@@ -70,7 +70,7 @@ class Reading:
         for source in self.sources:
             for batch in self._batches(source):
                 self.digest.add(source.public_name, batch.documents)
-                self._progress("Reading", self.digest.bytes, self.budget)
+                self._progress(READING, self.digest.bytes, self.budget)
                 yield batch
             if self.reached_budget:
                 break

@@ -1,16 +1,20 @@
-"""CSV and TSV, as spreadsheets save them: with any separator, and perhaps a title."""
+"""Formats with named fields, one of which holds the text: JSON Lines, Parquet, CSV and TSV."""
 
 import csv
+import json
 import logging
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
-from montok.corpus.fields import find_field, names_field
-from montok.corpus.lines import Rows, decoded_lines
-from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus
+from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, Rows
+from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
+
+Lines = Iterator[tuple[int, str]]
+"""With their numbers, and without their endings."""
 
 _HEADER_LINES = 30  # How far down a title may push the header.
 _SEPARATORS = ",;\t|"
@@ -22,8 +26,39 @@ _SHORT_ROW = (
 )
 
 
-def read_table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    lines = (f"{line}\n" for _, line in decoded_lines(stream, name, corpus))
+def read_json_lines(lines: Lines, name: str, corpus: Corpus) -> Rows:
+    advice = f'Every line must be one JSON object, such as {{"{corpus.text_field}": "..."}}.'
+    for number, line in lines:
+        if not line.strip():
+            continue
+        place = f"{name}, line {number}"
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            raise InputError(f"{place} is not valid JSON ({reason}). {advice}") from None
+        if not isinstance(record, dict):
+            raise InputError(f"{place} is not a JSON object. {advice}")
+        yield number, text_of(record, corpus.text_field, place)
+
+
+def read_parquet(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
+    with needs_extra("train"):
+        import pyarrow.parquet
+
+    # With a buffer, a row group is read as it is needed, and not whole.
+    file = pyarrow.parquet.ParquetFile(
+        stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+    )
+    field = _find_field(file.schema_arrow.names, corpus.text_field, name)
+    batches = file.iter_batches(batch_size=1024, columns=[field], use_threads=False)
+    for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+        yield number, text_of(record, field, f"{name}, row {number}")
+
+
+def read_csv(usual_separator: str, numbered: Lines, name: str, corpus: Corpus) -> Rows:
+    """As spreadsheets save it: with any separator, and perhaps a title."""
+    lines = (f"{line}\n" for _, line in numbered)
     top = list(islice(lines, _HEADER_LINES))
     if not any(map(str.strip, top)) and len(top) < _HEADER_LINES:
         return
@@ -41,7 +76,7 @@ def read_table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpu
     try:
         among = f" among the first {_HEADER_LINES} lines" * (len(top) == _HEADER_LINES)
         header, place = next(rows), f"{name}, line {number}, taken as the header{among},"
-        column = header.index(find_field(header, corpus.text_field, place))
+        column = header.index(_find_field(header, corpus.text_field, place))
         number = above + rows.line_num + 1
         named, warned = max(i for i, title in enumerate(header, 1) if title.strip()), False
         for cells in rows:
@@ -55,14 +90,42 @@ def read_table(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpu
             elif any(map(str.strip, cells)):
                 raise InputError(
                     f"{name}, line {number} has {len(cells)} cells, and the header has "
-                    f"{len(header)}. Mend the row; text that holds {separator!r} needs quotes."
+                    f"{len(header)}. Fix the row; text that holds {separator!r} needs quotes."
                 )
             number = above + rows.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{name}, line {number} has broken quoting ({error}). Mend the row or, if quotes are "
+            f"{name}, line {number} has broken quoting ({error}). Fix the row or, if quotes are "
             "ordinary characters in this file, pass --no-quotes."
         ) from None
+
+
+def text_of(record: Mapping[str, Any], field: str, place: str) -> bytes:
+    """The text in a record. A null is an empty row."""
+    text = record[field if field in record else _find_field(record, field, place)]
+    if not isinstance(text, str | None):
+        raise InputError(
+            f"{place}: the field {field!r} is of type {type(text).__name__}, not text. "
+            "Name a text field with --text-field."
+        )
+    return (text or "").encode(errors="surrogatepass")
+
+
+def _find_field(fields: Iterable[str], field: str, place: str) -> str:
+    names = list(fields)
+    exact = [name for name in names if name == field]
+    matches = exact or [name for name in names if _names_field(name, field)]
+    if len(matches) == 1:
+        return matches[0]
+    present = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
+    raise InputError(
+        f"{place} has {'more than one' if matches else 'no'} field {field!r}. "
+        f"Its fields are: {present}. Name the one with the text in --text-field."
+    )
+
+
+def _names_field(name: str, field: str) -> bool:
+    return name.strip().casefold() == field.strip().casefold()
 
 
 def _find_header(top: list[str], separators: str, field: str) -> tuple[int, str]:
@@ -71,7 +134,7 @@ def _find_header(top: list[str], separators: str, field: str) -> tuple[int, str]
         (above, separator)
         for above, line in enumerate(top)
         for separator in separators
-        if any(names_field(cell, field) for cell in _cells(line, separator))
+        if any(_names_field(cell, field) for cell in _cells(line, separator))
     ]
     if naming:
         above, separator = naming[0]

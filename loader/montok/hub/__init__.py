@@ -1,1 +1,1 @@
-"""Suites on the Hugging Face Hub: requests, the cache, and stores that read through both."""
+"""The Hugging Face Hub: its names, the requests that read it, their errors, and the cache."""

@@ -3,14 +3,17 @@
 import errno
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import huggingface_hub
 from huggingface_hub import HfApi, RepoFile, constants, errors
+from huggingface_hub.utils.tqdm import tqdm
 
-from montok.hub.repo import Blob, HubRepo, is_commit
+from montok.hub.repo import Blob, HubAddress, HubRepo, is_commit
 from montok.hub.retries import ATTEMPTS, call, timeout
 from montok_manifests.errors import MontokError, NotFoundError, ValidationError
 
@@ -115,6 +118,41 @@ def download(repo: HubRepo, commit: str, path: str, again: bool) -> bytes:
             return through(folder)
 
     return call(repo, fetch, _ATTEMPTS_ON_TOP)
+
+
+def check_access(repo: HubRepo, revision: str) -> None:
+    """Raise whatever keeps the repo's files from being read, without trying again."""
+    head(repo, revision, attempts=1)  # A gated repo tells this to anyone.
+    call(repo, lambda: api().auth_check(repo.id, repo_type=repo.kind), attempts=1)
+
+
+def download_files(address: str, files: Sequence[str], show_progress: bool) -> Path:
+    """The cached folder of the model `org/model[@revision]`, with the `files` that it has."""
+    model_id, _, revision = address.partition("@")
+
+    def fetch() -> Path:
+        try:
+            folder = huggingface_hub.snapshot_download(
+                model_id,
+                revision=revision or None,
+                allow_patterns=list(files),
+                # The client's `*` reaches into subfolders.
+                ignore_patterns="*/*" + "/*" * max(file.count("/") for file in files),
+                tqdm_class=None if show_progress else _NoBar,
+            )
+        except errors.HFValidationError:
+            raise NotFoundError("No model can have that name. Check the path.") from None
+        return Path(str(folder))
+
+    # The address may well be a mistyped path, so keep nobody waiting for retries.
+    return call(HubAddress(address, "model"), fetch, attempts=1)
+
+
+class _NoBar(tqdm):
+    """The client would draw one even for files that it has cached."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
 
 @cache

@@ -1,40 +1,37 @@
-"""Files of a model on the Hub, by `org/model` or `org/model@revision`."""
+"""Models on the Hub, whose folders lie in the cache that transformers uses.
+
+Most models are given as a local folder, so the client is imported only when it is needed.
+"""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from montok_manifests.errors import NotFoundError, first_line
+from montok_manifests.errors import NotFoundError, OfflineError
 
 MODEL_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?", re.ASCII)
+"""`org/model` or `org/model@revision`. The oldest models have no organisation."""
 
 
 def download_model(address: str, files: Sequence[str], show_progress: bool = True) -> Path:
-    """The snapshot's folder, with the `files` that it has. They may be patterns."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils.tqdm import tqdm
+    """The folder of `org/model[@revision]`, with the `files` that it has. They may be patterns."""
+    from montok.hub.client import download_files
 
-    class NoBar(tqdm):
-        """The client would draw one even for files that it has cached."""
-
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
-
-    model_id, _, revision = address.partition("@")
     try:
-        folder = snapshot_download(
-            model_id,
-            revision=revision or None,
-            allow_patterns=list(files),
-            # The client's `*` reaches into subfolders.
-            ignore_patterns="*/*" + "/*" * max(file.count("/") for file in files),
-            tqdm_class=None if show_progress else NoBar,
-        )
-        return Path(str(folder))
-    except Exception as error:  # The client's errors share no base class, and vary by version.
-        raise NotFoundError(
-            f"{address!r} is not a file or a folder, and the Hub gave no such model: "
-            f"{first_line(error)}. Check the spelling and your connection; a gated model needs "
-            "`hf auth login`."
+        return download_files(address, files, show_progress)
+    except (NotFoundError, OfflineError) as error:  # It may be a mistyped path: say so first.
+        where = "the cache has" if isinstance(error, OfflineError) else "the Hub gave"
+        raise type(error)(
+            f"{address!r} is not a file or a folder, and {where} no such model. {error}"
         ) from None
+
+
+def cached_model(model_id: str, revision: str | None, file: str) -> Path | None:
+    """The model's folder, if the cache holds `file` in it. This makes no request."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(model_id, file, revision=revision)
+    except ValueError:  # No model can have that name: it is a path.
+        return None
+    return Path(cached).parent if isinstance(cached, str) else None

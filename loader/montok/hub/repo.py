@@ -14,18 +14,25 @@ _PART = r"\w(?:[\w.-]{0,94}\w)?"
 
 
 @dataclass(frozen=True)
-class HubRepo:
+class HubAddress:
+    """What a request asks for, as the user wrote it: a repo, or files in one."""
+
     id: str
     kind: Literal["dataset", "model"] = "dataset"
+
+    def __str__(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True)
+class HubRepo(HubAddress):
+    """A well-formed ORG/NAME."""
 
     def __post_init__(self) -> None:
         if not is_repo_id(self.id):
             page = re.match(rf"(?:https?://[^/]+|hf:/)/(?:datasets/)?+({_PART}/{_PART})", self.id)
             hint = f", as in {page[1]}" if page else ""
             raise InputError(f"{self.id!r} is not a repo on the Hub. Give ORG/NAME{hint}.")
-
-    def __str__(self) -> str:
-        return self.id
 
 
 @dataclass(frozen=True)

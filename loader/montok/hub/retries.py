@@ -1,4 +1,7 @@
-"""Call the Hub's client with what it lacks: timeouts, retries and errors that name the fix."""
+"""Call the Hub's client with what it lacks: timeouts, retries and errors that name the fix.
+
+One cause gives one error, whether a suite, a model or a corpus was asked for.
+"""
 
 import logging
 import math
@@ -14,7 +17,7 @@ from typing import Any, TypeVar
 from huggingface_hub import constants, errors, get_session
 from huggingface_hub.utils import httpx, parse_ratelimit_headers  # type: ignore[attr-defined]
 
-from montok.hub.repo import HubRepo
+from montok.hub.repo import HubAddress
 from montok_manifests.errors import (
     AccessError,
     InputError,
@@ -32,7 +35,7 @@ DEFAULT_TIMEOUT = 90
 T = TypeVar("T")
 
 
-def call(repo: HubRepo, action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
+def call(repo: HubAddress, action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
     """Run `action` until it gets through. It must be safe to repeat after a reply was lost."""
     attempt = 1
     while True:
@@ -44,11 +47,28 @@ def call(repo: HubRepo, action: Callable[[], T], attempts: int = ATTEMPTS) -> T:
         except Exception as error:  # The client's errors share no base class.
             cause = _root(error)
             if attempt == attempts or not _may_pass(cause):
-                raise _explained(repo, cause) from None
+                reason = str(cause).strip().rstrip(".")
+                other = MontokError(f"Cannot use {repo}: {reason}. Fix that, and rerun.")
+                raise _explained(repo, cause) or other from None
             seconds = _wait(cause, attempt)
             _log.warning("%s. Trying again in %.0f s.", _trouble(cause), math.ceil(seconds))
         time.sleep(seconds)
         attempt += 1
+
+
+@contextmanager
+def explaining(repo: HubAddress) -> Iterator[None]:
+    """The errors of `call`, for a stream, which cannot be repeated. Any other error passes."""
+    try:
+        yield
+    except MontokError:
+        raise
+    except Exception as error:
+        cause = _root(error)
+        # In a stream, broken JSON is the data's own and not a gateway's.
+        if not isinstance(cause, JSONDecodeError) and (explained := _explained(repo, cause)):
+            raise explained from None
+        raise
 
 
 def timeout() -> float:
@@ -140,7 +160,7 @@ def _trouble(error: BaseException) -> str:
     return f"The Hub is failing ({status_of(error) or 'its reply is not JSON'})"
 
 
-def _explained(repo: HubRepo, error: BaseException) -> MontokError:
+def _explained(repo: HubAddress, error: BaseException) -> MontokError | None:
     """The client's own messages hold addresses, and those of uploads are signed: leave them out."""
     status = status_of(error)
     if _may_pass(error) or isinstance(error, errors.OfflineModeIsEnabled):
@@ -166,12 +186,16 @@ def _explained(repo: HubRepo, error: BaseException) -> MontokError:
         return NotFoundError(
             f"The Hub has no {repo.kind} {repo} that this token can see. Check the name."
         )
+    if isinstance(error, errors.RevisionNotFoundError):
+        return NotFoundError(f"{repo} has no such branch, tag or commit. Its page lists them.")
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return NotFoundError(f"The Hub has no such file for {repo}. Check the address.")
     if status:
         return MontokError(
             f"The Hub refused a request for {repo} with status {status}{_said(error)}. "
             "Check the repo's page, and run again."
         )
-    return MontokError(f"Cannot use {repo}: {str(error).strip().rstrip('.')}. Fix that, and rerun.")
+    return None
 
 
 def _said(error: BaseException) -> str:

@@ -11,8 +11,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from montok.hub.cache import Snapshot, with_snapshot
 from montok.hub.repo import MAIN, PREFIX, Blob, HubRepo, is_repo_id, parse_revision
-from montok.hub.snapshot import Snapshot, with_snapshot
 from montok.runtime.files import read_if_present
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
 from montok_manifests.manifest import (

@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from montok.hub import client
+from montok.hub.cache import Snapshot
 from montok.hub.repo import MAIN, Blob, HubRepo, parse_revision
-from montok.hub.snapshot import Snapshot
 from montok.suites.stores import BareStore, FolderStore, HubStore
 from montok_manifests.changes import merged, same_bytes
 from montok_manifests.manifest import Entry, File, Manifest, format_manifest

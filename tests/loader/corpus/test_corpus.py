@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from montok import InputError
-from montok.corpus import Corpus, Reading, lines, read_documents
+from montok.corpus import Corpus, Reading, read_documents, readers
 from support import generated_lines, json_lines, parquet, table, write_lines
 
 TEXTS = [
@@ -148,7 +148,7 @@ def test_the_budget_takes_whole_documents_with_their_newlines(tmp_path, budget, 
     assert [d for batch in reading for d in batch.documents] == ["éé".encode(), b"bbbb", b"cccc"][
         :count
     ]
-    assert (reading.ledger.bytes, reading.reached_budget) == (5 * count, budget < 99)
+    assert (reading.digest.bytes, reading.reached_budget) == (5 * count, budget < 99)
 
 
 def test_the_budget_holds_across_batches(tmp_path):
@@ -181,7 +181,7 @@ def test_the_digest_tells_a_newline_from_a_document_boundary(tmp_path):
     for texts in (["a", "b"], ["a\nb"]):
         (tmp_path / "a.jsonl").write_bytes(json_lines(texts))
         list(reading := Reading(Corpus(tmp_path / "a.jsonl")))
-        digests.add(reading.ledger.text().sha256)
+        digests.add(reading.digest.text().sha256)
     assert len(digests) == 2
 
 
@@ -265,7 +265,7 @@ def test_an_unknown_encoding_is_refused(encoding):
 
 
 def test_a_line_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_DOCUMENT_BYTES", 100)
+    monkeypatch.setattr(readers, "MAX_DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match=r"line 2 is longer than.*limit"):
         read(tmp_path / "a.txt", b"short\n" + b"word " * 100_000)
 

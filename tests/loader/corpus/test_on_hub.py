@@ -53,7 +53,7 @@ for line in sys.stdin:
     try:
         reading = Reading(Corpus(**options), budget)
         documents = [document.decode() for batch in reading for document in batch.documents]
-        reply = {"documents": documents, "sources": reading.ledger.text().sources}
+        reply = {"documents": documents, "sources": reading.digest.text().sources}
     except InputError as error:
         reply = {"error": str(error)}
     print(json.dumps(reply), flush=True)
@@ -112,9 +112,9 @@ def test_a_dataset_is_read_by_config_and_split(read):
     ("address", "options", "cause"),
     [
         ("hf://datasets/org/files/typo.txt", {}, "Check the address"),
-        ("hf://datasets/org/none/a.txt", {}, "repository not found"),
+        ("hf://datasets/org/none/a.txt", {}, "private or does not exist"),
         ("hf://datasets/org/files/cut.txt.gz", {}, "cut short"),
-        ("hf://datasets/org/none", {}, "Check the address"),
+        ("hf://datasets/org/none", {}, "private or does not exist"),
         ("hf://datasets/org/set", {}, "'kk', 'bn'"),
         ("hf://datasets/org/set", {"config": "kk", "split": "dev"}, "'train', 'test'"),
         ("hf://datasets/org/set", {"config": "kk", "text_field": "body"}, "row 1 has no field"),

@@ -18,7 +18,7 @@ PATH = f"bpe_unscaled_tokenizers/{NAME}.json"
 MANIFEST = "manifests/eng_latn.json"
 LARGE = {".gitattributes": b"*_tokenizers/** filter=lfs\n"}
 
-# Upstream's own spellings, each with a vocabulary that tells it from the others.
+# Upstream's own paths, each with a vocabulary that tells it from the others.
 UPSTREAM = {
     "bpe_optimal_vocab_tokenizers/bpe_ell_grek_13832_300mb_unscaled.json": {},
     "bpe_scaled_tokenizers/bpe_pes_arab_49152_300mb_scaled.json": {"scaling": "scaled"},
@@ -105,7 +105,7 @@ def test_manifest_and_file_come_from_one_commit(hub, client, repo):
 
 
 @pytest.mark.parametrize("path", [PATH, MANIFEST, "listings"])
-def test_a_damaged_cache_is_mended(client, offline, repo, home, path):
+def test_a_damaged_cache_is_repaired(client, offline, repo, home, path):
     client(montok.load, NAME, repo=repo)
     cache = home / "hub" / f"datasets--{repo.replace('/', '--')}"
     (file,) = cache.glob("montok/[!r]*/*" if path == "listings" else f"snapshots/*/{path}")
