@@ -45,7 +45,7 @@ def render_card(
     grid = [entry for entry in entries if not tables.is_optimal(entry)]
     # Without a config, the viewer would take every tokenizer file for data.
     config = {"config_name": "default", "data_files": [{"split": "train", "path": INDEX_PATH}]}
-    about = next((manifest.about for manifest in manifests if manifest.about), About())
+    about = next((m.about for m in manifests if m.about and m.about != About()), About())
     title = shortened(" ".join((about.title or "montok tokenizers").split()), 200)
     for brief, most_rows in _DETAIL:
         card = _render(
@@ -59,13 +59,14 @@ def render_card(
             brief=brief,
             most_rows=most_rows,
             entries=entries,
+            unknown=[entry for manifest in manifests for entry in manifest.unknown],
             languages={entry.name.lang for entry in entries},
             holdings=tables.kinds(grid) if brief else tables.families(grid),
             fertilities=brief and tables.fertilities(grid),
             optimal=tables.optimal_sizes(list(filter(tables.is_optimal, entries)), brief),
             targets=tables.targets(targets, brief),
             target=next((target for target in targets if target.reached), None),
-            recipes=group(entries, tables.recipe_of),
+            by_settings=group(entries, tables.shared_settings),
             corpora=tables.corpora(entries, brief),
             licenses=group(entries, lambda entry: entry.license),
             skipped=tables.skips(skipped, brief),

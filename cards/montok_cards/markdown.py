@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from montok_manifests.errors import one_line
+from montok_manifests.errors import first_few, one_line
 from montok_manifests.names import Name
 
 if TYPE_CHECKING:
@@ -49,9 +49,7 @@ def ends(items: Sequence[T]) -> list[T]:
 
 
 def listing(items: Iterable[object], most: int = _MOST_LISTED, separator: str = ", ") -> Markdown:
-    distinct = list(dict.fromkeys(map(escape, items)))
-    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return Markdown(separator.join(distinct[:most]) + more)
+    return Markdown(first_few(list(dict.fromkeys(map(escape, items))), most, separator))
 
 
 def span(values: Iterable[float], format: str) -> str:
@@ -64,7 +62,7 @@ def extent(values: Iterable[float], format: str = ",") -> str:
 
 
 def sizes(names: Iterable[Name]) -> Markdown:
-    """Vocabulary sizes, for SuperBPE with their transitions: `65536, 81920 at 0.8, 0.9`."""
+    """Vocabulary sizes, with any transitions: `65536, 81920 at 0.8, 0.9`."""
     by_vocab = group(sorted(names, key=lambda name: name.vocab), lambda name: name.vocab)
     phrases = []
     for alike in group(by_vocab, lambda names: frozenset(name.transition for name in names)):

@@ -42,18 +42,8 @@ def render_plots(manifests: Sequence[Manifest]) -> dict[str, bytes]:
 
 
 def _size_curve(scored: list[Entry]) -> str | None:
-    def family_of(entry: Entry) -> object:
-        name = entry.name
-        return (
-            name.lang,
-            name.type,
-            name.size,
-            name.scaling,
-            name.transition,
-            entry.scores[0].text.sha256,
-        )
-
-    families = [family for family in group(scored, family_of) if len(family) > 1]
+    alike = group(scored, lambda entry: (entry.name.family, entry.scores[0].text.sha256))
+    families = [family for family in alike if len(family) > 1]
     if len(families) > len(_COLOURS):
         by_language = group(families, lambda family: family[0].name.lang)
         families = [max(own, key=len) for own in by_language] if by_language[1:] else families

@@ -17,8 +17,8 @@ from montok_manifests.tokenizer_types import TYPES
 
 FORMAT = 1
 MANIFEST_FOLDER = "manifests"
+SECTIONS = ("tokenizers", "skipped", "targets")
 
-_SECTIONS = ("tokenizers", "skipped", "targets")
 _NAME_FIELDS = tuple(each.name for each in fields(Name))
 
 
@@ -231,6 +231,13 @@ def _order_of_target(target: Target) -> tuple[object, ...]:
     return target.name.family.sort_key(), target.tokens, str(target.reference)
 
 
+def same_bytes(old: Entry | Unknown, new: Entry | Unknown) -> bool:
+    """Whether they are one tokenizer. Either may have files that the other lacks."""
+    hashes = {file.path: file.sha256 for file in old.files}
+    agree = all(hashes.get(file.path, file.sha256) == file.sha256 for file in new.files)
+    return agree and [f.sha256 for f in old.files[:1]] == [f.sha256 for f in new.files[:1]]
+
+
 def manifest_path(lang: str) -> str:
     return f"{MANIFEST_FOLDER}/{lang}.json"
 
@@ -281,7 +288,7 @@ def parse_manifest(content: bytes, origin: str) -> Manifest:
 def _take_unknown(document: dict[str, Any]) -> tuple[Unknown, ...]:
     """Remove the entries that a later release wrote from the document."""
     unknown = []
-    for section in _SECTIONS:
+    for section in SECTIONS:
         if isinstance(entries := document.get(section), list):
             document[section] = []
             for values in entries:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from montok_manifests.errors import first_few, one_line
 from montok_manifests.manifest import (
+    SECTIONS,
     About,
     Entry,
     File,
@@ -16,6 +17,7 @@ from montok_manifests.manifest import (
     Target,
     Text,
     Unknown,
+    same_bytes,
 )
 from montok_manifests.records import Record, stored, to_json
 
@@ -35,13 +37,13 @@ def keeping_unknown(manifest: Manifest, old: Manifest, new: Manifest) -> Manifes
     return replace(manifest, unknown=_joined(old, new))
 
 
-def moved_targets(old: Manifest, new: Manifest) -> Iterator[Unknown]:
-    """The unknown targets that `old` has reached, and for which `new` chooses another size."""
+def moved_targets(old: Manifest, new: Manifest) -> Iterator[tuple[str, str]]:
+    """The name and the target, wherever `new` would change the size for an unknown target."""
     reached = {_place(t): t for t in old.unknown_in("targets") if t.values.get("reached")}
     for target in new.unknown_in("targets"):
         earlier = reached.get(_place(target))
         if earlier and (earlier.name != target.name or not target.values.get("reached")):
-            yield earlier
+            yield earlier.name, _asked(earlier)
 
 
 def upgrade_note(manifests: Iterable[Manifest]) -> str | None:
@@ -88,19 +90,28 @@ def _subject(record: Record) -> Hashable:
 
 
 def _joined(old: Manifest, new: Manifest) -> tuple[Unknown, ...]:
-    """By the rules for known entries: new replaces old, but a skip never replaces a tokenizer."""
+    """By the rules for known entries. New replaces old, but the same bytes keep both's files."""
     if not new.unknown:
         return old.unknown
     joined = {_place(entry): entry for entry in old.unknown}
+    changed = set()
     for entry in new.unknown:
         earlier = joined.get(_place(entry))
-        if earlier and earlier.files and earlier.files[0] in entry.files:
-            # One tokenizer, of which either may list more files.
+        if earlier and earlier.files and same_bytes(earlier, entry):
             files = to_json(tuple({f.path: f for f in (*earlier.files, *entry.files)}.values()))
             entry = replace(entry, values=earlier.values | entry.values | {"files": files})
+        elif earlier and earlier.files:
+            changed.add(entry.name)
         joined[_place(entry)] = entry
     made = {entry.name for entry in joined.values() if entry.section == "tokenizers"}
-    return tuple(e for e in joined.values() if e.section != "skipped" or e.name not in made)
+
+    def is_outdated(entry: Unknown) -> bool:
+        if entry.section == "targets":  # It holds for the ids that it was measured with.
+            return entry.name in changed and entry not in new.unknown
+        return entry.section == "skipped" and entry.name in made
+
+    kept = (entry for entry in joined.values() if not is_outdated(entry))
+    return tuple(sorted(kept, key=lambda entry: SECTIONS.index(entry.section)))
 
 
 def _place(entry: Unknown) -> Hashable:
@@ -108,4 +119,8 @@ def _place(entry: Unknown) -> Hashable:
     if entry.section != "targets":
         return entry.section, entry.name
     family = re.sub(r"_[0-9]+_", "_*_", entry.name, count=1)
-    return family, str(entry.values.get("reference") or entry.values.get("tokens"))
+    return family, _asked(entry)
+
+
+def _asked(target: Unknown) -> str:
+    return str(target.values.get("reference") or target.values.get("tokens"))

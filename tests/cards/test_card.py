@@ -103,17 +103,26 @@ def rows_of(*manifests):
 
 
 def test_superbpe_rows_and_skips_give_their_transitions():
-    def cell(vocab, transition):
+    def superbpe(vocab, transition):
         return Name("superbpe", "afr_latn", vocab, transition=transition)
 
-    made = [cell(4096, 0.8), cell(4096, 0.9), cell(8192, 0.8), cell(8192, 0.9), cell(16384, 0.9)]
-    skipped = [Skip(cell(16384, 0.8), "too few"), Skip(cell(32768, 0.8), "poor", failed=True)]
+    made = [
+        superbpe(4096, 0.8),
+        superbpe(4096, 0.9),
+        superbpe(8192, 0.8),
+        superbpe(8192, 0.9),
+        superbpe(16384, 0.9),
+    ]
+    skipped = [
+        Skip(superbpe(16384, 0.8), "too few"),
+        Skip(superbpe(32768, 0.8), "poor", failed=True),
+    ]
     rows = rows_of(Manifest("afr_latn").adding(map(entry, made), skipped))
     assert rows[1][3:5] == ["4096, 8192 at 0.8, 0.9; 16384 at 0.9", "3.00 to 1.50"]
     assert rows[1][-1].endswith("for 4096 at 0.8 and 16384 at 0.9")
     assert [row[3:] for row in rows[-2:]] == [
         ["16384 at 0.8", "too few"],
-        ["32768 at 0.8", "<strong>Failed a quality floor.</strong> poor"],
+        ["32768 at 0.8", "<strong>Failed a quality threshold.</strong> poor"],
     ]
 
 

@@ -76,13 +76,15 @@ def full_language(lang):
     for type, sizes in (("bpe", BPE_SIZES), ("unigram", BPE_SIZES[1:-1])):
         for vocab, scaling in product(sizes, ("unscaled", "scaled")):
             entries.append(entry(Name(type, lang, vocab, scaling=scaling)))
-    for cell, (vocab, transition) in enumerate(product(SUPERBPE_SIZES, TRANSITIONS)):
+    for number, (vocab, transition) in enumerate(product(SUPERBPE_SIZES, TRANSITIONS)):
         name = Name("superbpe", lang, vocab, transition=transition)
-        if (cell + cell // 6 + seed) % 3:
+        if (number + number // 6 + seed) % 3:
             entries.append(entry(name))
         else:
-            filled = f"{vocab - 97 * seed - cell - 1:,} entries"
-            reason = f"after the transition the corpus fills only {filled} at minimum frequency 2"
+            filled = f"{vocab - 97 * seed - number - 1:,} entries"
+            reason = (
+                f"after the transition the corpus has text for only {filled} at minimum frequency 2"
+            )
             skipped.append(Skip(name, reason))
     for step, tokens in enumerate(range(50_000, 75_000, 1000)):
         name = Name("bpe", lang, 250_001 - 9000 * step - 7 * seed)

@@ -15,20 +15,16 @@ from montok.formats.transformers_folder import (
 )
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import output_folder
-from montok.suites.catalog import Request, entries, resolve, resolve_target
+from montok.suites.catalog import Query, entries, resolve
 from montok.suites.folders import refuse_other_tokenizer, write_tokenizer
 from montok.suites.stores import Repo, Store, with_store
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
-from montok_manifests.names import DEFAULT_SIZE, Name, parse_name, parse_target, parse_type
+from montok_manifests.names import Family, Name, parse_name, parse_type
 from montok_manifests.tokenizer_types import TYPES
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
-
-
-# Left by an earlier tokenizer, these would add its special tokens to ours, or be taken for ours.
-OVERRIDING_FILES = ("special_tokens_map.json", "added_tokens.json", SENTENCEPIECE_FILE)
 
 
 def load(
@@ -56,9 +52,7 @@ def load(
     """
     fields = (lang, vocab, size, scaling, transition, target_tokens)
     if lang is not None and (vocab is None) != (target_tokens is None):
-        family = size or DEFAULT_SIZE, scaling or "unscaled", transition
-        name = Name(str(type), lang, 1 if vocab is None else vocab, *family)
-        request = Request(name, any_size=not size, derive=derive)
+        family = Family(str(type), lang, size or None, scaling or "unscaled", transition)
     elif type in TYPES or any(field is not None for field in fields):
         raise InputError(
             'Give a type, a language and a vocabulary size, as in ("bpe", "afr_latn", 32768), '
@@ -66,23 +60,20 @@ def load(
             'or a whole name alone, as in "bpe_afr_latn_32768_300mb_unscaled".'
         )
     else:
-        request = Request(parse_name(str(type)), derive=derive)
-    target = None if target_tokens is None else parse_target(target_tokens)
-
-    def from_store(store: Store) -> Tokenizer:
-        sized = request if target is None else Request(resolve_target(store, request, target))
-        return parse_tokenizer(read_tokenizer(store, sized), str(sized.name))
-
-    return with_store(repo, revision, from_store)
+        name = parse_name(str(type))
+        family, vocab = name.family, name.vocab
+    query = Query(family, vocab, target_tokens, derive)
+    content = with_store(repo, revision, lambda store: read_tokenizer(store, query))
+    return parse_tokenizer(content, str(query))
 
 
-def read_tokenizer(store: Store, request: Request) -> bytes:
-    """The `tokenizer.json` that a request asks for."""
-    entry = resolve(store, request)
+def read_tokenizer(store: Store, query: Query) -> bytes:
+    """The `tokenizer.json` that a query asks for."""
+    entry = resolve(store, query)
     content = store.read(entry.files[0])
-    if entry.name.vocab == request.name.vocab:
+    if query.vocab is None or query.vocab == entry.name.vocab:
         return content
-    return TokenizerFile(content).cut(request.name.vocab).content
+    return TokenizerFile(content).cut(query.vocab).content
 
 
 def load_transformers(
@@ -113,8 +104,8 @@ def fetch(
     revision: str | None = None,
 ) -> Path:
     """Write a folder that `AutoTokenizer.from_pretrained` opens, and return it."""
-    request = Request(parse_name(str(name)), derive=derive)
-    files = with_store(repo, revision, lambda store: pretrained_files(store, request, max_length))
+    query = Query.of(parse_name(str(name)), derive)
+    files = with_store(repo, revision, lambda store: pretrained_files(store, query, max_length))
     folder = output_folder(out)
     if not overwrite:
         refuse_other_tokenizer(folder, files)
@@ -122,12 +113,12 @@ def fetch(
     return folder
 
 
-def pretrained_files(store: Store, request: Request, max_length: int) -> dict[str, bytes]:
+def pretrained_files(store: Store, query: Query, max_length: int) -> dict[str, bytes]:
     """What `AutoTokenizer.from_pretrained` needs, and a SentencePiece type's `.model`."""
-    content = read_tokenizer(store, request)
-    tokenizer = parse_tokenizer(content, str(request.name))
+    content = read_tokenizer(store, query)
+    tokenizer = parse_tokenizer(content, str(query))
     files = {JSON_FILE: content, **default_companions(tokenizer, max_length)}
-    for file in resolve(store, request).files:
+    for file in resolve(store, query).files:
         if file.path.endswith(".model"):
             files[SENTENCEPIECE_FILE] = store.read(file)
     return files

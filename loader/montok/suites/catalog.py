@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Self
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.suites.stores import BareStore, Store, T
@@ -22,12 +22,17 @@ _SUGGESTIONS = 3
 class Query:
     family: Family
     """If it leaves the corpus size open: 300mb, or else the only one there is."""
-    vocab: int
+    vocab: int | None
+    target: int | str | Name | None = None
+    """In place of `vocab`: a token count, or a reference tokenizer that stands for its own."""
     derive: bool = False
     """A larger size will do, to cut this one from."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "vocab", self.name.vocab)  # A name checks its fields.
+        if self.vocab is None:
+            object.__setattr__(self, "target", parse_target(self.target))
+        else:
+            object.__setattr__(self, "vocab", self.family.name(self.vocab).vocab)
         if self.derive and not TYPES[self.family.type].nests:
             nesting = types_with(lambda row: row.nests)
             raise InputError(
@@ -35,25 +40,14 @@ class Query:
             )
 
     def __str__(self) -> str:
-        return self.family.pattern(self.vocab)
+        return self.family.pattern(self.vocab or "*")
 
     @classmethod
     def of(cls, name: Name, derive: bool = False) -> Self:
-        return cls(name.family, name.vocab, derive)
-
-    @property
-    def name(self) -> Name:
-        """With the default corpus size, if that is open."""
-        return self.family.name(self.vocab)
-
-    def accepts(self, name: Name) -> bool:
-        fits = name.vocab >= self.vocab if self.derive else name.vocab == self.vocab
-        return fits and name in self.family
+        return cls(name.family, name.vocab, derive=derive)
 
 
-def Request(name: Name, any_size: bool = False, derive: bool = False) -> Any:
-    """Gives way to `Query`."""
-    return Query(name.family.of_any_size() if any_size else name.family, name.vocab, derive)
+Request = Query.of
 
 
 def entries(store: Store, type: str | None = None, lang: str | None = None) -> list[Entry]:
@@ -69,30 +63,32 @@ def manifests_in(store: Store, lang: str | None) -> list[Manifest]:
 
 def resolve(store: Store, query: Query) -> Entry:
     """The entry asked for or, with `derive`, the smallest that it can be cut from."""
+    if query.vocab is None:
+        return resolve(store, Query.of(_chosen_for(store, query.family, query.target)))
+    wanted = query.family.name(query.vocab)
     if isinstance(store, BareStore):
-        if entry := store.find(query.name):
+        if entry := store.find(wanted):
             return entry
         if query.derive:
             raise InputError(
                 f"{store} has no manifests, so how its files were made is unknown, and no size "
                 "can be cut from them. Leave derive out; `montok list` shows its sizes."
             )
-    manifest = store.manifest(query.family.lang)
+    manifest = store.manifest(wanted.lang)
     by_size: dict[str, Entry] = {}
     for entry in sorted(manifest.tokenizers, key=lambda entry: entry.name.vocab):
-        if query.accepts(entry.name):
+        spare = entry.name.vocab - wanted.vocab
+        if (spare >= 0 if query.derive else spare == 0) and entry.name in query.family:
             by_size.setdefault(entry.name.size, entry)
     if not by_size:
-        raise NotFoundError(" ".join(_explain_miss(store, manifest, query)))
+        raise NotFoundError(" ".join(_explain_miss(store, manifest, query.family, wanted)))
     # A tokenizer that exists is taken with or without `derive`.
     exact = {size: entry for size, entry in by_size.items() if entry.name.vocab == query.vocab}
     return _of_one_size(store, by_size if DEFAULT_SIZE in by_size else exact or by_size)
 
 
-def resolve_target(store: Store, family: Family, target_tokens: int | str | Name) -> Name:
-    """The size that was chosen for a token count, or for that of a reference tokenizer."""
-    family = getattr(family, "family", family)  # Gives way with `Request`.
-    asked = parse_target(target_tokens)
+def _chosen_for(store: Store, family: Family, asked: object) -> Name:
+    """The size that was chosen for a target."""
     if isinstance(store, BareStore):
         raise NotFoundError(
             f"{store} has no manifests, and its names carry sizes and not targets. "
@@ -125,10 +121,10 @@ def _of_one_size(store: Store, by_size: dict[str, T]) -> T:
     return by_size[size]
 
 
-def _explain_miss(store: Store, manifest: Manifest, query: Query) -> Iterator[str]:
-    yield f"{store} has no {query}."
+def _explain_miss(store: Store, manifest: Manifest, family: Family, wanted: Name) -> Iterator[str]:
+    yield f"{store} has no {family.pattern(wanted.vocab)}."
     for skip in manifest.skipped:
-        if replace(query, derive=False).accepts(skip.name):
+        if skip.name in family and skip.name.vocab == wanted.vocab:
             yield f"{skip.name} was skipped: {skip.reason}."
     if manifest.failure:
         yield f"The last build of {manifest.lang} failed: {manifest.failure.rstrip('.')}."
@@ -140,16 +136,15 @@ def _explain_miss(store: Store, manifest: Manifest, query: Query) -> Iterator[st
         yield f"It has nothing in {manifest.lang}."
         names = [entry.name for lang in close for entry in store.manifest(lang).tokenizers]
         names = [name for name in names if name.lang == close[0]] or names
-    elif _can_derive(store, query) and any(map(replace(query, derive=True).accepts, names)):
+    elif _can_derive(store, wanted) and any(n in family and n.vocab > wanted.vocab for n in names):
         yield "derive=True (--derive) cuts that size from a larger one."
-    wanted = query.name
     nearest = sorted(names, key=lambda name: _distance(name, wanted))[:_SUGGESTIONS]
     yield f"Nearest: {', '.join(map(str, nearest)) or 'none'}. `montok list` shows them all."
 
 
-def _can_derive(store: Store, query: Query) -> bool:
-    nests = TYPES[query.family.type].nests
-    return nests and query.vocab > len(BYTE_ALPHABET) and not isinstance(store, BareStore)
+def _can_derive(store: Store, name: Name) -> bool:
+    nests = TYPES[name.type].nests
+    return nests and name.vocab > len(BYTE_ALPHABET) and not isinstance(store, BareStore)
 
 
 def _distance(name: Name, wanted: Name) -> tuple[float, ...]:

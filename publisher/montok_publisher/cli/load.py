@@ -7,9 +7,10 @@ import click
 
 import montok
 from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH
-from montok.suites.catalog import entries
+from montok.suites.catalog import entries, manifests_in
 from montok.suites.stores import BareStore, Store, with_store
 from montok_cards.index import bare_row, index_row
+from montok_manifests.unknown import upgrade_note
 from montok_publisher.cli.options import suite_options
 from montok_publisher.cli.terminal import print_entries, say, warn
 
@@ -39,6 +40,8 @@ def list_suite(
         else:
             languages = ", ".join(store.languages()) or "none"
             warn(f"Nothing in {store} matches. Its languages are {languages}.")
+        if type is None and (note := upgrade_note(manifests_in(store, lang))):
+            warn(f"Note: {note}")
 
     with_store(repo, revision, show)
 

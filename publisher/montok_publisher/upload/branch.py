@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,23 +13,17 @@ from montok.hub.client import api, head
 from montok.hub.repo import MAIN, HubRepo
 from montok.hub.retries import call, status_of
 from montok_manifests.errors import MontokError, ValidationError
-from montok_publisher.upload.remote import OnDisk, Remote
+from montok_publisher.upload.remote import Changes, OnDisk, Remote
 
 # Each lost race is another publisher's commit, so this is met only in a very large crowd.
 _MOST_RACES = 200
 _BYTES_BETWEEN_REPORTS = 50_000_000
 
-
-Changes = Mapping[str, bytes | OnDisk | None]
-"""New contents by path. None deletes."""
-
 Sent = Callable[[list[str]], None]
 
 
 @dataclass(frozen=True)
-class Step:
-    """One commit."""
-
+class CommitStep:
     message: str
     changes: Callable[[Remote], Changes]
     """What is still to do, given what the branch holds. Nothing, once the step is done."""
@@ -55,7 +49,7 @@ class Branch:
         if self._lacks_pull_request:
             self.ref = call(self.repo, find)
 
-    def apply(self, step: Step, sent: Sent) -> str:
+    def apply(self, step: CommitStep, sent: Sent) -> str:
         """Returns a commit at which the step has been seen to be done."""
         for race in range(_MOST_RACES):
             commit = call(self.repo, partial(self._attempt, step, sent))
@@ -71,7 +65,7 @@ class Branch:
     def _lacks_pull_request(self) -> bool:
         return self.pr_title is not None and self.ref == MAIN
 
-    def _attempt(self, step: Step, sent: Sent) -> str | None:
+    def _attempt(self, step: CommitStep, sent: Sent) -> str | None:
         """None if another commit came first."""
         self.find_pull_request()  # A reply that was lost may have told of one.
         parent = head(self.repo, self.ref).commit

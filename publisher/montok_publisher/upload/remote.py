@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,9 +10,11 @@ from montok.hub import client
 from montok.hub.cache import Snapshot
 from montok.hub.repo import MAIN, Blob, HubRepo, parse_revision
 from montok.suites.stores import BareStore, FolderStore, HubStore
-from montok_manifests.changes import merged, same_bytes
-from montok_manifests.manifest import Entry, File, Manifest, format_manifest
+from montok_cards.card import CARD_PATH, END_OF_CARD, own_notes
+from montok_manifests import changes
+from montok_manifests.manifest import Entry, File, Manifest, Unknown, format_manifest, same_bytes
 from montok_manifests.names import Name, format_path
+from montok_manifests.records import to_json
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class OnDisk:
 
     folder: Path
     file: File
+
+
+Changes = Mapping[str, bytes | OnDisk | None]
+"""New contents by path. None deletes."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,10 @@ class Remote:
     def look_up(self, paths: Iterable[str]) -> dict[str, Blob]:
         return client.look_up(self.repo, self.commit, paths) if self.commit else {}
 
+    def paths(self) -> list[str]:
+        """Of every file. For a large suite this takes many requests."""
+        return sorted(self._store.snapshot.files()) if self.commit else []
+
     def read(self, path: str) -> bytes | None:
         blob = self.look_up([path]).get(path)
         return self._store.snapshot.read(path, blob) if blob else None
@@ -64,6 +74,23 @@ class Remote:
     def manifests(self) -> list[Manifest]:
         return self._store.manifests() if self.commit else []
 
+    def notes(self) -> bytes | None:
+        """What a person wrote below the card, or None if all of the README is someone else's."""
+        card = self.read(CARD_PATH) or b""
+        return own_notes(card) if card.strip() else b""
+
+    def card_warnings(self, notes: bytes = b"", overwrite: bool = False) -> list[str]:
+        """Why the card, or the local `notes` below it, will not be sent."""
+        published = self.notes()
+        if published is None:
+            return [
+                f"montok did not write the {CARD_PATH} of {self.repo}, and leaves it alone. For a "
+                f"generated card, delete it, or put this line above the text to keep: {END_OF_CARD}"
+            ]
+        if not overwrite and notes.strip() and published.strip() not in (b"", notes.strip()):
+            return [f"{self.repo} keeps its own notes below the card. --overwrite sends yours."]
+        return []
+
     def bare_names(self) -> list[Name]:
         """The tokenizers that are found by path alone, for as long as there is no manifest."""
         if not self.commit or self._store.languages():
@@ -77,26 +104,26 @@ class Remote:
 
 @dataclass(frozen=True)
 class Difference:
-    files: dict[Name, dict[str, OnDisk | None]]
+    files: dict[Name | str, dict[str, OnDisk | None]]
     """For each tokenizer, its files to send and to delete."""
     manifests: dict[str, Manifest]
     """By language, those that change, as they will be."""
-    replaced: list[Name]
+    replaced: list[Name | str]
     """The names whose bytes change."""
 
     @property
-    def changes(self) -> dict[str, bytes | OnDisk | None]:
+    def changes(self) -> Changes:
         files = {path: new for some in self.files.values() for path, new in some.items()}
-        return files | {m.path: format_manifest(m) for m in self.manifests.values()}
+        return {**files, **{m.path: format_manifest(m) for m in self.manifests.values()}}
 
 
 def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Difference:
     published = {local.lang: remote.manifest(local.lang) for local in manifests}
-    known = {entry.name: entry for old in published.values() for entry in old.tokenizers}
-    entries = [entry for local in manifests for entry in local.tokenizers]
+    known = {entry.name: entry for old in published.values() for entry in old.all_tokenizers}
+    entries = [entry for local in manifests for entry in local.all_tokenizers]
     there = remote.look_up(path for e in entries for path in _paths(e, known.get(e.name)))
 
-    files: dict[Name, dict[str, OnDisk | None]] = {}
+    files: dict[Name | str, dict[str, OnDisk | None]] = {}
     replaced = []
     for entry in entries:
         old = known.get(entry.name)
@@ -113,25 +140,37 @@ def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Diff
         ):
             replaced.append(entry.name)
 
-    joined = (merged(published[local.lang], local) for local in manifests)
-    return Difference(files, {m.lang: m for m in joined if m != published[m.lang]}, replaced)
+    joined = (_joined(published[local.lang], local) for local in manifests)
+    return Difference(files, {m.lang: m for m in joined if _differ(m, published[m.lang])}, replaced)
 
 
-def _paths(entry: Entry, old: Entry | None) -> Iterator[str]:
+def _differ(new: Manifest, old: Manifest) -> bool:
+    # Records are equal whatever their unknown keys, which only their JSON shows.
+    return new != old or to_json(new) != to_json(old)
+
+
+def _joined(published: Manifest, local: Manifest) -> Manifest:
+    joined = changes.add(published, local)
+    # A shard may bring a reference tokenizer of a language whose own shard failed.
+    return joined if local.failure or local.recipe else replace(joined, failure=published.failure)
+
+
+def _paths(entry: Entry | Unknown, old: Entry | Unknown | None) -> Iterator[str]:
     yield from (file.path for file in entry.files)
     yield from (file.path for file in old.files) if old else _conventional_paths(entry.name)
 
 
-def _conventional_paths(name: Name) -> list[str]:
-    return [format_path(name), format_path(name, optimal=True)]
+def _conventional_paths(name: Name | str) -> list[str]:
+    """No such path is known for a name that is not."""
+    return [format_path(name), format_path(name, optimal=True)] if isinstance(name, Name) else []
 
 
-def _is_named_for(path: str, name: Name) -> bool:
+def _is_named_for(path: str, name: Name | str) -> bool:
     """A manifest may come from anyone, and must not get another file deleted by listing it."""
-    return bool(re.match(rf"\w+_tokenizers/{name}[./]", path))
+    return bool(re.match(rf"\w+_tokenizers/{re.escape(str(name))}[./]", path))
 
 
-def _is_taken(there: Mapping[str, Blob], folder: Path, entry: Entry) -> bool:
+def _is_taken(there: Mapping[str, Blob], folder: Path, entry: Entry | Unknown) -> bool:
     """A name may be published without a manifest, as upstream's are, in either of two folders."""
     blobs = (there[path] for path in _conventional_paths(entry.name) if path in there)
     return not all(_holds(blob, folder, entry.files[0]) for blob in blobs)

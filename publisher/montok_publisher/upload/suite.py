@@ -3,8 +3,10 @@
 Files travel in the same commit as the manifest that lists them, so every commit is a sound suite.
 """
 
+import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,27 +14,28 @@ from pathlib import Path
 from montok.hub.repo import HubRepo
 from montok.runtime.files import read_if_present
 from montok.runtime.progress import Progress, silent
-from montok_cards.card import CARD_PATH, own_notes
-from montok_manifests.changes import refuse_moved_targets
-from montok_manifests.errors import InputError, ValidationError
-from montok_manifests.manifest import Entry, Manifest, format_manifest
-from montok_manifests.names import Name
-from montok_publisher.upload import describing
-from montok_publisher.upload.branch import Changes, Step
-from montok_publisher.upload.remote import Difference, Remote, compare
+from montok.suites.stores import open_store
+from montok_cards.card import CARD_PATH, derived_files, own_notes
+from montok_cards.index import INDEX_PATH, render_index
+from montok_manifests.changes import Conflict, conflicts
+from montok_manifests.errors import InputError, ValidationError, first_few
+from montok_manifests.manifest import Entry, Manifest, Unknown, format_manifest
+from montok_manifests.unknown import moved_targets
+from montok_publisher.upload.branch import CommitStep
+from montok_publisher.upload.remote import Changes, Difference, Remote, compare
 from montok_publisher.upload.transfer import (
     Destination,
     Outcome,
     Plan,
     Work,
-    deliver,
-    open_folder,
+    refuse_faults,
     require_token,
-    require_valid,
+    send,
 )
+from montok_publisher.validation import validate_suite
 
 FILES_IN_A_COMMIT = 100
-_MOST_NAMED = 3
+ATTRIBUTES_PATH = ".gitattributes"
 
 
 def publish(
@@ -44,22 +47,22 @@ def publish(
 ) -> Outcome:
     """Validate the suite in `folder`, `announce` what differs from the repo, and send that."""
     to = Destination(to) if isinstance(to, str) else to
-    repo, store = HubRepo(to.repo), open_folder(folder)
+    repo, store = HubRepo(to.repo), open_store(folder)
     require_token(repo, to)
     manifests = store.manifests()
-    require_valid(store.folder, progress)
+    refuse_faults(validate_suite(store.folder, progress=progress).faults)
     if store.manifests() != manifests:
         raise ValidationError(f"{store} is changing. Publish it when the build is over.")
-    for file in (file for m in manifests for entry in m.tokenizers for file in entry.files):
+    for file in (file for manifest in manifests for file in manifest.files):
         if not re.match(r"\w+_tokenizers/", file.path):
             raise InputError(f"{store} lists {file.path}. Keep files in *_tokenizers folders.")
     notes = own_notes(read_if_present(store.folder / CARD_PATH) or b"") or b""
-    suite = _Suite(store.folder, manifests, notes, to.overwrite)
-    return deliver(suite, repo, to, progress, announce)
+    suite = _SuiteUpload(store.folder, manifests, notes, to.overwrite)
+    return send(suite, repo, to, progress, announce)
 
 
 @dataclass(frozen=True)
-class _Suite:
+class _SuiteUpload:
     folder: Path
     manifests: list[Manifest]
     notes: bytes
@@ -73,48 +76,59 @@ class _Suite:
         return not compare(self.folder, self.manifests, remote).changes
 
     def work(self, remote: Remote) -> Work:
-        describing.refuse_foreign_index(remote)
+        _refuse_foreign_index(remote)
         whole = {manifest.lang: manifest for manifest in remote.manifests()}
         difference = self._compare(self.manifests, remote)
         whole |= difference.manifests
         description = self._describe([whole[lang] for lang in sorted(whole)], remote)
         sent = (path for files in difference.files.values() for path in files)
         patterns = {f"{path.partition('/')[0]}/**" for path in sent}
-        attributes = describing.attribute_changes(remote, patterns)
+        attributes = _attribute_changes(remote, patterns)
 
         steps = []
         if attributes:
-            set_rules = partial(describing.attribute_changes, patterns=patterns)
-            steps.append(Step("Store tokenizers as large files", set_rules))
+            set_rules = partial(_attribute_changes, patterns=patterns)
+            steps.append(CommitStep("Store tokenizers as large files", set_rules))
         for batch in _batches(self.manifests, difference):
-            message = f"Publish {_some([manifest.lang for manifest in batch])}"
-            steps.append(Step(message, partial(self._changes, batch)))
+            message = f"Publish {first_few([manifest.lang for manifest in batch])}"
+            steps.append(CommitStep(message, partial(self._changes, batch)))
         if steps or description:
-            steps.append(Step("Write the index and the card", self._describe_all))
+            steps.append(CommitStep("Write the index and the card", self._describe_all))
         notes = [
             *_shortfalls(self.manifests),
             *_hidden_by_manifests(remote, self.manifests),
-            *describing.card_warnings(remote, self.notes, self.overwrite),
+            *remote.card_warnings(self.notes, self.overwrite),
         ]
         changes = {**attributes, **difference.changes, **description}
         return Work(changes, steps, difference.replaced, notes)
 
     def _compare(self, manifests: Sequence[Manifest], remote: Remote) -> Difference:
         difference = compare(self.folder, manifests, remote)
-        if difference.replaced and not self.overwrite:
+        if self.overwrite:
+            return difference
+        if difference.replaced:
             raise InputError(
-                f"{remote.repo} has {_some(difference.replaced)} with other bytes, and models may "
-                "depend on its ids. Choose another --repo, or pass --overwrite."
+                f"{remote.repo} has {first_few(difference.replaced)} with other bytes, and models "
+                "may depend on its ids. Choose another --repo, or pass --overwrite."
             )
-        for local in () if self.overwrite else manifests:
-            refuse_moved_targets(remote.manifest(local.lang), local, remote.repo)
+        for local in manifests:
+            published = remote.manifest(local.lang)
+            unknown = (Conflict(name, target=t) for name, t in moved_targets(published, local))
+            if found := [*conflicts(published, local), *unknown]:
+                raise InputError(found[0].message(remote.repo))
         return difference
 
     def _changes(self, batch: Sequence[Manifest], remote: Remote) -> Changes:
         return self._compare(batch, remote).changes
 
     def _describe(self, manifests: Sequence[Manifest], remote: Remote) -> Changes:
-        return describing.description_changes(remote, manifests, self.notes, self.overwrite)
+        """The index, the card and its plots. The notes on the Hub outrank local ones."""
+        notes = remote.notes()
+        if notes is None:
+            return remote.differing({INDEX_PATH: render_index(manifests)})
+        if self.notes.strip() and (self.overwrite or not notes.strip()):
+            notes = self.notes
+        return remote.differing(derived_files(manifests, notes, remote.repo.id))
 
     def _describe_all(self, remote: Remote) -> Changes:
         return self._describe(remote.manifests(), remote)
@@ -125,24 +139,34 @@ def _batches(manifests: Sequence[Manifest], difference: Difference) -> Iterator[
     batch: list[Manifest] = []
     room = FILES_IN_A_COMMIT
     for manifest in manifests:
-        costs = [len(difference.files[entry.name]) for entry in manifest.tokenizers]
+        costs = [len(difference.files[entry.name]) for entry in manifest.all_tokenizers]
         if not any(costs) and manifest.lang not in difference.manifests:
             continue
-        part: list[Entry] = []
+        part: list[Entry | Unknown] = []
         if room < 1 + sum(costs[:1]) and batch:
             yield batch
             batch, room = [], FILES_IN_A_COMMIT
         room -= 1
-        for entry, cost in zip(manifest.tokenizers, costs, strict=True):
+        for entry, cost in zip(manifest.all_tokenizers, costs, strict=True):
             if cost > room and part:
-                # Targets and the recipe wait for the last part, when all tokenizers are there.
-                yield [*batch, replace(manifest, tokenizers=tuple(part), targets=(), recipe=None)]
+                yield [*batch, _part_of(manifest, part, last=False)]
                 batch, part, room = [], [], FILES_IN_A_COMMIT - 1
             part.append(entry)
             room -= cost
-        batch.append(replace(manifest, tokenizers=tuple(part)))
+        batch.append(_part_of(manifest, part, last=True))
     if batch:
         yield batch
+
+
+def _part_of(manifest: Manifest, tokenizers: Sequence[Entry | Unknown], last: bool) -> Manifest:
+    known = tuple(entry for entry in tokenizers if isinstance(entry, Entry))
+    unknown = [entry for entry in tokenizers if isinstance(entry, Unknown)]
+    unknown += manifest.unknown_in("skipped")
+    if last:
+        unknown += manifest.unknown_in("targets")
+    else:  # Targets and the recipe wait until all tokenizers are there.
+        manifest = replace(manifest, targets=(), recipe=None)
+    return replace(manifest, tokenizers=known, unknown=tuple(unknown))
 
 
 def _shortfalls(manifests: Sequence[Manifest]) -> Iterator[str]:
@@ -153,15 +177,34 @@ def _shortfalls(manifests: Sequence[Manifest]) -> Iterator[str]:
                 "What it has is published, and the card tells of the failure."
             )
     if failed := [skip.name for m in manifests for skip in m.skipped if skip.failed]:
-        yield f"Short of a quality floor, and not sent: {_some(failed)}. Earlier ones would stay."
+        yield (
+            f"Short of a quality threshold, and not sent: {first_few(failed)}. "
+            "Earlier ones would stay."
+        )
 
 
 def _hidden_by_manifests(remote: Remote, manifests: Sequence[Manifest]) -> Iterator[str]:
     ours = {entry.name for manifest in manifests for entry in manifest.tokenizers}
     if hidden := [name for name in remote.bare_names() if name not in ours]:
-        yield f"Once {remote.repo} has manifests, montok.load will not find {_some(hidden)}."
+        yield f"Once {remote.repo} has manifests, montok.load will not find {first_few(hidden)}."
 
 
-def _some(names: Sequence[Name | str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(map(str, names[:_MOST_NAMED])) + more
+def _attribute_changes(remote: Remote, patterns: Iterable[str]) -> dict[str, bytes]:
+    """Have files stored as large ones. Without a rule, each would travel inside its commit."""
+    old = remote.read(ATTRIBUTES_PATH) or b""
+    present = [line.split() for line in old.splitlines()]
+    rules = (f"{pattern} filter=lfs diff=lfs merge=lfs -text\n".encode() for pattern in patterns)
+    new = b"".join(sorted(rule for rule in rules if rule.split() not in present))
+    gap = b"\n" if old and not old.endswith(b"\n") else b""
+    return {ATTRIBUTES_PATH: old + gap + new} if new else {}
+
+
+def _refuse_foreign_index(remote: Remote) -> None:
+    with suppress(ValueError, TypeError):
+        rows = (remote.read(INDEX_PATH) or b"").splitlines()
+        if not rows or {"name", "lang", "vocab", "path", "sha256"} <= set(json.loads(rows[0])):
+            return
+    raise InputError(
+        f"The {INDEX_PATH} of {remote.repo} was not written by montok, and would be lost. "
+        "Nothing was sent. Move it, or choose another --repo."
+    )

@@ -1,19 +1,16 @@
 """Tags, which never move, and the check that a suite holds all that its recipe lists."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from montok.hub.client import api, head
 from montok.hub.repo import MAIN, HubRepo, is_commit, parse_revision
 from montok.hub.retries import call
-from montok_manifests.errors import InputError, ValidationError
+from montok_manifests.errors import InputError, ValidationError, first_few
 from montok_manifests.manifest import Manifest
-from montok_manifests.names import Name, parse_target
+from montok_manifests.names import Family, Name, parse_target
 from montok_publisher.job import Job
 from montok_publisher.steps.plan import recipe_key, waves
 from montok_publisher.upload.remote import read_suite
-
-_MOST_NAMED = 5
 
 
 def tag_commit(repo: str, tag: str, commit: str) -> None:
@@ -55,9 +52,8 @@ def tag_if_complete(jobs: Sequence[Job], repo: str, tag: str) -> str:
     """Returns the commit, which is the very one that was checked."""
     suite = read_suite(repo)
     if gaps := list(dict.fromkeys(gaps_in(suite.manifests, jobs))):
-        more = f"; and {len(gaps) - _MOST_NAMED:,} more" if gaps[_MOST_NAMED:] else ""
         raise ValidationError(
-            f"{repo} is not complete, and was not tagged: {'; '.join(gaps[:_MOST_NAMED])}{more}. "
+            f"{repo} is not complete, and was not tagged: {first_few(gaps, 5, '; ')}. "
             "Build and publish those, and run this again."
         )
     tag_commit(repo, tag, suite.commit)
@@ -65,7 +61,7 @@ def tag_if_complete(jobs: Sequence[Job], repo: str, tag: str) -> str:
 
 
 def gaps_in(manifests: Sequence[Manifest], jobs: Sequence[Job]) -> Iterator[str]:
-    """What the jobs ask for and the manifests lack. A skip is an answer, unless it failed."""
+    """What the jobs ask for and the manifests lack. A skip will do, unless it failed."""
     by_lang = {manifest.lang: manifest for manifest in manifests}
     keys = {own[0].language: recipe_key(own) for wave in waves(jobs) for own in wave}
     for job in jobs:
@@ -79,25 +75,28 @@ def gaps_in(manifests: Sequence[Manifest], jobs: Sequence[Job]) -> Iterator[str]
 
 
 def _gaps_of(job: Job, manifest: Manifest) -> Iterator[str]:
-    def as_planned(name: Name) -> Name:
-        """Without a size in the recipe, only the build knows the one in the name."""
-        return name if job.size else replace(name, size=job.families(0)[0].size)
+    def as_planned(family: Family) -> Family:
+        """Without a corpus size in the recipe, only the build knows the one in the name."""
+        return family if job.size else family.of_any_size()
 
-    def spelled(name: Name) -> str:
-        return str(name) if job.size else str(name).replace(f"_{name.size}_", "_*_")
+    def pattern(name: Name) -> str:
+        return as_planned(name.family).pattern(name.vocab)
 
     settings = job.settings()
-    made = {as_planned(entry.name) for entry in manifest.tokenizers if entry.settings == settings}
-    failed = {as_planned(skip.name): skip.failed for skip in manifest.skipped}
-    answers = {(as_planned(t.question[0]), t.question[1]): t for t in manifest.targets}
+    # A later release may record more settings.
+    made = {pattern(e.name) for e in manifest.tokenizers if settings.items() <= e.settings.items()}
+    failed = {pattern(skip.name): skip.failed for skip in manifest.skipped}
+    targets = {(as_planned(t.name.family), t.asked): t for t in manifest.targets}
     names = job.names(0)
     for family in job.families(0):
         for asked in map(parse_target, job.target_tokens):
-            if (target := answers.get((family, asked))) is None:
-                yield f"{job.type} in {job.language} has no answer for the target {asked}"
+            target = targets.get((as_planned(getattr(family, "family", family)), asked))
+            if target is None:
+                yield f"{job.type} in {job.language} has no chosen size for the target {asked}"
             elif target.reached:
-                names.append(as_planned(target.name))
-    for name in names:
-        if name not in made and failed.get(name, True):
-            fault = "missed a floor" if name in failed else "is missing, or has other settings"
-            yield f"{spelled(name)} {fault}"
+                names.append(target.name)
+    for name in map(pattern, names):
+        if name not in made and name not in failed:
+            yield f"{name} is missing, or has other settings"
+        elif name not in made and failed[name]:
+            yield f"{name} missed a quality threshold"

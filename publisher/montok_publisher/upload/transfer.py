@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Protocol
 
 from huggingface_hub import constants, get_token
@@ -13,13 +12,11 @@ from montok.hub.client import Head, api, head
 from montok.hub.repo import MAIN, HubRepo
 from montok.hub.retries import call
 from montok.runtime.progress import Progress
-from montok.suites.stores import FolderStore, open_store
 from montok_manifests.errors import AccessError, InputError, NotFoundError, ValidationError
 from montok_manifests.names import Name
-from montok_publisher.upload.branch import Branch, Changes, Step
-from montok_publisher.upload.remote import OnDisk, Remote
+from montok_publisher.upload.branch import Branch, CommitStep
+from montok_publisher.upload.remote import Changes, OnDisk, Remote
 from montok_publisher.upload.tags import create_tag, parse_tag, tagged
-from montok_publisher.validation import validate_suite
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +53,7 @@ class Plan:
     sizes: dict[str, int]
     """The bytes of each file to send."""
     deletions: list[str]
-    replaced: Sequence[Name]
+    replaced: Sequence[Name | str]
     commits: int
 
 
@@ -72,13 +69,15 @@ class Outcome:
 @dataclass(frozen=True)
 class Work:
     changes: Changes
-    steps: Sequence[Step]
+    steps: Sequence[CommitStep]
     """Together they make the changes."""
-    replaced: Sequence[Name] = ()
+    replaced: Sequence[Name | str] = ()
     notes: Sequence[str] = ()
 
 
-class Cargo(Protocol):
+class Upload(Protocol):
+    """A suite, or one tokenizer, that is to be sent."""
+
     @property
     def identity(self) -> bytes:
         """The same for the same content, so that a rerun finds its own pull request."""
@@ -87,19 +86,19 @@ class Cargo(Protocol):
     def is_in(self, remote: Remote) -> bool: ...
 
 
-def deliver(
-    cargo: Cargo,
+def send(
+    upload: Upload,
     repo: HubRepo,
     to: Destination,
     progress: Progress,
     announce: Callable[[Plan], None],
 ) -> Outcome:
     progress("Comparing with the Hub")
-    title = f"Add tokenizers (montok {hashlib.sha256(cargo.identity).hexdigest()[:12]})"
+    title = f"Add tokenizers (montok {hashlib.sha256(upload.identity).hexdigest()[:12]})"
     branch = Branch(repo, title if to.pr else None)
     commit = _start(branch, to)
-    has_tag = bool(commit and to.tag and _is_tagged(cargo, repo, to.tag))
-    work = cargo.work(Remote(repo, commit))
+    has_tag = bool(commit and to.tag and _is_tagged(upload, repo, to.tag))
+    work = upload.work(Remote(repo, commit))
     plan = _plan(repo, commit is None, work)
     for note in work.notes:
         _log.warning("%s", note)
@@ -151,9 +150,9 @@ def _checked(main: Head, to: Destination) -> Head:
     return main
 
 
-def _is_tagged(cargo: Cargo, repo: HubRepo, tag: str) -> bool:
+def _is_tagged(upload: Upload, repo: HubRepo, tag: str) -> bool:
     commit = tagged(repo, tag)
-    if commit and not cargo.is_in(Remote(repo, commit)):
+    if commit and not upload.is_in(Remote(repo, commit)):
         raise InputError(
             f"{repo} has the tag {tag} for other contents, and a tag never moves. "
             "Nothing was sent. Choose another --tag."
@@ -177,13 +176,6 @@ def _url(branch: Branch) -> str:
     return f"{constants.ENDPOINT}/{folder}{branch.repo}{proposal}"
 
 
-def open_folder(folder: str | Path) -> FolderStore:
-    # An unset shell variable gives "", which would mean $MONTOK_REPO.
-    if not folder:
-        raise InputError("The suite to publish has no name. Give its folder.")
-    return open_store(folder)
-
-
 def require_token(repo: HubRepo, to: Destination) -> None:
     """Before a long validation. The token is not kept: that of trusted publishing expires."""
     if not to.dry_run and not call(repo, lambda: bool(get_token())):
@@ -192,7 +184,7 @@ def require_token(repo: HubRepo, to: Destination) -> None:
         )
 
 
-def require_valid(folder: Path, progress: Progress) -> None:
-    if faults := validate_suite(folder, progress=progress).faults:
+def refuse_faults(faults: Sequence[str]) -> None:
+    if faults:
         more = f" `montok validate` shows all {len(faults)} faults." if faults[1:] else ""
         raise ValidationError(f"Nothing was sent: {faults[0]}{more}")

@@ -26,7 +26,7 @@ def writes(hub):
 
 
 def as_optimal(manifest, files, keep_grid=False):
-    """The one tokenizer of a language as the answer to a target."""
+    """The one tokenizer of a language as the size chosen for a target."""
     (entry,), (content,) = manifest.tokenizers, files.values()
     copy = describe_file(format_path(entry.name, optimal=True), content)
     entry = replace(entry, files=(*entry.files * keep_grid, copy))
@@ -150,7 +150,7 @@ def test_the_same_bytes_keep_both_entries_files(client, name, publish, language,
     assert client(montok.load, "bpe", "afr_latn", target_tokens=500, repo=name)
 
 
-def test_failures_are_published_with_a_note_until_mended(client, name, publish, language, tmp_path):
+def test_failures_are_published_with_a_note_until_fixed(client, name, publish, language, tmp_path):
     manifest, files = language("afr_latn")
     (entry,) = manifest.tokenizers
     skip = Skip(replace(entry.name, vocab=999), "too poor", failed=True, key="b")
@@ -171,12 +171,12 @@ def test_failures_are_published_with_a_note_until_mended(client, name, publish, 
     assert client(read_suite, name).manifests == [short, whole]
 
 
-def test_a_published_target_keeps_its_answer(cli, publish, tmp_path):
+def test_a_published_target_keeps_its_chosen_size(cli, publish, tmp_path):
     for lang in ("afr_latn", "eng_latn"):
         recipe = write_recipe(tmp_path, languages="afr_latn", eval=f"{SAMPLE}/eval/{lang}.txt")
         cli("build", recipe, "tokenizers.bpe.target_tokens=200", "--out", tmp_path / lang)
     publish(tmp_path / "afr_latn")
-    assert "answers the target 200" in publish(tmp_path / "eng_latn", status=2)
+    assert "target_tokens=200 loads" in publish(tmp_path / "eng_latn", status=2)
     publish(tmp_path / "eng_latn", "--overwrite")
 
 
@@ -301,9 +301,23 @@ def test_a_sentencepiece_model_is_sent_too_and_leaves_with_its_tokenizer(hub, na
     assert "tokenizer.model" not in repo.files()
 
 
-def test_the_address_of_a_page_is_answered_with_its_repo(hub, client, name, publish, suite):
+def test_the_address_of_a_page_is_refused_with_its_repo(hub, client, name, publish, suite):
     output = publish(suite, "--tag", "v1")
     assert f"montok.load(NAME, repo='{name}', revision='v1')" in output
     for page in (f"{hub.url}/datasets/{name}", f"{hub.url}/{name}/tree/main", f"hf://{name}"):
         assert f"as in {name}." in publish(suite, "--repo", page, status=2)
         assert f"as in {name}." in client(run_cli, "list", "--repo", page)[1]
+
+
+def test_an_overwritten_model_keeps_nothing_of_its_old_tokenizer(hub, name, publish, suite):
+    old = ["chat_template.jinja", "additional_chat_templates/tool.jinja", "vocab.json"]
+    repo = hub.create(name, dict.fromkeys([*old, "config.json"], b"{}"), "model")
+    assert "is not what would be sent" in publish(suite, "--model", NAME, status=2)
+    publish(suite, "--model", NAME, "--overwrite")
+    assert ("config.json" in repo.files(), repo.files().keys() & old) == (True, set())
+
+
+@pytest.mark.parametrize("options", [[], ["--model", NAME]])
+def test_an_empty_folder_name_is_refused(hub, publish, suite, options):
+    assert "has no name" in publish("", *options, status=2, MONTOK_REPO=str(suite))
+    assert hub.requests == []

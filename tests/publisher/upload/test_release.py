@@ -111,7 +111,7 @@ def test_a_release_is_tagged_only_once_every_shard_has_published(tmp_path):
         ("floors.max_tokens=120", "not built whole from this recipe"),
         ("eval=other.txt", "not built whole from this recipe"),
         ("corpus=other.txt", "not built whole from this recipe"),
-        ("tokenizers.bpe.target_tokens=11", "no answer for the target 11"),
+        ("tokenizers.bpe.target_tokens=11", "no chosen size for the target 11"),
     ],
 )
 def test_what_a_suite_lacks_is_named(tmp_path, override, gap):
@@ -122,7 +122,7 @@ def test_what_a_suite_lacks_is_named(tmp_path, override, gap):
     assert gap in " ".join(gaps_in([manifest], load_recipe(recipe, [override]).jobs))
     below = replace(manifest, skipped=(replace(manifest.skipped[0], failed=True),))
     assert list(gaps_in([below], load_recipe(recipe).jobs)) == [
-        "bpe_eng_latn_9000_*_unscaled missed a floor"
+        "bpe_eng_latn_9000_*_unscaled missed a quality threshold"
     ]
 
 

@@ -1,0 +1,75 @@
+"""Publishing a suite, or to a repo, in which a later release has written."""
+
+import json
+import shutil
+
+import pytest
+
+from montok_publisher.steps.write import refresh_card
+from support.hub_fixtures import *  # noqa: F403
+from support.hub_fixtures import indexed
+from support.later_release import KEY, MANIFEST, NEW_TYPE, add_later_parts, assert_holds_all_of
+from support.made_up_suites import write_suite
+
+PATH = f"newtype_tokenizers/{NEW_TYPE}.json"
+
+
+@pytest.fixture
+def later(built_suite, tmp_path):
+    """Makes a copy of the suite with a later release's parts. Returns its folder and manifest."""
+
+    def later(salt=""):
+        folder = shutil.copytree(built_suite, tmp_path / f"later{salt}")
+        document = add_later_parts(folder, salt)
+        refresh_card(folder)
+        return folder, document
+
+    return later
+
+
+@pytest.mark.parametrize("later_first", [False, True])
+def test_they_arrive_with_their_files_and_stay(hub, name, publish, later, suite, later_first):
+    folder, document = later()
+    for each in (folder, suite) if later_first else (suite, folder):
+        publish(each)
+    repo = hub.repo(name)
+    assert_holds_all_of(repo.files()[MANIFEST], document)
+    assert repo.files()[PATH] == (folder / PATH).read_bytes()
+    assert indexed(repo) == repo.names()
+    assert all("is up to date" in publish(each) for each in (folder, suite))
+
+
+def test_they_are_counted_when_a_language_spans_commits(hub, name, publish, later, language):
+    folder, _ = later()
+    publish(write_suite(folder, language("afr_latn", range(1, 93))))
+    repo = hub.repo(name)
+    assert [len(repo.names(commit)) for commit in repo.commits] == [0, 0, 97, 98, 98]
+
+
+def test_a_key_alone_is_a_change(hub, name, publish, suite):
+    publish(suite)
+    document = json.loads((suite / MANIFEST).read_bytes())
+    document["tokenizers"][0]["files"][0][KEY] = 1
+    (suite / MANIFEST).write_text(json.dumps(document))
+    publish(suite)
+    assert json.loads(hub.repo(name).files()[MANIFEST]) == document
+
+
+def test_their_ids_change_only_when_told(hub, name, publish, later):
+    folder, document = later()
+    publish(folder)
+    document["targets"][-1]["name"] = NEW_TYPE.replace("310", "320")
+    (folder / MANIFEST).write_text(json.dumps(document))
+    assert f"target_tokens=200 loads {NEW_TYPE}" in publish(folder, status=2)
+
+    other, document = later(salt="other")
+    assert "with other bytes" in publish(other, status=2)
+    assert f"Overwrites {NEW_TYPE}" in publish(other, "--overwrite")
+    assert json.loads(hub.repo(name).files()[MANIFEST]) == document
+
+
+def test_nothing_is_sent_if_one_of_their_files_is_missing(hub, publish, later):
+    folder, _ = later()
+    (folder / PATH).unlink()
+    assert f"{NEW_TYPE}.json is missing" in publish(folder, status=1)
+    assert hub.requests == []
