@@ -39,14 +39,14 @@ def parse_language(text: str) -> str:
     code = str(text).strip().lower().replace("-", "_")
     if re.fullmatch(r"[a-z]{3}_[a-z]{4}", code):
         return code
-    spellings = {
-        spelling: language
+    known = {
+        form: language
         for language in languages().values()
-        for spelling in (language.code, language.code[:3], language.name.lower())
+        for form in (language.code, language.code[:3], language.name.lower())
     }
     hint = "such as afr_latn"
-    if close := get_close_matches(code, spellings, n=1, cutoff=0.7):
-        hint = f"such as {spellings[close[0]].code} for {spellings[close[0]].name}"
+    if close := get_close_matches(code, known, n=1, cutoff=0.7):
+        hint = f"such as {known[close[0]].code} for {known[close[0]].name}"
     raise InputError(
         f"{text!r} is not a language code. Give ISO 639-3, '_' and an ISO 15924 script, {hint}."
     )

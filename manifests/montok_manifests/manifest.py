@@ -1,4 +1,4 @@
-"""The manifest: the truth about one language of a suite. docs/formats.md describes the file."""
+"""The manifest: all that a suite records of one language. docs/formats.md describes the file."""
 
 import hashlib
 import json
@@ -307,7 +307,7 @@ def _is_unknown(values: dict[str, Any]) -> bool:
     with suppress(InputError):
         parse_name(name)
         return False
-    files = from_json(_Files, values).files  # Those of any type are copied, so must be sound.
+    files = from_json(_Files, values).files  # Those of any type are copied, so must be valid.
     type = name.partition("_")[0] if "_" in name else values.get("type")
     if type and str(type).strip().lower() not in TYPES:
         return True

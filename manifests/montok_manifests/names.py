@@ -41,7 +41,7 @@ def format_size(size: int) -> str:
 
 
 def describe_size(size: int) -> str:
-    """A measured size, rounded. Below 10 MB a whole megabyte is too coarse to be truthful."""
+    """A measured size, rounded. Below 10 MB a whole megabyte is too coarse."""
     unit = 10**6 if size >= 10**7 else 10**3
     return format_size(max(1, round(size / unit)) * unit)
 
@@ -53,7 +53,7 @@ class Family:
     type: str
     lang: str
     size: str | None = None
-    """That of the corpus. None stands for any."""
+    """That of the corpus. None means any."""
     scaling: str = "unscaled"
     transition: float | None = None
 
@@ -78,8 +78,9 @@ class Family:
     def of_any_size(self) -> "Family":
         return replace(self, size=None)
 
-    def sort_key(self) -> tuple[object, ...]:
-        return self.name(1).sort_key()
+    def sort_key(self) -> tuple[str, int, int, str, float]:
+        type_rank, size = list(TYPES).index(self.type), parse_size(self.size or DEFAULT_SIZE)
+        return self.lang, type_rank, size, self.scaling, self.transition or 0
 
     def name(self, vocab: int) -> "Name":
         size = self.size or DEFAULT_SIZE
@@ -119,8 +120,8 @@ class Name:
         return _family(self.type, self.lang, self.size, self.scaling, self.transition)
 
     def sort_key(self) -> tuple[str, int, int, str, int, float]:
-        type_rank, size = list(TYPES).index(self.type), parse_size(self.size)
-        return self.lang, type_rank, size, self.scaling, self.vocab, self.transition or 0
+        key = self.family.sort_key()
+        return *key[:-1], self.vocab, key[-1]  # A size's transitions stay together.
 
 
 # A large suite has 11,000 names, in far fewer families. Each is checked once.
@@ -187,7 +188,7 @@ def transition_point(vocab: int, transition: float) -> int:
 
 
 def parse_target(target: object) -> int | Name:
-    """A token count, or the name of a tokenizer that stands for its own count."""
+    """A token count, or the name of a reference tokenizer whose own count is the target."""
     text = str(target).strip()
     if re.fullmatch(r"[1-9][0-9]{0,17}", text):
         return int(text)

@@ -66,7 +66,7 @@ def _with_keys_of(old: Any, new: R) -> R:
         elif isinstance(value, tuple) and value and isinstance(value[0], Record):
             by_subject = {_subject(item): item for item in earlier}
             changes[key] = tuple(_with_keys_of(by_subject.get(_subject(v)), v) for v in value)
-    # One training key stands for one set of known settings, so any other setting is unknown.
+    # Equal training keys mean equal known settings, so any other setting is unknown.
     if isinstance(new, Entry) and new.key and new.key == old.key:
         changes["settings"] = new.settings | old.settings
     return replace(new, **changes)
@@ -118,8 +118,8 @@ def _place(entry: Unknown) -> Hashable:
     """A manifest has one entry for each."""
     if entry.section != "targets":
         return entry.section, entry.name
-    family = re.sub(r"_[0-9]+_", "_*_", entry.name, count=1)
-    return family, _asked(entry)
+    around_vocab = re.split(r"_[0-9]+_", entry.name, maxsplit=1)
+    return *around_vocab, _asked(entry)
 
 
 def _asked(target: Unknown) -> str:

@@ -120,7 +120,7 @@ def test_a_name_in_the_wrong_folder_is_no_path(folder):
         parse_path(f"{folder}/bpe_afr_latn_8192_300mb_unscaled.json")
 
 
-def test_sizes_are_decimal_and_have_one_spelling():
+def test_sizes_are_decimal_and_have_one_form():
     assert parse_size("300mb") == 300_000_000
     assert parse_size("1.5 GB") == 1_500_000_000
     assert Name("bpe", "afr_latn", 300, "2000kb").size == "2mb"

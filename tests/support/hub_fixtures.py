@@ -25,7 +25,7 @@ def client(hub, tmp_path_factory):
 
 @pytest.fixture
 def name(hub):
-    """A repo that does not exist yet. Afterwards, all of its history must have been sound."""
+    """A repo that does not exist yet. Afterwards, all of its history must have been valid."""
     name = f"org/{uuid4().hex}"
     for record in (hub.faults, hub.requests, hub.uploads):
         record.clear()

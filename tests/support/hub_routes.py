@@ -37,7 +37,7 @@ class Request:
         self.url, self.query = url.path, {k: v[0] for k, v in parse_qs(url.query).items()}
         self.token = headers.get("Authorization", "").removeprefix("Bearer ")
 
-    def answer(self):
+    def respond(self):
         try:
             return self.route()
         except Reply as reply:

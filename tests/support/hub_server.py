@@ -56,13 +56,13 @@ class Hub(ThreadingHTTPServer):
         return self.repos[kind, id]
 
     def inject(self, pattern, fault, times=1, after=0):
-        """Let `fault(answer)` reply to requests that match, once `after` of them have passed.
+        """Let `fault(respond)` reply to requests that match, once `after` of them have passed.
 
-        Calling `answer` does what the request asks. Returning None drops the connection.
+        Calling `respond` does what the request asks. Returning None drops the connection.
         """
         self.faults.append(_Injected(pattern, fault, times, after))
 
-    def hang(self, answer):
+    def hang(self, respond):
         self.closing.wait()
 
     def environment(self, home, token=None, **more):
@@ -91,14 +91,14 @@ class Hub(ThreadingHTTPServer):
             yield lambda *call, **options: process.submit(*call, **options).result()
 
     def reply_to(self, line, request):
-        def answer():
+        def respond():
             with self.lock:
-                return request.answer()
+                return request.respond()
 
         with self.lock:
             self.requests.append(line)
             fault = self._fault_for(line)
-        return fault(answer) if fault else answer()
+        return fault(respond) if fault else respond()
 
     def _fault_for(self, line):
         for injected in self.faults:
@@ -127,19 +127,19 @@ def serving(datasets=None):
 
 
 def failing(status, **headers):
-    return lambda answer: Reply(status, b"<html>Something went wrong</html>", headers)
+    return lambda respond: Reply(status, b"<html>Something went wrong</html>", headers)
 
 
-def dropping(answer):
+def dropping(respond):
     """The request never arrives."""
 
 
-def losing_the_reply(answer):
-    answer()
+def losing_the_reply(respond):
+    respond()
 
 
-def garbling(answer):
-    reply = answer()
+def garbling(respond):
+    reply = respond()
     return replace(reply, body=reply.body[::-1])
 
 

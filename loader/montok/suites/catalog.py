@@ -24,7 +24,7 @@ class Query:
     """If it leaves the corpus size open: 300mb, or else the only one there is."""
     vocab: int | None
     target: int | str | Name | None = None
-    """In place of `vocab`: a token count, or a reference tokenizer that stands for its own."""
+    """In place of `vocab`: a token count, or a reference tokenizer whose count it is."""
     derive: bool = False
     """A larger size will do, to cut this one from."""
 
@@ -45,9 +45,6 @@ class Query:
     @classmethod
     def of(cls, name: Name, derive: bool = False) -> Self:
         return cls(name.family, name.vocab, derive=derive)
-
-
-Request = Query.of
 
 
 def entries(store: Store, type: str | None = None, lang: str | None = None) -> list[Entry]:

@@ -15,7 +15,7 @@ from montok.formats.transformers_folder import COMPANION_FILES
 from montok.hub.models import MODEL_ID, download_model
 from montok.runtime.files import read_if_present, refuse_placeholder
 from montok.suites.api import read_tokenizer
-from montok.suites.catalog import Request
+from montok.suites.catalog import Query
 from montok.suites.stores import Repo, with_store
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.manifest import MANIFEST_FOLDER
@@ -93,7 +93,7 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
 
 
 def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> Opened:
-    content = with_store(repo, revision, lambda store: read_tokenizer(store, Request(name)))
+    content = with_store(repo, revision, lambda store: read_tokenizer(store, Query.of(name)))
     return Opened(TokenizerFile(content, str(name)))
 
 

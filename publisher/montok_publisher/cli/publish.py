@@ -44,13 +44,10 @@ def publish(folder: str, model: str | None, max_length: int | None, **options: A
     """
     if model is None and max_length is not None:
         raise click.UsageError("--max-length applies only with --model. Add that, or leave it out.")
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
     from montok_publisher import upload
 
     to = upload.Destination(**options)
-    # The client would draw a bar for every file, across ours.
-    with disable_progress_bars(), showing_progress() as progress:
+    with showing_progress() as progress:
         if model is None:
             outcome = upload.publish(folder, to, progress=progress, announce=_print_plan)
         else:

@@ -1,6 +1,6 @@
 """Publish a suite as a dataset.
 
-Files travel in the same commit as the manifest that lists them, so every commit is a sound suite.
+Files go in the same commit as the manifest that lists them, so every commit is a valid suite.
 """
 
 import json
@@ -95,7 +95,7 @@ class _SuiteUpload:
         if steps or description:
             steps.append(CommitStep("Write the index and the card", self._describe_all))
         notes = [
-            *_shortfalls(self.manifests),
+            *_failure_notes(self.manifests),
             *_hidden_by_manifests(remote, self.manifests),
             *remote.card_warnings(self.notes, self.overwrite),
         ]
@@ -169,7 +169,7 @@ def _part_of(manifest: Manifest, tokenizers: Sequence[Entry | Unknown], last: bo
     return replace(manifest, tokenizers=known, unknown=tuple(unknown))
 
 
-def _shortfalls(manifests: Sequence[Manifest]) -> Iterator[str]:
+def _failure_notes(manifests: Sequence[Manifest]) -> Iterator[str]:
     for manifest in manifests:
         if manifest.failure:
             yield (
@@ -190,7 +190,7 @@ def _hidden_by_manifests(remote: Remote, manifests: Sequence[Manifest]) -> Itera
 
 
 def _attribute_changes(remote: Remote, patterns: Iterable[str]) -> dict[str, bytes]:
-    """Have files stored as large ones. Without a rule, each would travel inside its commit."""
+    """Have files stored as large ones. Without a rule, each would be sent inside its commit."""
     old = remote.read(ATTRIBUTES_PATH) or b""
     present = [line.split() for line in old.splitlines()]
     rules = (f"{pattern} filter=lfs diff=lfs merge=lfs -text\n".encode() for pattern in patterns)

@@ -3,15 +3,17 @@
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
 from huggingface_hub import constants, get_token
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from montok.hub.client import Head, api, head
 from montok.hub.repo import MAIN, HubRepo
 from montok.hub.retries import call
-from montok.runtime.progress import Progress
+from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import AccessError, InputError, NotFoundError, ValidationError
 from montok_manifests.names import Name
 from montok_publisher.upload.branch import Branch, CommitStep
@@ -87,6 +89,18 @@ class Upload(Protocol):
 
 
 def send(
+    upload: Upload,
+    repo: HubRepo,
+    to: Destination,
+    progress: Progress,
+    announce: Callable[[Plan], None],
+) -> Outcome:
+    # The client would draw a bar for every file, across the caller's.
+    with nullcontext() if progress is silent else disable_progress_bars():
+        return _send(upload, repo, to, progress, announce)
+
+
+def _send(
     upload: Upload,
     repo: HubRepo,
     to: Destination,

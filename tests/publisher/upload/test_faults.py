@@ -53,9 +53,9 @@ def test_a_rate_limit_is_waited_out(hub, name, publish, suite, header):
     """The server keeps to its limit, so a client that came back early would be told twice."""
     times = []
 
-    def for_a_second(answer):
+    def for_a_second(respond):
         times.append(time.monotonic())
-        return answer() if times[-1] - times[0] >= 1 else failing(429, **header)(answer)
+        return respond() if times[-1] - times[0] >= 1 else failing(429, **header)(respond)
 
     hub.inject("/commit/", for_a_second, times=math.inf)
     assert publish(suite, "--tag", "v1").count("rate limit is used up") == 1
@@ -101,9 +101,9 @@ def test_a_refused_upload_is_explained_without_its_signed_address(hub, name, pub
 def test_a_rerun_finishes_what_a_signal_cut_short(
     hub, name, publish, start, suite, signal_number, lands
 ):
-    def with_a_signal(answer):
+    def with_a_signal(respond):
         if lands:
-            answer()
+            respond()
         process.send_signal(signal_number)
         process.wait()
 
@@ -119,9 +119,9 @@ def test_publishers_at_once_all_keep_their_entries(hub, name, start, language, t
     # Their first commits are held until all three have the same parent.
     gate = threading.Barrier(3, timeout=60)
 
-    def together(answer):
+    def together(respond):
         gate.wait()
-        return answer()
+        return respond()
 
     hub.create(
         name, {".gitattributes": b"bpe_unscaled_tokenizers/** filter=lfs diff=lfs merge=lfs -text"}
@@ -143,9 +143,9 @@ def test_a_name_that_another_takes_meanwhile_is_not_overwritten(
     theirs = write_suite(tmp_path / "theirs", language("afr_latn", salt="theirs"))
     files = {p: c for p, c in snapshot(theirs).items() if c}
 
-    def after_another(answer):
+    def after_another(respond):
         hub.repo(name).commit(files)
-        return answer()
+        return respond()
 
     hub.inject("/commit/", after_another, after=1)
     ours = write_suite(tmp_path / "ours", language("afr_latn"))

@@ -89,9 +89,9 @@ def test_an_invalid_suite_is_not_sent(hub, publish, suite):
 
 
 def test_a_file_that_changes_after_validation_is_not_sent(hub, publish, suite):
-    def while_the_file_changes(answer):
+    def while_the_file_changes(respond):
         (suite / PATH).write_bytes(b"{}")
-        return answer()
+        return respond()
 
     hub.inject("/commit/", while_the_file_changes)
     assert "has changed since it was validated" in publish(suite, status=1)
