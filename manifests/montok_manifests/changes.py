@@ -1,19 +1,32 @@
 """What a language's manifest becomes when new work joins it. These functions touch no file."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
-from montok_manifests.errors import InputError
-from montok_manifests.manifest import Entry, Manifest, Unknown
+from montok_manifests.manifest import (
+    SECTIONS,
+    About,
+    Entry,
+    File,
+    Manifest,
+    Score,
+    Skip,
+    Target,
+    Text,
+    Unknown,
+)
 from montok_manifests.names import Name, parse_path
-from montok_manifests.unknown import keeping_unknown
+from montok_manifests.records import Record, stored, to_json
+
+R = TypeVar("R", bound=Record)
 
 
 class Conflict(NamedTuple):
     """A name or a target that would load other ids than it does now."""
 
-    name: Name
+    name: Name | str
     """The tokenizer that it loads now."""
     difference: str = ""
     """For a name: what was different about that tokenizer."""
@@ -34,7 +47,7 @@ def add(old: Manifest, new: Manifest) -> Manifest:
     manifest = _joined(old, new, _with_all_known)
     if new.failure or new.recipe:
         manifest = dataclasses.replace(manifest, failure=new.failure, recipe=new.recipe)
-    return keeping_unknown(dataclasses.replace(manifest, about=new.about or old.about), old, new)
+    return _keeping_unknown(dataclasses.replace(manifest, about=new.about or old.about), old, new)
 
 
 def replace(old: Manifest, new: Manifest) -> Manifest:
@@ -54,7 +67,7 @@ def replace(old: Manifest, new: Manifest) -> Manifest:
     manifest = dataclasses.replace(
         manifest, tokenizers=tuple(entries), skipped=skips, about=new.about
     )
-    return keeping_unknown(manifest.adding((), new.skipped), old, new)
+    return _keeping_unknown(manifest.adding((), new.skipped), old, new)
 
 
 def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
@@ -70,7 +83,7 @@ def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
         name = chosen.get(target.identity)
         if name and (name != target.name or not target.reached):
             found.append(Conflict(name, target=target.asked))
-    return found
+    return [*found, *_moved_unknown_targets(old, new)]
 
 
 def difference(old: Entry, new: Entry) -> str | None:
@@ -89,7 +102,7 @@ def same_bytes(old: Entry | Unknown, new: Entry | Unknown) -> bool:
     """Whether they are one tokenizer. Either may have files that the other lacks."""
     hashes = {file.path: file.sha256 for file in old.files}
     agree = all(hashes.get(file.path, file.sha256) == file.sha256 for file in new.files)
-    return agree and old.files[0].sha256 == new.files[0].sha256
+    return agree and [f.sha256 for f in old.files[:1]] == [f.sha256 for f in new.files[:1]]
 
 
 def _joined(old: Manifest, new: Manifest, again: Callable[[Entry, Entry], Entry]) -> Manifest:
@@ -138,11 +151,96 @@ def _is_optimal(path: str) -> bool:
     return path.endswith(".json") and parse_path(path)[1]
 
 
-# These give way to `add`, `replace` and `conflicts`.
-merged = add
+def _keeping_unknown(manifest: Manifest, old: Manifest, new: Manifest) -> Manifest:
+    """`manifest`, which was made from `old` and `new`, with the unknown entries and keys of both.
+
+    A key stays for as long as its record describes the same thing: that of a tokenizer, for
+    example, until the tokenizer's bytes are replaced.
+    """
+    for source in (old, new):
+        if source.about and source.about.extra and not manifest.about:
+            manifest = dataclasses.replace(manifest, about=About())
+        manifest = _with_keys_of(source, manifest)
+    return dataclasses.replace(manifest, unknown=_joined_unknown(old, new))
 
 
-def refuse_moved_targets(old: Manifest, new: Manifest, place: object) -> None:
-    for conflict in conflicts(old, new):
-        if conflict.target:
-            raise InputError(conflict.message(place))
+def _with_keys_of(old: Any, new: R) -> R:
+    """`new`, with the unknown keys of `old` at every depth, if both describe the same thing."""
+    if old is new or old is None or _subject(old) != _subject(new):
+        return new
+    changes: dict[str, Any] = {"extra": new.extra | old.extra}
+    for key in stored(type(new)):
+        earlier, value = getattr(old, key), getattr(new, key)
+        if isinstance(value, Record):
+            changes[key] = _with_keys_of(earlier, value)
+        elif isinstance(value, tuple) and value and isinstance(value[0], Record):
+            by_subject = {_subject(item): item for item in earlier}
+            changes[key] = tuple(_with_keys_of(by_subject.get(_subject(v)), v) for v in value)
+    # Equal training keys mean equal known settings, so any other setting is unknown.
+    if isinstance(new, Entry) and new.key and new.key == old.key:
+        changes["settings"] = new.settings | old.settings
+    return dataclasses.replace(new, **changes)
+
+
+def _subject(record: Record) -> Hashable:
+    match record:
+        case Entry():
+            return record.name, record.files[0].sha256
+        case File():
+            return record.path, record.sha256
+        case Text():
+            return record.sha256
+        case Score():
+            return record.text.sha256
+        case Skip():
+            return record.name
+        case Target():
+            return record.name, record.asked
+    return None  # There is one of its kind in what holds it.
+
+
+def _joined_unknown(old: Manifest, new: Manifest) -> tuple[Unknown, ...]:
+    """By the rules for known entries. New replaces old, but the same bytes keep both's files."""
+    if not new.unknown:
+        return old.unknown
+    joined = {_identity(entry): entry for entry in old.unknown}
+    changed = set()
+    for entry in new.unknown:
+        earlier = joined.get(_identity(entry))
+        if earlier and earlier.files and same_bytes(earlier, entry):
+            files = to_json(tuple({f.path: f for f in (*earlier.files, *entry.files)}.values()))
+            entry = dataclasses.replace(
+                entry, values=earlier.values | entry.values | {"files": files}
+            )
+        elif earlier and earlier.files:
+            changed.add(entry.name)
+        joined[_identity(entry)] = entry
+    made = {entry.name for entry in joined.values() if entry.section == "tokenizers"}
+
+    def is_outdated(entry: Unknown) -> bool:
+        if entry.section == "targets":  # It holds for the ids that it was measured with.
+            return entry.name in changed and entry not in new.unknown
+        return entry.section == "skipped" and entry.name in made
+
+    kept = (entry for entry in joined.values() if not is_outdated(entry))
+    return tuple(sorted(kept, key=lambda entry: SECTIONS.index(entry.section)))
+
+
+def _moved_unknown_targets(old: Manifest, new: Manifest) -> Iterator[Conflict]:
+    reached = {_identity(t): t for t in old.unknown_in("targets") if t.values.get("reached")}
+    for target in new.unknown_in("targets"):
+        earlier = reached.get(_identity(target))
+        if earlier and (earlier.name != target.name or not target.values.get("reached")):
+            yield Conflict(earlier.name, target=_asked(earlier))
+
+
+def _identity(entry: Unknown) -> Hashable:
+    """A manifest has one entry for each."""
+    if entry.section != "targets":
+        return entry.section, entry.name
+    around_vocab = re.split(r"_[0-9]+_", entry.name, maxsplit=1)
+    return *around_vocab, _asked(entry)
+
+
+def _asked(target: Unknown) -> str:
+    return str(target.values.get("reference") or target.values.get("tokens"))

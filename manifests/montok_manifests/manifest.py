@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
-from montok_manifests.errors import InputError
+from montok_manifests.errors import InputError, first_few, one_line
 from montok_manifests.names import Family, Name, is_name_like, parse_name, parse_path
 from montok_manifests.records import NO_KEY, Record, from_json, to_json
 from montok_manifests.tokenizer_types import TYPES
@@ -140,10 +140,6 @@ class Target(Record):
         """A manifest has one chosen size for each."""
         return self.name.family, self.asked
 
-    @property
-    def question(self) -> tuple[Name, int | str | Name]:
-        return replace(self.name, vocab=1), self.asked
-
 
 @dataclass(frozen=True)
 class Unknown:
@@ -231,11 +227,12 @@ def _order_of_target(target: Target) -> tuple[object, ...]:
     return target.name.family.sort_key(), target.tokens, str(target.reference)
 
 
-def same_bytes(old: Entry | Unknown, new: Entry | Unknown) -> bool:
-    """Whether they are one tokenizer. Either may have files that the other lacks."""
-    hashes = {file.path: file.sha256 for file in old.files}
-    agree = all(hashes.get(file.path, file.sha256) == file.sha256 for file in new.files)
-    return agree and [f.sha256 for f in old.files[:1]] == [f.sha256 for f in new.files[:1]]
+def upgrade_note(manifests: Iterable[Manifest]) -> str | None:
+    """For whoever lists, checks or publishes a suite that has tokenizers of a later release."""
+    names = [one_line(entry.name) for m in manifests for entry in m.unknown_in("tokenizers")]
+    if not names:
+        return None
+    return f"A later release made {first_few(names)}. Upgrade montok to load or check that."
 
 
 def manifest_path(lang: str) -> str:

@@ -15,8 +15,7 @@ from montok.suites.stores import FolderStore, open_store
 from montok_cards.card import CARD_PATH
 from montok_cards.index import INDEX_PATH, index_matches
 from montok_manifests.errors import InputError, ValidationError
-from montok_manifests.manifest import Entry, Manifest, Unknown
-from montok_manifests.unknown import upgrade_note
+from montok_manifests.manifest import Entry, Manifest, Unknown, upgrade_note
 from montok_publisher.steps.checks import check_apart
 
 _log = logging.getLogger(__name__)

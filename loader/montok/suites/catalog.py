@@ -10,10 +10,9 @@ from montok.formats.byte_level import BYTE_ALPHABET
 from montok.suites.stores import BareStore, Store, T
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import parse_language
-from montok_manifests.manifest import Entry, Manifest
+from montok_manifests.manifest import Entry, Manifest, upgrade_note
 from montok_manifests.names import DEFAULT_SIZE, Family, Name, parse_target, parse_type
 from montok_manifests.tokenizer_types import TYPES, types_with
-from montok_manifests.unknown import upgrade_note
 
 _SUGGESTIONS = 3
 

@@ -10,7 +10,7 @@ from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH
 from montok.suites.catalog import entries, manifests_in
 from montok.suites.stores import BareStore, Store, with_store
 from montok_cards.index import bare_row, index_row
-from montok_manifests.unknown import upgrade_note
+from montok_manifests.manifest import upgrade_note
 from montok_publisher.cli.options import suite_options
 from montok_publisher.cli.terminal import print_entries, say, warn
 

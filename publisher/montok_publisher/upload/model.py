@@ -1,20 +1,18 @@
 """Publish one tokenizer in a model repo, for `AutoTokenizer.from_pretrained`."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH, superseded
 from montok.hub.repo import HubRepo
-from montok.runtime.files import write_together
 from montok.runtime.progress import Progress, silent
 from montok.suites.api import pretrained_files
 from montok.suites.catalog import Query, resolve
-from montok.suites.stores import FolderStore, open_store
-from montok_cards.card import CARD_PATH, derived_files, render_model_card
+from montok.suites.stores import open_store
+from montok_cards.card import CARD_PATH, render_model_card
 from montok_manifests.errors import InputError
-from montok_manifests.manifest import Entry, Manifest, format_manifest
+from montok_manifests.manifest import Entry
 from montok_manifests.names import Name, parse_name
 from montok_publisher.upload.branch import CommitStep
 from montok_publisher.upload.remote import Changes, Remote
@@ -27,7 +25,7 @@ from montok_publisher.upload.transfer import (
     require_token,
     send,
 )
-from montok_publisher.validation import validate_suite
+from montok_publisher.validation import entry_faults
 
 
 def publish_model(
@@ -45,18 +43,9 @@ def publish_model(
     entry = resolve(store, Query.of(parse_name(str(name))))
     files = pretrained_files(store, Query.of(entry.name), max_length)
     require_token(repo, to)
-    _validate_alone(store, entry, progress)
+    progress("Validating", 0, 1)
+    refuse_faults(entry_faults(store, entry))  # Validating all the others could take hours.
     return send(_ModelUpload(entry, files, to.overwrite), repo, to, progress, announce)
-
-
-def _validate_alone(store: FolderStore, entry: Entry, progress: Progress) -> None:
-    """As a suite of one: validating all the others could take hours."""
-    manifest = Manifest(entry.name.lang, (entry,))
-    files = {file.path: store.read(file) for file in entry.files}
-    files |= {manifest.path: format_manifest(manifest), **derived_files([manifest])}
-    with tempfile.TemporaryDirectory() as folder:
-        write_together(Path(folder), files)
-        refuse_faults(validate_suite(folder, progress=progress).faults)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from montok.hub.repo import MAIN, Blob, HubRepo, parse_revision
 from montok.suites.stores import BareStore, FolderStore, HubStore
 from montok_cards.card import CARD_PATH, END_OF_CARD, own_notes
 from montok_manifests import changes
-from montok_manifests.manifest import Entry, File, Manifest, Unknown, format_manifest, same_bytes
+from montok_manifests.manifest import Entry, File, Manifest, Unknown, format_manifest
 from montok_manifests.names import Name, format_path
 from montok_manifests.records import to_json
 
@@ -129,7 +129,7 @@ def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Diff
         old = known.get(entry.name)
         differing = [file for file in entry.files if not _holds(there.get(file.path), folder, file)]
         files[entry.name] = {file.path: OnDisk(folder, file) for file in differing}
-        if old and not same_bytes(old, entry):
+        if old and not changes.same_bytes(old, entry):
             # Another copy of the old tokenizer would leave the name with two meanings.
             stale = {file.path for file in old.files if _is_named_for(file.path, entry.name)}
             stale -= {file.path for file in entry.files}
@@ -140,7 +140,7 @@ def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Diff
         ):
             replaced.append(entry.name)
 
-    joined = (_joined(published[local.lang], local) for local in manifests)
+    joined = (changes.add(published[local.lang], local) for local in manifests)
     return Difference(files, {m.lang: m for m in joined if _differ(m, published[m.lang])}, replaced)
 
 
@@ -149,19 +149,13 @@ def _differ(new: Manifest, old: Manifest) -> bool:
     return new != old or to_json(new) != to_json(old)
 
 
-def _joined(published: Manifest, local: Manifest) -> Manifest:
-    joined = changes.add(published, local)
-    # A shard may bring a reference tokenizer of a language whose own shard failed.
-    return joined if local.failure or local.recipe else replace(joined, failure=published.failure)
-
-
 def _paths(entry: Entry | Unknown, old: Entry | Unknown | None) -> Iterator[str]:
     yield from (file.path for file in entry.files)
     yield from (file.path for file in old.files) if old else _conventional_paths(entry.name)
 
 
 def _conventional_paths(name: Name | str) -> list[str]:
-    """No such path is known for a name that is not."""
+    """A later release's name has none that this release knows."""
     return [format_path(name), format_path(name, optimal=True)] if isinstance(name, Name) else []
 
 

@@ -17,10 +17,9 @@ from montok.runtime.progress import Progress, silent
 from montok.suites.stores import open_store
 from montok_cards.card import CARD_PATH, derived_files, own_notes
 from montok_cards.index import INDEX_PATH, render_index
-from montok_manifests.changes import Conflict, conflicts
+from montok_manifests.changes import conflicts
 from montok_manifests.errors import InputError, ValidationError, first_few
 from montok_manifests.manifest import Entry, Manifest, Unknown, format_manifest
-from montok_manifests.unknown import moved_targets
 from montok_publisher.upload.branch import CommitStep
 from montok_publisher.upload.remote import Changes, Difference, Remote, compare
 from montok_publisher.upload.transfer import (
@@ -112,9 +111,7 @@ class _SuiteUpload:
                 "may depend on its ids. Choose another --repo, or pass --overwrite."
             )
         for local in manifests:
-            published = remote.manifest(local.lang)
-            unknown = (Conflict(name, target=t) for name, t in moved_targets(published, local))
-            if found := [*conflicts(published, local), *unknown]:
+            if found := conflicts(remote.manifest(local.lang), local):
                 raise InputError(found[0].message(remote.repo))
         return difference
 

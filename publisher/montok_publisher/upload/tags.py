@@ -90,7 +90,7 @@ def _gaps_of(job: Job, manifest: Manifest) -> Iterator[str]:
     names = job.names(0)
     for family in job.families(0):
         for asked in map(parse_target, job.target_tokens):
-            target = targets.get((as_planned(getattr(family, "family", family)), asked))
+            target = targets.get((as_planned(family), asked))
             if target is None:
                 yield f"{job.type} in {job.language} has no chosen size for the target {asked}"
             elif target.reached:
