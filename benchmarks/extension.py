@@ -30,7 +30,7 @@ continue_training(base, files=corpus, vocab_size=int(size), show_progress=False)
 def compare(data: Path, scratch: Path) -> None:
     """Whole processes, from the files to a saved tokenizer. They take turns, so noise hits both."""
     base, corpus = open_tokenizer(BASE), data / "vie_latn.txt"
-    size = base.tokenizer.get_vocab_size() + ADD
+    size = base.file.tokenizer.get_vocab_size() + ADD
     options = ("--corpus", corpus, "--add", ADD, "--out", scratch, "--overwrite")
     ours = ("-m", "montok_publisher", "extend", base.folder, *options)
     peer = ("-c", PEER, f"{base.folder}/tokenizer.json", corpus, size, scratch / "peer.json")

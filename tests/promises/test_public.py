@@ -49,7 +49,7 @@ OTHER_PATHS = {
 # Where a function's `**options` go. These are not public: when one moves, change it here.
 RECEIVERS = {
     "montok.evaluate": "montok.evaluation.api:build_report",
-    "montok.extend": "montok.extension.plan:Request",
+    "montok.extend": "montok.extension.plan:ExtensionRequest",
     "montok.load_transformers": "montok:load",
     "montok.resize_checkpoint": "montok.embeddings.options:Initialisation",
     "montok.resize_embeddings": "montok.embeddings.options:Initialisation",

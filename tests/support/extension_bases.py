@@ -18,7 +18,7 @@ from tokenizers import (
 )
 
 import montok
-from montok.extension import reloading
+from montok.extension import checks
 from support import SAMPLE, lines_of
 
 LLAMA_3 = (
@@ -76,8 +76,8 @@ def roberta():
 
 def llama3():
     split = pre_tokenizers.Split(Regex(LLAMA_3), "isolated")
-    spell = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    tokenizer = _byte_level(split, spell, special=(), ignore_merges=True)
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    tokenizer = _byte_level(split, to_bytes, special=(), ignore_merges=True)
     tokenizer.add_special_tokens(["<|begin_of_text|>", "<|end_of_text|>"])
     template = _beginning_with("<|begin_of_text|>", tokenizer)
     tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), template])
@@ -138,7 +138,7 @@ KAZAKH, BENGALI = sample("kaz_cyrl"), sample("ben_beng")
 @pytest.fixture(autouse=True)
 def without_transformers(monkeypatch):
     """For the modules that import it. The reload has tests of its own."""
-    monkeypatch.setattr(reloading, "find_spec", lambda name: None)
+    monkeypatch.setattr(checks, "find_spec", lambda name: None)
 
 
 @cache

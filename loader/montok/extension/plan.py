@@ -1,30 +1,48 @@
 """From what the user asks to a plan, with every refusal that needs no reading of the corpus."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
 
-from montok.corpus import Corpus, Source, find_sources
-from montok.corpus.spec import Address
-from montok.extension.base import Base, read_base
-from montok.extension.cleaning import cleaner
-from montok.extension.companions import Companions, read_companions
-from montok.extension.converting import as_json
-from montok.extension.splits import with_marks_joined
+from montok.corpus import Corpus, CorpusSpec, Source, as_corpus, find_sources
+from montok.corpus.sample import in_language
+from montok.extension.base import (
+    OpenedBase,
+    json_file_of,
+    open_base,
+    puts_space_after_added_tokens,
+    with_marks_joined,
+)
 from montok.formats.extension_record import METHODS
-from montok.formats.tokenizer_json import steps_of
-from montok.suites.lookup import Opened, TokenizerSpec, open_tokenizer
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.runtime.extras import needs_extra
+from montok.suites.lookup import TokenizerSpec, open_tokenizer
 from montok.suites.stores import Repo
 from montok.text.scripts import script_of_language
 from montok.text.splits import cuts_at_marks
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
-CorpusSpec = Corpus | Address | Sequence[Address]
+Clean = Callable[[str], str]
+
+# indic-nlp chooses its normaliser by language, but has one for each script.
+_INDIC_LANGUAGES = {
+    "beng": "bn",
+    "deva": "hi",
+    "gujr": "gu",
+    "guru": "pa",
+    "knda": "kn",
+    "mlym": "ml",
+    "orya": "or",
+    "taml": "ta",
+    "telu": "te",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ExtensionRequest:
     add: int
     """How many new tokens. With `replace` they come on top of what is left, not of the base."""
     corpus: CorpusSpec | None = None
@@ -32,7 +50,7 @@ class Request:
     method: str = "add"
     join_marks: bool = False
     lang: str | None = None
-    """A code or an English name. It selects the script, which is otherwise found from the text."""
+    """A code or an English name. It selects the script, and a parallel `eval` folder's files."""
     only_script: bool = False
     """Learn only from words in that script."""
     clean: Sequence[str] = ()
@@ -51,7 +69,7 @@ class Request:
         if (self.corpus is None) == (self.donor is None):
             raise InputError("Give either --corpus or --donor, to take the new tokens from.")
         if self.method not in METHODS:
-            raise InputError(f"{self.method!r} is not a method. Choose add, replace or expand.")
+            raise InputError(f"{self.method!r} is not a method. Choose {', '.join(METHODS)}.")
         for option, number in (("--add", self.add), ("--min-frequency", self.min_frequency)):
             if not isinstance(number, int) or not 0 < number < 2**31:
                 raise InputError(f"{option} cannot be {number!r}. Give a positive whole number.")
@@ -60,54 +78,51 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
-    request: Request
-    base: Base
-    resplit: Base
-    """The base with the split that the result will have: itself, unless that is repaired."""
-    companions: Companions = field(repr=False)
+class ExtensionPlan:
+    request: ExtensionRequest
+    base: OpenedBase
+    start: TokenizerFile
+    """What the method starts from: the base's file, with its split repaired if that was asked."""
     script: str | None
     """None until the text shows it."""
     corpus: Corpus | None
     sources: list[Source]
     budget: int | None
     """In bytes."""
-    donor: Opened | None
+    donor: TokenizerFile | None
     eval: list[Corpus]
     clean: list[str]
+    cleaner: Clean
+    """It applies the steps of `clean`."""
+
+    @property
+    def marks_joined(self) -> bool:
+        return self.start is not self.base.file
 
     @property
     def split_in_words(self) -> str:
-        if self.resplit is not self.base:
+        if self.marks_joined:
             return "repaired to keep combining marks in their words"
-        if cuts_at_marks(steps_of(self.base.document["pre_tokenizer"])):
+        if cuts_at_marks(self.start.steps("pre_tokenizer")):
             return "the base's, which cuts words at combining marks; --join-marks repairs that"
         return "the base's"
 
 
-def plan_extension(spec: TokenizerSpec, request: Request) -> Plan:
+def plan_extension(spec: TokenizerSpec, request: ExtensionRequest) -> ExtensionPlan:
     script = None if request.lang is None else script_of_language(request.lang)
     clean = [request.clean] if isinstance(request.clean, str) else list(request.clean)
-    cleaner(clean, script)
+    cleaner = _cleaner(clean, script)
     budget = None if request.size is None else parse_size(request.size)
-    corpus = None if request.corpus is None else _corpus(request.corpus)
+    corpus = None if request.corpus is None else as_corpus(request.corpus)
     sources = find_sources(corpus) if corpus else []
-    alone = isinstance(request.eval, Corpus | str | os.PathLike)
-    scored_on = [_corpus(each) for each in ([request.eval] if alone else request.eval)]  # type: ignore[arg-type]
-    for each in scored_on:
-        find_sources(each)
+    scored_on = _eval_corpora(request)
     suite = request.repo, request.revision
-    opened = as_json(open_tokenizer(spec, *suite))
-    companions = read_companions(opened)
-    base = read_base(opened, companions.listed)
-    donor = None if request.donor is None else as_json(open_tokenizer(request.donor, *suite))
-    if request.method == "expand":
-        _check_expandable(base)
-    return Plan(
+    base = open_base(open_tokenizer(spec, *suite))
+    donor = None if request.donor is None else json_file_of(open_tokenizer(request.donor, *suite))
+    return ExtensionPlan(
         request=request,
         base=base,
-        resplit=with_marks_joined(base) if request.join_marks else base,
-        companions=companions,
+        start=_start(base.file, request),
         script=script,
         corpus=corpus,
         sources=sources,
@@ -115,17 +130,54 @@ def plan_extension(spec: TokenizerSpec, request: Request) -> Plan:
         donor=donor,
         eval=scored_on,
         clean=clean,
+        cleaner=cleaner,
     )
 
 
-def _check_expandable(base: Base) -> None:
-    for step in steps_of(base.document["pre_tokenizer"]):
-        if step.get("add_prefix_space") or step.get("prepend_scheme") == "always":
-            raise InputError(
-                f"{base.label} puts a space after every added token, so none would round-trip. "
-                "Use --method add."
-            )
+def _eval_corpora(request: ExtensionRequest) -> list[Corpus]:
+    alone = isinstance(request.eval, Corpus | str | os.PathLike)
+    specs: Sequence[CorpusSpec] = [request.eval] if alone else request.eval  # type: ignore[list-item]
+    corpora = [in_language(s, request.lang) if request.lang else as_corpus(s) for s in specs]
+    for corpus in corpora:
+        find_sources(corpus)
+    return corpora
 
 
-def _corpus(spec: CorpusSpec) -> Corpus:
-    return spec if isinstance(spec, Corpus) else Corpus(spec)
+def _start(base: TokenizerFile, request: ExtensionRequest) -> TokenizerFile:
+    if request.method == "expand" and puts_space_after_added_tokens(base):
+        raise InputError(
+            f"{base.label} puts a space after every added token, so none would round-trip. "
+            "Use --method add."
+        )
+    start = with_marks_joined(base) if request.join_marks else base
+    if start is None:
+        raise InputError(
+            f"The split of {base.label} cuts at combining marks, in a way that montok cannot "
+            r"repair. Let its words take \p{M} in tokenizer.json, or leave out --join-marks."
+        )
+    return start
+
+
+def _cleaner(steps: Sequence[str], script: str | None) -> Clean:
+    """The steps in the order given. They change the training text, and never the tokenizer."""
+    functions = [_cleaning_step(step, script) for step in steps]
+    return lambda text: reduce(lambda text, function: function(text), functions, text)
+
+
+def _cleaning_step(name: str, script: str | None) -> Clean:
+    if name == "nfc":
+        return partial(unicodedata.normalize, "NFC")
+    if name == "nfkc":
+        return partial(unicodedata.normalize, "NFKC")
+    if name != "indic":
+        raise InputError(f"{name!r} is not a way to clean text. Choose nfc, nfkc or indic.")
+    if script not in _INDIC_LANGUAGES:
+        raise InputError(
+            "--clean indic needs --lang with a language in one of these scripts: "
+            f"{', '.join(_INDIC_LANGUAGES)}."
+        )
+    with needs_extra("indic"):
+        from indicnlp.normalize.indic_normalize import IndicNormalizerFactory
+
+    normalize: Clean = IndicNormalizerFactory().get_normalizer(_INDIC_LANGUAGES[script]).normalize
+    return normalize

@@ -3,7 +3,6 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from montok_manifests.errors import InputError
 from montok_manifests.records import from_json
@@ -95,10 +94,3 @@ def _consistent(extension: Extension) -> Extension:
     if not all(id in old_ids for id in extension.script_ids):
         raise InputError("script_ids has an id that the base lacks")
     return extension
-
-
-def read_extension(folder: Any) -> Extension:
-    """Gives way to `suites.folders.read_extension`."""
-    from montok.suites import folders
-
-    return folders.read_extension(folder)

@@ -16,7 +16,7 @@ from montok.formats.transformers_folder import (
     parse_settings,
     superseded,
 )
-from montok.runtime.files import parse_json, read_if_present, write_together
+from montok.runtime.files import parse_json, read_if_present, undo_killed_writes, write_together
 from montok_manifests.errors import InputError
 
 
@@ -24,6 +24,11 @@ def files_in(folder: Path, patterns: Sequence[str] = TOKENIZER_FILES) -> list[st
     """The names that match, in the order of the patterns. A folder that is missing has none."""
     found = (name for pattern in patterns for name in sorted(glob.glob(pattern, root_dir=folder)))
     return list(dict.fromkeys(Path(name).as_posix() for name in found))
+
+
+def real_paths_in(folder: Path) -> frozenset[str]:
+    """Those of its tokenizer's files, whichever links or relative paths lead to them."""
+    return frozenset(os.path.realpath(folder / name) for name in files_in(folder))
 
 
 def read_files(folder: Path, patterns: Sequence[str]) -> dict[str, bytes]:
@@ -59,6 +64,7 @@ def read_extension(folder: str | os.PathLike[str]) -> Extension:
 
 def refuse_other_tokenizer(folder: Path, own: Mapping[str, bytes] | None = None) -> None:
     """Refuse a folder with any file of a tokenizer, unless that is just what `own` would write."""
+    undo_killed_writes(folder)
     present = files_in(folder)
     if own is not None:
         changed = [n for n in own if read_if_present(folder / n) not in (None, own[n])]

@@ -18,9 +18,8 @@ from montok_publisher.cli.options import corpus_options, suite_options, take_rea
 from montok_publisher.cli.terminal import say, showing_progress, warn
 
 if TYPE_CHECKING:
-    from montok.extension.plan import Plan
-if TYPE_CHECKING:
     from montok.embeddings.resize_files import Resized
+    from montok.extension.plan import ExtensionPlan
 
 
 _device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
@@ -45,7 +44,11 @@ _initialiser: dict[str, Any] = {"type": click.Choice(options.INITIALISERS), "met
     is_flag=True,
     help="Repair a split that cuts at combining marks, as Indic scripts and Thai need.",
 )
-@click.option("--lang", metavar="LANG", help="hin_deva or hindi: selects the script.")
+@click.option(
+    "--lang",
+    metavar="LANG",
+    help="hin_deva or hindi: selects the script, and the files of a parallel --eval folder.",
+)
 @click.option("--only-script", is_flag=True, help="Keep the new tokens to that script.")
 @click.option(
     "--clean",
@@ -85,18 +88,18 @@ def extend(
       montok extend openai-community/gpt2 --corpus hindi.txt --add 8000 --join-marks --out tok
     """
     from montok.extension.api import carry_out, check_destination
-    from montok.extension.plan import Request, plan_extension
+    from montok.extension.plan import ExtensionRequest, plan_extension
 
     reading = take_reading(options)
     # --config and --split select from --corpus alone.
     scored_on = [replace(Corpus(each, **reading), config=None, split=None) for each in eval]
-    request = Request(
+    request = ExtensionRequest(
         corpus=Corpus(corpus, **reading) if corpus else None, eval=scored_on, **options
     )
     if dry_run:
         plan = plan_extension(base, request)
         if out is not None:
-            check_destination(plan, out, overwrite)
+            check_destination(out, overwrite, plan.base.paths)
         _print_plan(plan)
         return
     atexit.register(gc.freeze)  # Or Python's exit searches all of numba for cycles, to no end.
@@ -113,8 +116,8 @@ def extend(
         warn(f"WARNING: {warning}")
 
 
-def _print_plan(plan: "Plan") -> None:
-    request, base = plan.request, plan.base
+def _print_plan(plan: "ExtensionPlan") -> None:
+    request, base = plan.request, plan.base.file
     kind = "byte-level" if base.byte_level else "SentencePiece-style"
     say(f"Base: {base.label}, {kind} BPE of {base.size:,} tokens")
     say(f"Method: {request.method}, {request.add:,} new tokens")

@@ -1,16 +1,21 @@
 """Kinds of base, donors, scripts, cleaning, pieces, and the checks before writing."""
 
+import json
+import re
+from dataclasses import replace
+
 import pytest
 import sentencepiece
 from tokenizers import AddedToken, normalizers
 
 import montok
-from montok.corpus import Corpus
-from montok.extension import assembling
+from montok.corpus import Corpus, Reading
+from montok.extension import methods
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.text.scripts import script_of_language
 from montok_publisher.build import train
 from montok_publisher.job import Job
-from support import lines_of, model_of, write_lines
+from support import generated_lines, lines_of, model_of, write_lines
 from support.extension_bases import (
     BENGALI,
     CASES,
@@ -87,12 +92,19 @@ def test_expand_is_refused_where_no_added_token_round_trips(layout):
 
 
 @pytest.mark.parametrize(("layout", "method"), CASES)
-def test_pieces_are_old_ids_that_spell_the_token(layout, method):
-    base = base_of(layout)
-    for token in extended(layout, method, BENGALI, join_marks=True).record.tokens:
-        if layout != "nllb":
-            assert base.decode([base.token_to_id("a"), *token.pieces]) == f"a{token.text}"
-        if "\ufffd" not in token.text and layout != "nllb":
+def test_pieces_are_old_ids_that_decode_to_the_token(layout, method):
+    base, tokens = base_of(layout), extended(layout, method, BENGALI, join_marks=True).record.tokens
+    assert len(tokens) == 40
+    for token in tokens:
+        # Without byte fallback, one unknown token covers a run of Bengali.
+        expected = (
+            re.sub("[\u0964\u0980-\u09ff]+", "<unk>", token.text)
+            if layout == "nllb"
+            else token.text
+        )
+        pieces = [base.token_to_id("a"), *token.pieces]
+        assert base.decode(pieces, skip_special_tokens=False) == f"a{expected}"
+        if "\ufffd" not in token.text:
             assert sum(token.characters) == pytest.approx(len(token.text), abs=0.01)
 
 
@@ -158,7 +170,6 @@ def test_cleaning_is_opt_in_and_never_enters_the_tokenizer(tmp_path):
 
 
 def test_indic_cleaning_uses_the_normaliser_of_the_script(tmp_path):
-    pytest.importorskip("indicnlp")
     corpus = write_lines(tmp_path / "c.txt", ["\u095b\u200dरा"] * 5)
     result = montok.extend(base_of("llama2"), corpus, add=30, lang="hindi", clean="indic")
     assert result.record.tokens[-1].text == " \u091c\u093cरा"
@@ -182,7 +193,11 @@ def test_padding_truncation_and_dropout_are_kept_and_do_not_touch_the_scores():
 
 
 def test_the_result_does_not_depend_on_the_threads(tmp_path):
-    one, four = (extended("llama2", threads=threads) for threads in (1, 4))
+    # Each file is a batch, with words of its own, so that the threads have work to share.
+    files = [write_lines(tmp_path / f"{n}.txt", generated_lines(1500, seed=n)) for n in range(8)]
+    assert len(list(Reading(Corpus(files)))) >= 8
+    one, four = (montok.extend(base_of("llama2"), files, add=2000, threads=n) for n in (1, 4))
+    assert (one.summary["tokens_spliced"], one.summary) == (2000, four.summary)
     assert (one.tokenizer_files, one.record) == (four.tokenizer_files, four.record)
 
 
@@ -204,12 +219,12 @@ def _swap_ids(document):
     ],
 )
 def test_a_faulty_result_is_not_written(spoil, fault, monkeypatch, tmp_path):
-    def spoiled(*arguments, grow=assembling.grow):
+    def spoiled(*arguments, grow=methods.grow):
         grown = grow(*arguments)
-        spoil(grown.document)
-        return grown
+        spoil(document := json.loads(grown.file.content))
+        return replace(grown, file=TokenizerFile(document))
 
-    monkeypatch.setattr(assembling, "grow", spoiled)
+    monkeypatch.setattr(methods, "grow", spoiled)
     with pytest.raises(montok.ValidationError, match=fault):
         montok.extend(base_of("llama3"), KAZAKH, add=40, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders
 
 import montok
-from montok.extension.base import read_base
-from montok.extension.pretokens import pretokens_of
-from montok.extension.splits import with_marks_joined
+from montok.extension.base import open_base, with_marks_joined
+from montok.extension.inputs import pretokens_of
 from montok.learning.counts.pretokens import count_chunks, parts_of
 from montok.suites.lookup import open_tokenizer
 from support import batches_of, lines_of, model_of, naive_merges, write_lines
@@ -119,9 +118,9 @@ def test_counting_by_chunks_gives_the_pre_tokens_of_the_real_split(layout, join_
 
 @cache
 def resplit(layout, join_marks):
-    base = read_base(open_tokenizer(base_of(layout)))
+    base = open_base(open_tokenizer(base_of(layout))).file
     base = with_marks_joined(base) if join_marks else base
-    return base, Tokenizer.from_str(json.dumps(base.document))
+    return base, base.tokenizer
 
 
 @pytest.mark.parametrize("layout", BYTE_LEVEL)
@@ -133,20 +132,20 @@ def test_joining_marks_changes_nothing_in_text_without_them(layout, text):
 
 
 @pytest.mark.parametrize("layout", ["gpt2", "llama3"])
-def test_a_high_floor_is_reported_with_both_figures(layout):
+def test_the_cost_of_cutting_at_marks_is_reported_with_both_figures(layout):
     cut, joined = (
         extended(layout, "add", BENGALI, add=150, eval=BENGALI, join_marks=join).summary
         for join in (False, True)
     )
-    floor, warning = cut["split_floor"], cut["warnings"][0]
-    assert floor["fertility_with_marks_joined"] == joined["fertility_after"]
-    assert floor["with_marks_joined"] < floor["with_base_split"] <= cut["fertility_after"]
+    cost, warning = cut["split_floor"], cut["warnings"][0]
+    assert cost["fertility_with_marks_joined"] == joined["fertility_after"]
+    assert cost["with_marks_joined"] < cost["with_base_split"] <= cut["fertility_after"]
     assert f"{cut['fertility_after']:.3f}" in warning
     assert f"With --join-marks it is {joined['fertility_after']:.3f}" in warning
     assert joined["split_floor"] is extended(layout).summary["split_floor"] is None
 
 
-def test_fertility_is_tokens_per_word_of_each_text_and_drift_is_counted():
+def test_fertility_is_tokens_per_word_of_each_text_and_changed_documents_are_counted():
     english, kazakh = sample("eng_latn", "eval"), sample("kaz_cyrl", "eval")
     result = extended("gpt2", eval=(kazakh, english), only_script=True)
     lines, (target, other) = lines_of(kazakh), result.summary["scores"]
@@ -217,7 +216,14 @@ def test_replace_removes_the_script_and_nothing_else(layout):
     removed = {old for old, new in enumerate(result.record.id_map) if new is None}
     cyrillic = {id for id in range(base.get_vocab_size()) if is_cyrillic(base.decode([id]))}
     assert set(result.record.script_ids) == cyrillic
-    assert removed == {id for id in cyrillic if len(base.id_to_token(id)) > 1} != set()
+    # After a letter, so that no decoder drops the token's leading space.
+    texts = {id: base.decode([base.token_to_id("a"), id])[1:] for id in cyrillic}
+    assert removed == {id for id in cyrillic if len(texts[id]) > 1} != set()
+    assert "а" in texts.values()
+    for id in cyrillic - removed:
+        assert (
+            result.tokenizer.model.tokenize(base.id_to_token(id))[0].id == result.record.id_map[id]
+        )
     assert result.tokenizer.encode("the").tokens == base.encode("the").tokens
     inserted = result.tokenizer.encode("").ids
     assert list(map(result.tokenizer.id_to_token, inserted)) == base.encode("").tokens

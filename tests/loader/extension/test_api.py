@@ -1,26 +1,26 @@
 """The command, and the folder that it writes, as transformers and a later montok read it."""
 
 import json
-import math
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import venv
 
 import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 import montok
-from montok.extension import assembling, reloading
-from montok.formats.extension_record import RECORD_FILE, read_extension
-from montok.formats.tokenizer_json import fingerprint
-from support import ROOT, lines_of, snapshot, write_lines
+from montok.extension import api, checks
+from montok.formats.extension_record import RECORD_FILE
+from montok.formats.tokenizer_json import TokenizerFile
+from support import lines_of, snapshot, write_lines
 from support.extension_bases import BENGALI, KAZAKH, LAYOUTS, TEMPLATE, model_folder, sample
 
 transformers = pytest.importorskip("transformers")
 AutoTokenizer = transformers.AutoTokenizer
 
-STORED = ROOT / "tests" / "stored_extensions" / "format-1"
-TOKENS = json.loads((STORED / RECORD_FILE).read_bytes())["tokens"]
 CLASSES = {
     "gpt2": "GPT2Tokenizer",
     "smollm": "GPT2Tokenizer",
@@ -30,6 +30,23 @@ CLASSES = {
     "llama2": "LlamaTokenizer",
     "mistral": "LlamaTokenizer",
 }
+
+# The command, killed once it has renamed a given number of files into the folder `out`.
+KILLED_EXTEND = """
+import os, signal, sys
+from pathlib import Path
+from montok_publisher.cli import main
+
+sys.modules["transformers"] = None  # As if it were not installed, which saves seconds.
+left, replace = int(sys.argv[1]), Path.replace
+def replace_or_die(source, target):
+    global left
+    if Path(target).parent.name == "out" and (left := left - 1) < 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return replace(source, target)
+Path.replace = replace_or_die
+main(sys.argv[2:])
+"""
 
 
 @pytest.fixture
@@ -44,6 +61,10 @@ def extend(cli, base, tmp_path):
         return cli("extend", base, *corpus, "--add", 50, "--out", out, *options)
 
     return run
+
+
+def fingerprint(source):
+    return TokenizerFile(source).fingerprint
 
 
 def read_json(path):
@@ -68,7 +89,7 @@ def test_the_command_writes_a_folder_and_says_what_it_gained(base, extend, tmp_p
     assert summary["reloaded_with"] == "AutoTokenizer"
 
 
-def test_a_high_floor_is_the_last_thing_printed(extend):
+def test_the_warning_of_cuts_at_marks_is_the_last_thing_printed(extend):
     assert extend().stderr.splitlines()[-1].startswith("WARNING: THE BASE'S SPLIT CUTS WORDS")
 
 
@@ -129,7 +150,7 @@ def test_added_tokens_that_only_the_configuration_lists_keep_their_ids(base, ext
 
 def test_other_ids_from_transformers_fail_the_command(extend, monkeypatch, tmp_path):
     rebuilding = {"tokenizer_config.json": b'{"tokenizer_class": "GPT2Tokenizer"}'}
-    monkeypatch.setattr(assembling, "configuration_files", lambda *_: rebuilding)
+    monkeypatch.setattr(api, "inherited_companions", lambda *_: rebuilding)
     result = extend("--join-marks")
     assert (result.exit_code, (tmp_path / "out").exists()) == (1, False)
     assert "AutoTokenizer and tokenizer.json give other ids" in result.stderr
@@ -157,8 +178,19 @@ def test_a_fresh_process_reloads_without_importing_transformers_itself(base):
     assert printed == "AutoTokenizer set()\n"
 
 
+def test_the_reload_finds_packages_that_are_only_on_sys_path(base, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    program = (
+        f"import sys; sys.path += {sys.path}; import montok; "
+        "print(montok.extend(*sys.argv[1:], add=9).summary['reloaded_with'])"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    command = [tmp_path / "bare/bin/python", "-c", program, base, KAZAKH]
+    assert subprocess.check_output(command, env=environment, text=True) == "AutoTokenizer\n"
+
+
 def test_without_transformers_the_check_is_said_to_be_left_out(extend, monkeypatch):
-    monkeypatch.setattr(reloading, "find_spec", lambda name: None)
+    monkeypatch.setattr(checks, "find_spec", lambda name: None)
     result = extend()
     assert result.exit_code == 0
     assert "The AutoTokenizer check was left out" in result.stderr
@@ -185,6 +217,41 @@ def test_another_tokenizer_is_replaced_only_on_request_and_the_base_never(extend
     assert extend("--overwrite").exit_code == 0
     assert (out / "notes.txt").exists()
     assert not (out / "special_tokens_map.json").exists()
+
+
+@pytest.mark.parametrize("form", ["folder", "file", "in memory"])
+def test_save_never_replaces_the_base(form, base, tmp_path, monkeypatch):
+    before = snapshot(base)
+    (tmp_path / "link").symlink_to(base)
+    monkeypatch.chdir(tmp_path)
+    forms = {"folder": "base", "file": "base/tokenizer.json"}
+    result = montok.extend(forms.get(form) or AutoTokenizer.from_pretrained("base"), KAZAKH, add=9)
+    monkeypatch.chdir(base)
+    for out in (base, tmp_path / "link", "."):
+        with pytest.raises(montok.InputError, match="holds the base"):
+            result.save(out, overwrite=True)
+    assert snapshot(base) == before
+
+
+@pytest.mark.parametrize("name", ["chat_template.jinja", "merges.txt", "tokenizer.model"])
+def test_no_file_of_a_replaced_tokenizer_stays(name, extend, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("old")
+    assert f"{name} exists already" in extend().stderr
+    assert extend("--overwrite").exit_code == 0
+    assert not (tmp_path / "out" / name).exists()
+
+
+@pytest.mark.parametrize("renames", [0, 2])
+def test_a_killed_command_can_be_run_again_and_leaves_nothing(renames, extend, base, tmp_path):
+    out = tmp_path / "out"
+    arguments = ["extend", base, "--corpus", BENGALI, "--add", "50", "--out", out]
+    killed = subprocess.run([sys.executable, "-c", KILLED_EXTEND, str(renames), *arguments])
+    assert killed.returncode == -signal.SIGKILL
+    assert list(out.glob(".*/files/*"))
+    assert len(list(out.glob("[!.]*"))) == renames
+    assert extend().exit_code == extend(out=tmp_path / "undisturbed").exit_code == 0
+    assert snapshot(out) == snapshot(tmp_path / "undisturbed")
 
 
 @pytest.mark.parametrize(
@@ -214,7 +281,7 @@ def test_bad_arguments_are_refused(options, message, extend, tmp_path):
         (models.Unigram([("a", -1.0)]), "is a Unigram tokenizer"),
         (models.WordPiece({"a": 0}), "is a WordPiece tokenizer"),
         (models.BPE({"a": 0}, [], end_of_word_suffix="</w>"), "marks the ends or middles"),
-        (models.BPE({"a": 0}, []), "spells a space neither"),
+        (models.BPE({"a": 0}, []), "writes a space neither"),
     ],
 )
 def test_other_kinds_of_tokenizer_are_refused(model, message, extend, tmp_path):
@@ -246,36 +313,3 @@ def test_the_fingerprint_survives_saving_again_and_tells_other_ids_apart():
     assert fingerprint(json.dumps(document, indent=1).encode()) == original
     model["vocab"] |= {"a": model["vocab"]["b"], "b": model["vocab"]["a"]}
     assert fingerprint(document) != original
-
-
-def test_a_folder_of_format_1_still_opens():
-    record, base = read_extension(STORED), (STORED / "base.json").read_bytes()
-    old, new = Tokenizer.from_buffer(base), AutoTokenizer.from_pretrained(STORED)
-    assert (record.method, record.script, len(record.tokens)) == ("replace", "cyrl", 12)
-    assert (record.base.fingerprint, record.base.size) == (fingerprint(base), old.get_vocab_size())
-    assert record.size == len(new)
-    for token, id in old.get_vocab().items():
-        assert record.id_map[id] is None or new.convert_ids_to_tokens(record.id_map[id]) == token
-    for token in record.tokens:
-        assert new.decode([token.id]) == old.decode(token.pieces) == token.text
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"format": 2}, "has format 2.*pip install --upgrade montok"),
-        ({"format": None}, "states no format"),
-        ({"size": "many"}, "size should be of type int"),
-        ({"id_map": [0]}, "one entry for each old id"),
-        ({"base": {"label": "", "size": 10**30, "fingerprint": ""}}, "one entry for each old id"),
-        ({"tokens": [TOKENS[0] | {"characters": [math.nan]}, *TOKENS[1:]]}, "a length each"),
-        ({"tokens": []}, "do not give each new id once"),
-        ({"script_ids": [-1]}, "an id that the base lacks"),
-    ],
-)
-def test_a_newer_or_damaged_record_is_refused(changes, message, tmp_path):
-    with pytest.raises(montok.InputError, match="does not exist"):
-        read_extension(tmp_path)
-    (tmp_path / RECORD_FILE).write_text(json.dumps(read_json(STORED / RECORD_FILE) | changes))
-    with pytest.raises(montok.InputError, match=message):
-        read_extension(tmp_path)
