@@ -5,7 +5,7 @@ from typing import Any
 
 from montok.corpus import CorpusSpec
 from montok.evaluation.codec import codec_of
-from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, Report, Result
+from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, EvaluationReport, Result
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
@@ -44,7 +44,7 @@ def build_report(
     repo: Repo | None = None,
     revision: str | None = None,
     progress: Progress = silent,
-) -> Report:
+) -> EvaluationReport:
     """Measure each tokenizer on each corpus, or on `documents` in memory.
 
     A suite's folder among the tokenizers stands for all that it holds, each on its own language;

@@ -23,16 +23,6 @@ class Codec(ABC):
     def __init__(self) -> None:
         self.bytes_of = cache(self._bytes_of)
 
-    @property
-    @abstractmethod
-    def is_bpe(self) -> bool:
-        """Whether it is a BPE whose tokens are their text alone, with no mark for a word's edge."""
-
-    @cached_property
-    def merges(self) -> list[tuple[int, int, int]] | None:
-        """As ids, if it encodes by them alone and each makes its own token from earlier ones."""
-        return None
-
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
 
@@ -70,27 +60,6 @@ class JsonCodec(Codec):
         added = self.tokenizer.get_added_tokens_decoder()
         self.special_ids = frozenset(id for id, token in added.items() if token.special)
         self._added_ids = frozenset(added)
-
-    @property
-    def is_bpe(self) -> bool:
-        return self.file.kind == "BPE" and not (self.file.prefix or self.file.suffix)
-
-    @cached_property
-    def merges(self) -> list[tuple[int, int, int]] | None:
-        file = self.file
-        if file.kind != "BPE" or file.prefix or file.ignores_merges:
-            return None
-        try:
-            merges = file.merge_ids()
-        except (KeyError, ValueError):  # A merge is not two tokens that make a third.
-            return None
-        ranks = {new: rank for rank, (_, _, new) in enumerate(merges)}
-        in_order = all(
-            ranks.get(left, -1) < rank == ranks[new] > ranks.get(right, -1)
-            for rank, (left, right, new) in enumerate(merges)
-        )
-        numbered = set(file.vocab.values()) == set(range(len(file.vocab)))
-        return merges if in_order and numbered and self._added_ids.isdisjoint(ranks) else None
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         try:
@@ -155,11 +124,6 @@ class ModelCodec(Codec):
         self.unknown_id = self.processor.unk_id()
         self.fallback_ids = frozenset(filter(self.processor.IsByte, range(self.vocab_size)))
         self.special_ids = frozenset(filter(self.processor.IsControl, range(self.vocab_size)))
-
-    @cached_property
-    def is_bpe(self) -> bool:
-        trainer = self.file.proto.trainer_spec
-        return bool(trainer.model_type == trainer.BPE)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return list(self.processor.Encode(list(texts)))

@@ -8,11 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 import montok
-from montok.evaluation.codec import Codec
+from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counts.text import TextCounts
 from montok.evaluation.counts.tokens import BUCKETS, TokenCounts, has_partial_character
 from montok.evaluation.inputs import MeasuredText, MeasuredTokenizer
 from montok.evaluation.results import Result, Signature
+from montok.learning.encoder import tokens_by_merges
 from montok.learning.sequences import Int64s
 from montok.text.round_trip import Fidelity
 from montok.text.scripts import UNSPACED_SCRIPTS, script_of
@@ -138,22 +139,10 @@ def _script_of_token(id: int, codec: Codec) -> str:
 
 
 def size_curve(uses: Mapping[int, int], codec: Codec) -> list[tuple[int, int]] | None:
-    """Sizes, and the tokens that a BPE would take if it were cut there. Exact, and not a fit.
-
-    Merges apply in order, so undoing the last ones equals encoding without them.
-    """
-    merges = codec.merges
-    if not merges:
+    """Sizes, and the tokens that a BPE would take if it were cut there. Exact, and not a fit."""
+    if not isinstance(codec, JsonCodec) or not (merges := codec.file.ordered_merges):
         return None
     smallest = codec.vocab_size - len(merges)
     wanted = set(np.geomspace(max(smallest, 1), codec.vocab_size, _CURVE_POINTS).round().tolist())
-    left_over, tokens = Counter(uses), sum(uses.values())
-    curve = [(codec.vocab_size, tokens)]
-    for size, (left, right, new) in reversed(list(enumerate(merges, smallest))):
-        if count := left_over.get(new):
-            left_over[left] += count
-            left_over[right] += count
-            tokens += count
-        if size in wanted:
-            curve.append((size, tokens))
-    return curve[::-1]
+    by_size = enumerate(tokens_by_merges(uses, merges), smallest)
+    return [(size, tokens) for size, tokens in by_size if size in wanted]

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from montok.evaluation import tables
-from montok.evaluation.results import Report, Result
+from montok.evaluation.results import EvaluationReport, Result
 from montok.runtime.files import created_on_trial, write_together
 from montok_manifests.errors import InputError, one_line
 from montok_manifests.languages import language_name
@@ -47,7 +47,7 @@ class Plot:
     frame: tuple[int, int, int, int] = (_LEFT, _RIGHT, _TOP, _BOTTOM)
 
 
-def render_page(report: Report) -> str:
+def render_page(report: EvaluationReport) -> str:
     environment = Environment(
         loader=PackageLoader("montok.evaluation"),
         undefined=StrictUndefined,
@@ -68,7 +68,7 @@ def render_page(report: Report) -> str:
     )
 
 
-def write_page(report: Report, path: str | Path) -> Path:
+def write_page(report: EvaluationReport, path: str | Path) -> Path:
     file = page_path(path)
     write_together(file.parent, {file.name: render_page(report).encode()}, flag="--html")
     return file
@@ -87,7 +87,7 @@ def page_path(path: str | Path) -> Path:
     return file
 
 
-def _section(results: Sequence[Result], report: Report) -> dict[str, Any]:
+def _section(results: Sequence[Result], report: EvaluationReport) -> dict[str, Any]:
     first = results[0]
     fertility = [(r.tokenizer, r.fertility, tables.fertility(r)) for r in results]
     windows = [(r.tokenizer, r.words_in_context, tables.words_in_context(r)) for r in results]

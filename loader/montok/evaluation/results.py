@@ -144,6 +144,6 @@ class Detail:
 
 
 @dataclass(frozen=True)
-class Report:
+class EvaluationReport:
     results: tuple[Result, ...]
     details: tuple[Detail, ...] = ()

@@ -10,7 +10,7 @@ from montok.evaluation import metrics
 from montok.evaluation.counts.text import TextBatch, TextCounts
 from montok.evaluation.doctor import examine
 from montok.evaluation.inputs import MeasuredText, MeasuredTokenizer, Selection
-from montok.evaluation.results import Comparison, Detail, Report, Result
+from montok.evaluation.results import Comparison, Detail, EvaluationReport, Result
 from montok.evaluation.segments import segments
 from montok.evaluation.tables import grouped
 from montok.learning.sequences import Int64s
@@ -39,7 +39,7 @@ def report_of(
     context: int,
     with_details: bool,
     progress: Progress,
-) -> Report:
+) -> EvaluationReport:
     scored: list[_Scored] = []
     details: list[Detail] = []
     for done, text in enumerate(texts):
@@ -59,7 +59,7 @@ def report_of(
             "languages; name a tokenizer to score it on another."
         )
     final = _with_premiums(scored, reference) if reference else [one.result for one in scored]
-    return Report(tuple(final), tuple(details))
+    return EvaluationReport(tuple(final), tuple(details))
 
 
 def _one_pass(

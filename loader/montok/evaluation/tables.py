@@ -13,7 +13,7 @@ _Column = tuple[str, Callable[[Result], str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -94,7 +94,7 @@ def grouped(results: Iterable[Result], key: Callable[[Result], str]) -> dict[str
     return dict(groups)
 
 
-def score_tables(results: Sequence[Result]) -> list[Table]:
+def score_tables(results: Sequence[Result]) -> list[ResultTable]:
     """What the text costs, and what becomes of it."""
     first = results[0]
     title = f"{first.corpus}: {first.documents:,} documents, {first.words:,} words"
@@ -103,9 +103,9 @@ def score_tables(results: Sequence[Result]) -> list[Table]:
         title, names = "", [("Corpus", lambda result: result.corpus), *names]
     cost = _COST if any(result.comparison for result in results) else _COST[:-1]
 
-    def table(title: str, columns: Sequence[_Column]) -> Table:
+    def table(title: str, columns: Sequence[_Column]) -> ResultTable:
         rows = [[cell(result) for _, cell in columns] for result in results]
-        return Table(title, [name for name, _ in columns], rows, len(names))
+        return ResultTable(title, [name for name, _ in columns], rows, len(names))
 
     return [table(title, [*names, *cost]), table("", [*names, *_HEALTH])]
 
@@ -116,7 +116,7 @@ def by_premium(results: Iterable[Result]) -> list[list[Result]]:
     return [sorted(group, key=lambda result: result.tokens) for group in groups.values()]
 
 
-def tables(results: Sequence[Result]) -> Iterator[Table]:
+def tables(results: Sequence[Result]) -> Iterator[ResultTable]:
     by_corpus = list(grouped(results, lambda result: result.corpus).values())
     # Corpora with one result each are what is being compared, so they share their tables.
     for compared in by_corpus if len(results) > len(by_corpus) else [results]:
@@ -124,7 +124,7 @@ def tables(results: Sequence[Result]) -> Iterator[Table]:
     for group in by_premium(results):
         title = f"{group[0].family}: premiums, with Gini {figure(group[0].premium_gini, 3)}"
         rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in group]
-        yield Table(title, ["Language", "Tokens", "Premium [95%]"], rows)
+        yield ResultTable(title, ["Language", "Tokens", "Premium [95%]"], rows)
 
 
 def marks(results: Sequence[Result]) -> Iterator[str]:

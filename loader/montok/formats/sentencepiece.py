@@ -75,6 +75,10 @@ class SentencePieceFile:
 
         return sentencepiece_model_pb2.ModelProto.FromString(self.content)  # type: ignore[attr-defined]
 
+    @property
+    def is_plain_bpe(self) -> bool:
+        return bool(self.proto.trainer_spec.model_type == BPE)
+
     def converted(self) -> TokenizerFile:
         """The `tokenizer.json` that gives the same ids."""
         trainer, pieces = self.proto.trainer_spec, self.proto.pieces

@@ -92,6 +92,11 @@ class TokenizerFile:
         """`BPE`, `Unigram`, `WordPiece` or `WordLevel`. The oldest files do not state it."""
         return str(self._model.get("type") or type(self.tokenizer.model).__name__)
 
+    @property
+    def is_plain_bpe(self) -> bool:
+        """Whether it is a BPE whose tokens are their text alone, with no mark for a word's edge."""
+        return self.kind == "BPE" and not (self.prefix or self.suffix)
+
     @cached_property
     def vocab(self) -> dict[str, int]:
         """The model's own entries, which need not include the added tokens."""
@@ -115,6 +120,24 @@ class TokenizerFile:
         """Each merge as its left, right and new id."""
         vocab = self.vocab
         return [(vocab[left], vocab[right], vocab[left + right]) for left, right in self.merges]
+
+    @cached_property
+    def ordered_merges(self) -> list[tuple[int, int, int]] | None:
+        """`merge_ids`, if it encodes by them alone and each makes a new token from earlier ones."""
+        if self.kind != "BPE" or self.prefix or self.ignores_merges:
+            return None
+        try:
+            merges = self.merge_ids()
+        except (KeyError, ValueError):  # A merge is not two tokens that make a third.
+            return None
+        ranks = {new: rank for rank, (_, _, new) in enumerate(merges)}
+        in_order = all(
+            ranks.get(left, -1) < rank == ranks[new] > ranks.get(right, -1)
+            for rank, (left, right, new) in enumerate(merges)
+        )
+        numbered = set(self.vocab.values()) == set(range(len(self.vocab)))
+        added = self.exact.get_added_tokens_decoder().keys()
+        return merges if in_order and numbered and added.isdisjoint(ranks) else None
 
     @property
     def added_tokens(self) -> list[Step]:

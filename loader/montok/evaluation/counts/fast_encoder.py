@@ -24,15 +24,15 @@ _Cut = Callable[[Bytes, Int64s, Int64s], int]
 
 
 def quickest_encode(codec: Codec) -> Encode:
-    if not isinstance(codec, JsonCodec) or not codec.is_bpe:
+    if not isinstance(codec, JsonCodec) or not codec.file.is_plain_bpe:
         return codec.encode
     normalizers = [step["type"] for step in codec.file.steps("normalizer")]
     byte_ids = list(map(codec.tokenizer.token_to_id, BYTE_ALPHABET))
-    if normalizers not in ([], ["NFC"]) or None in byte_ids or not codec.merges:
+    if normalizers not in ([], ["NFC"]) or None in byte_ids:
         return codec.encode
-    if not (cut := _cut_of(codec)):
+    if not (merges := codec.file.ordered_merges) or not (cut := _cut_of(codec)):
         return codec.encode
-    encoder = encoder_of(np.array(byte_ids, np.int32), np.array(codec.merges, np.int64))
+    encoder = encoder_of(np.array(byte_ids, np.int32), np.array(merges, np.int64))
     normalize = normalizer_of(Pipeline(normalize="nfc" if normalizers else "none"))
     added = [token.content for token in codec.tokenizer.get_added_tokens_decoder().values()]
     added_bytes = {*map(str.encode, added), *normalize([token.encode() for token in added])}

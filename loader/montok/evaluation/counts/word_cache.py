@@ -82,7 +82,7 @@ def _of_unsplit_bpe(codec: JsonCodec) -> ChunkRule | None:
             return None
     added = codec.tokenizer.get_added_tokens_decoder().values()
     if (
-        not (marks_spaces and codec.is_bpe)
+        not (marks_spaces and codec.file.is_plain_bpe)
         or codec.file.ignores_merges
         or (codec.unknown_id is None and len(codec.fallback_ids) < 256)  # It drops characters.
         or any(token.single_word or token.lstrip or token.rstrip for token in added)
@@ -99,7 +99,7 @@ def _of_model(codec: ModelCodec) -> ChunkRule | None:
     """Only a BPE: Unigram rounds its sums along the whole document, which decides close calls."""
     processor, proto = codec.processor, codec.file.proto
     if (
-        not codec.is_bpe
+        not codec.file.is_plain_bpe
         or any(piece.type == piece.UNUSED for piece in proto.pieces)
         or not _begin_at_spaces(piece.piece for piece in proto.pieces)
         or not codec.has_token_for(SPACE, starts_word=True)

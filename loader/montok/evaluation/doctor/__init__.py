@@ -14,7 +14,7 @@ from montok.runtime.progress import Progress, silent
 def examine(
     codec: Codec, text: MeasuredText, batches: Iterable[list[bytes]], progress: Progress = silent
 ) -> Diagnosis:
-    """Every finding on these `batches` of the text, the gravest first."""
+    """Every finding on these `batches` of the text, the most serious first."""
     evidence = gather(codec, batches, progress)
     findings = [
         *file_faults(codec),

@@ -79,7 +79,7 @@ def _why_in_pieces(codec: Codec, evidence: Evidence, characters: _Characters) ->
                 "form, and this text is written in another."
             )
             return _fixed_by_form(cause, form, evidence)
-    extend = ", or add tokens for it with `montok extend`" * codec.is_bpe
+    extend = ", or add tokens for it with `montok extend`" * codec.file.is_plain_bpe
     return _Explanation(
         cause="The vocabulary has no whole token for these characters where they stand.",
         fix=f"Train on this text with `montok train`{extend}.",
@@ -136,17 +136,17 @@ def _normal_form_gap(codec: Codec, evidence: Evidence) -> Finding | None:
             characters=_costliest(avoided, max(cost, avoided.total())),
             figures=figures,
         )
-    dearer = [form for form in tokens if tokens[form] >= written.tokens * (1 + NOTABLE)]
+    costlier = [form for form in tokens if tokens[form] >= written.tokens * (1 + NOTABLE)]
     # A form that loses less text takes more tokens for good reason.
-    dearer = [form for form in dearer if evidence.forms[form].lost >= written.lost]
-    if not dearer:
+    costlier = [form for form in costlier if evidence.forms[form].lost >= written.lost]
+    if not costlier:
         return None
     return Finding(
         "normal_form_gap",
         # Most text in the world is in NFC, and little is in any other form.
-        "warning" if "NFC" in dearer else "info",
-        f"The same text would take {percent(tokens[dearer[0]] / written.tokens - 1)} more tokens "
-        f"in {dearer[0]} form ({listing}).",
+        "warning" if "NFC" in costlier else "info",
+        f"The same text would take {percent(tokens[costlier[0]] / written.tokens - 1)} more "
+        f"tokens in {costlier[0]} form ({listing}).",
         "The tokenizer does not bring Unicode's normal forms to one.",
         "Bring other text to the form of this corpus before encoding it.",
         figures=figures,
@@ -181,7 +181,8 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
         return None
     words = evidence.totals.words
     lowest, without = evidence.pretokens / words, (evidence.pretokens - cost) / words
-    extend = " `montok extend --join-marks` gives one to this tokenizer." * codec.is_bpe
+    can_extend = codec.file.is_plain_bpe
+    extend = " `montok extend --join-marks` gives one to this tokenizer." * can_extend
     return Finding(
         "split_at_marks",
         _severity(cost, evidence, may_be_error=True),
@@ -193,7 +194,7 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
         cost=cost,
         characters=_costliest(evidence.mark_cuts, cost),
         figures={"fertility_floor": lowest, "fertility_floor_without_cuts": without},
-        commands=(TRAIN, Command("extend", ("--join-marks",))) if extend else (TRAIN,),
+        commands=(TRAIN, Command("extend", ("--join-marks",))) if can_extend else (TRAIN,),
     )
 
 

@@ -52,7 +52,9 @@ def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
             "Tokens were added or vocabularies joined without new ids.",
             "Give each token one id of its own.",
         )
-    if codec.is_bpe and (fault := checks.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))):
+    if codec.file.is_plain_bpe and (
+        fault := checks.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
+    ):
         yield Finding(
             "unreachable_tokens",
             "warning",
