@@ -50,14 +50,14 @@ def speed(data: Path, scratch: Path) -> None:
     corpus = data / "vie_latn.txt"
     one, (tokens,) = train(data, corpus, scratch / "one", VOCAB, TRANSITION)
     theirs = run_python(__file__, "peer")
-    grid, cells = train(data, corpus, scratch / "grid", *GRID)
+    grid, scores = train(data, corpus, scratch / "grid", *GRID)
     print(
         f"Peer: {theirs.seconds:.1f} s, {theirs.peak_mb:.0f} MB, {theirs.figures[-1]:,.0f} tokens"
     )
     ratio = theirs.seconds / one.seconds
     print(f"One: {one.seconds:.1f} s, {one.peak_mb:.0f} MB, {tokens:,} tokens; {ratio:.1f}x")
-    ratio = len(cells) * theirs.seconds / grid.seconds
-    print(f"Grid of {len(cells)}: {grid.seconds:.1f} s, {grid.peak_mb:.0f} MB; {ratio:.1f}x")
+    ratio = len(scores) * theirs.seconds / grid.seconds
+    print(f"Grid of {len(scores)}: {grid.seconds:.1f} s, {grid.peak_mb:.0f} MB; {ratio:.1f}x")
 
 
 if __name__ == "__main__":

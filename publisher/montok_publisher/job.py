@@ -280,7 +280,7 @@ class Job:
 
 
 def _parse_license(text: str) -> str:
-    """The Hub refuses a card with any other spelling, which would show only on publishing."""
+    """The Hub refuses a card that writes it any other way, which would show only on publishing."""
     id = text.strip().lower()
     if not re.fullmatch(r"[a-z0-9]+([.-][a-z0-9]+)*\+*", id):
         raise InputError(

@@ -127,10 +127,10 @@ def test_scaling_multiplies_what_is_read_and_not_the_name(cli, tmp_path, options
 
 def test_a_size_with_too_little_text_is_skipped_visibly(cli, tmp_path):
     result = cli("train", ENGLISH, "--lang", "eng_latn", "--vocab", "300,450", "--out", tmp_path)
-    filled = stock_bpe(lines_of(ENGLISH), 450).get_vocab_size()
+    largest = stock_bpe(lines_of(ENGLISH), 450).get_vocab_size()
     assert result.exit_code == 0
     assert (
-        f"Skipped bpe_eng_latn_450_1kb_unscaled: the corpus has text for only {filled} "
+        f"Skipped bpe_eng_latn_450_1kb_unscaled: the corpus has text for only {largest} "
         in result.stdout
     )
     assert [skip.name.vocab for skip in open_store(tmp_path).manifest("eng_latn").skipped] == [450]

@@ -20,7 +20,7 @@ __all__ = ["Recipe", "load_recipe"]
 @dataclass(frozen=True)
 class Recipe:
     document: dict[str, Any]
-    """The file with its overrides, in one spelling."""
+    """The file with its overrides, with each value in its long form."""
     jobs: list[Job]
 
 

@@ -229,7 +229,7 @@ def test_each_size_comes_once_and_largest_first_with_a_reason_if_it_cannot_be_ma
     assert "need 258 entries" in results[-1][1]
 
 
-def test_a_lower_minimum_frequency_fills_more():
+def test_a_lower_minimum_frequency_allows_larger_sizes():
     assert "minimum frequency 2" in trained(["seen once"], [262])[262]
     assert faults_of(trained(["seen once"], [262], min_frequency=1)[262], 262) == []
 
