@@ -22,6 +22,8 @@ MAX_VALUES = 10**6
 
 _TAG = "tag:yaml.org,2002:"
 _IN_CURLY_QUOTES = re.compile("[“”„‘’].*[“”‘’]", re.DOTALL)
+_KEY_AND_NO_BREAK_SPACE = re.compile(r"^[ \ufeff]*[\w-]+:\xa0", re.MULTILINE)
+_NO_BREAK_SPACE = "it has a no-break space", "Type a plain space in its place"
 _USUAL_ADVICE = "Indent with plain spaces, and put quotes around a value that holds {, : or #"
 
 
@@ -95,17 +97,23 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
     try:
         return plain(yaml.load(content, _Loader))
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = ", ".join(filter(None, (error.context, error.problem)))
-        advice = "Put single quotes around a backslash" if "escape" in problem else _USUAL_ADVICE
-        raise InputError(
-            f"{origin}{line} is not valid YAML: {problem}. {error.note or advice}."
-        ) from None
+        raise _explained(error, origin) from None
     except InputError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         reason = first_line(error)
         raise InputError(f"{origin} is not valid YAML: {reason}. Save it as UTF-8 text.") from None
+
+
+def _explained(error: yaml.MarkedYAMLError, origin: str) -> InputError:
+    mark, problem = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
+    advice = "Put single quotes around a backslash" if "escape" in problem else _USUAL_ADVICE
+    line = f", line {mark.line + 1}" if mark else ""
+    # YAML misses the end of a key before a no-break space, and complains of a later line.
+    if mark and not error.note and (key := _KEY_AND_NO_BREAK_SPACE.search(mark.buffer or "")):
+        number = key.string.count("\n", 0, key.start()) + 1
+        line, (problem, advice) = f", line {number}", _NO_BREAK_SPACE
+    return InputError(f"{origin}{line} is not valid YAML: {problem}. {error.note or advice}.")
 
 
 def _canonical(key: object) -> str:
@@ -130,7 +138,7 @@ class _Loader(yaml.SafeLoader):
         if not node.style and _IN_CURLY_QUOTES.fullmatch(node.value):
             raise _fault(node, f"{node.value} is in curly quotes", 'Use straight ones: "')
         if not node.style and node.value.startswith("\xa0"):
-            raise _fault(node, "it has a no-break space", "Type a plain space in its place")
+            raise _fault(node, *_NO_BREAK_SPACE)
         return node
 
     def compose_mapping_node(self, name: Any) -> yaml.MappingNode:
