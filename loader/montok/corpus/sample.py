@@ -51,11 +51,10 @@ def read_sample(
     *training: Reading,
     lang: str | None = None,
     find: Callable[[Corpus], list[Source]] = find_sources,
-    sources: list[Source] | None = None,
 ) -> Sample:
     """All of a corpus. It is refused if too long, and warned of if part of `training`."""
     corpus = in_language(corpus, lang)
-    reading = Reading(corpus, MAX_EVAL_BYTES, sources=sources or find(corpus))
+    reading = Reading(corpus, MAX_EVAL_BYTES, sources=find(corpus))
     trained_on = {source.identity for part in training for source in part.sources}
     for source in reading.sources:
         if source.identity in trained_on:
@@ -124,18 +123,12 @@ class HoldOut:
     def sample(self) -> Sample | None:
         """In the order of the corpus. None if it had too few documents to spare one."""
         digest, documents = TextDigest(), []
-        for batch in self.held():
+        for _, batch in sorted(self._held.items()):
             digest.add(batch.source.public_name, batch.documents)
             documents.append(batch.documents[0].decode())
         if not documents:
             return None
         return Sample("held-out text", documents, digest.text(), held_out=True)
-
-    def held(self) -> list[Batch]:
-        return [self._held[place] for place in sorted(self._held)]
-
-
-sample_of = HoldOut.sample
 
 
 def in_language(corpus: CorpusSpec, lang: str | None) -> Corpus:

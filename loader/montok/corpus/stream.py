@@ -62,7 +62,7 @@ class Reading:
         sources: list[Source] | None = None,
     ) -> None:
         self.corpus, self.budget, self.digest = corpus, budget, TextDigest()
-        self.reached_budget, self.ledger = False, self.digest
+        self.reached_budget = False
         self.sources = sources or find_sources(corpus)
         self._progress = progress
 

@@ -12,6 +12,7 @@ from montok.embeddings.tensors import quantised, role_by_name
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import JSON_FILE
+from montok.hub.models import cached_model
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
@@ -101,8 +102,6 @@ def _rows(tensor: "Tensor", role: Role) -> int:
 
 def _vocabulary(model: Any, base: "TokenizerSpec | None") -> str | None:
     """The fingerprint of the model's tokenizer, if that can be had without the network."""
-    from huggingface_hub import try_to_load_from_cache
-
     if base is not None:
         file = open_tokenizer(base).file
         if not isinstance(file, TokenizerFile):
@@ -114,12 +113,8 @@ def _vocabulary(model: Any, base: "TokenizerSpec | None") -> str | None:
         return None
     if Path(origin).is_dir():
         return fingerprint_in(Path(origin))
-    try:
-        revision = getattr(model.config, "_commit_hash", None)
-        cached = try_to_load_from_cache(origin, JSON_FILE, revision=revision)
-    except ValueError:  # It was a folder, and has gone.
-        return None
-    return fingerprint_in(Path(cached).parent) if isinstance(cached, str) else None
+    folder = cached_model(origin, getattr(model.config, "_commit_hash", None), JSON_FILE)
+    return fingerprint_in(folder) if folder else None
 
 
 def _assembled(old: "Tensor", fresh: "Tensor", layout: Layout) -> "Tensor":

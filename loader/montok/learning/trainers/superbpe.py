@@ -24,7 +24,7 @@ from montok.learning.encoder import (
     substitute,
     undo_merges,
 )
-from montok.learning.merge_arrays import Limits
+from montok.learning.merge_kernels import Limits
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Sequences, bounds_of, concatenate
 from montok.learning.trainers.bpe import cut_to, shared_bpe
