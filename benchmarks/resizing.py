@@ -85,8 +85,8 @@ def generate_tokenizers(scratch: Path) -> None:
     import montok
 
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    spellings = chain(*(product(string.ascii_letters, repeat=length) for length in (2, 3)))
-    words = list(map("".join, islice(spellings, VOCAB - len(alphabet))))
+    letters = chain(*(product(string.ascii_letters, repeat=length) for length in (2, 3)))
+    words = list(map("".join, islice(letters, VOCAB - len(alphabet))))
     vocab = {token: id for id, token in enumerate(alphabet + words)}
     tokenizer = Tokenizer(models.BPE(vocab, [(word[:-1], word[-1]) for word in words]))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

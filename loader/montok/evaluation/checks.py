@@ -121,9 +121,6 @@ def sentencepiece_losses(tokenizer: Tokenizer, normalize: Change, byte_fallback:
     return change
 
 
-with_accepted_losses = sentencepiece_losses
-
-
 def _differing(
     tokenizer: Tokenizer,
     processor: "SentencePieceProcessor",
