@@ -15,7 +15,7 @@ INDEX_PATH = "index.jsonl"
 
 
 def render_index(manifests: Iterable[Manifest]) -> bytes:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for manifest in manifests:
         rows += map(index_row, manifest.tokenizers)
         rows += (_unknown_row(entry, manifest.lang) for entry in manifest.unknown_in("tokenizers"))

@@ -18,7 +18,7 @@ from montok_manifests.manifest import (
     Unknown,
 )
 from montok_manifests.names import Name, parse_path
-from montok_manifests.records import Record, stored, to_json
+from montok_manifests.records import Record, to_json
 
 R = TypeVar("R", bound=Record)
 
@@ -169,7 +169,7 @@ def _with_keys_of(old: Any, new: R) -> R:
     if old is new or old is None or _subject(old) != _subject(new):
         return new
     changes: dict[str, Any] = {"extra": new.extra | old.extra}
-    for key in stored(type(new)):
+    for key in new.stored_keys():
         earlier, value = getattr(old, key), getattr(new, key)
         if isinstance(value, Record):
             changes[key] = _with_keys_of(earlier, value)

@@ -1,5 +1,6 @@
 """Typed dataclasses from parsed JSON, with every value checked against its annotation, and back."""
 
+from collections.abc import Iterable
 from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -26,6 +27,10 @@ class Record:
     )
     """The keys that a later release wrote."""
 
+    def stored_keys(self) -> Iterable[str]:
+        kind: type = type(self)
+        return _stored(kind)
+
 
 def from_json(kind: type[T], value: object) -> T:
     """A key that `kind` lacks is no error, so a format can gain fields without a new version."""
@@ -35,14 +40,14 @@ def from_json(kind: type[T], value: object) -> T:
 def to_json(value: Any) -> Any:
     """A `Record`, or the value of one of its fields, as `from_json` takes it."""
     if isinstance(value, Record):
-        return {key: to_json(getattr(value, key)) for key in stored(type(value))} | value.extra
+        return {key: to_json(getattr(value, key)) for key in value.stored_keys()} | value.extra
     if isinstance(value, tuple):
         return [to_json(item) for item in value]
     return str(value) if isinstance(value, Name) else value
 
 
 @cache
-def stored(kind: type) -> dict[str, Field[Any]]:
+def _stored(kind: type) -> dict[str, Field[Any]]:
     """The fields that are keys in the file, by name."""
     return {each.name: each for each in fields(kind) if each.metadata != NO_KEY}
 
@@ -64,7 +69,7 @@ def _convert(kind: Any, value: Any, where: str) -> Any:
 
 def _record(kind: type, values: dict[str, Any], where: str) -> Any:
     arguments = {}
-    for key, each in stored(kind).items():
+    for key, each in _stored(kind).items():
         inside = f"{where}.{key}".lstrip(".")
         if key in values:
             arguments[key] = _convert(each.type, values[key], inside)

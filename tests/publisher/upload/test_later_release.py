@@ -6,8 +6,10 @@ import shutil
 import pytest
 
 from montok_publisher.steps.write import refresh_card
+from support import write_recipe
 from support.hub_fixtures import *  # noqa: F403
 from support.hub_fixtures import indexed
+from support.hub_server import run_cli
 from support.later_release import KEY, MANIFEST, NEW_TYPE, add_later_parts, assert_holds_all_of
 from support.made_up_suites import write_suite
 
@@ -73,3 +75,26 @@ def test_nothing_is_sent_if_one_of_their_files_is_missing(hub, publish, later):
     (folder / PATH).unlink()
     assert f"{NEW_TYPE}.json is missing" in publish(folder, status=1)
     assert hub.requests == []
+
+
+def test_a_suite_that_has_them_is_tagged(cli, client, hub, name, publish, later, tmp_path):
+    folder, document = later()
+    recipe = write_recipe(tmp_path)
+    assert cli("build", recipe, "--out", folder).exit_code == 0
+    publish(folder)
+    code, output = client(run_cli, "tag", recipe, "--repo", name, "--tag", "v1")
+    assert code == 0, output
+    assert_holds_all_of(hub.repo(name).files("v1")[MANIFEST], document)
+
+
+def test_a_language_may_have_nothing_else(hub, name, publish, later):
+    folder, document = later()
+    for entry in document["tokenizers"][:2]:
+        (folder / entry["files"][0]["path"]).unlink()
+    del document["tokenizers"][:2], document["skipped"][0], document["targets"][0]
+    (folder / MANIFEST).write_text(json.dumps(document))
+    refresh_card(folder)
+    publish(folder)
+    files = hub.repo(name).files()
+    assert json.loads(files[MANIFEST]) == document
+    assert NEW_TYPE in files["README.md"].decode()
