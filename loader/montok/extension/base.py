@@ -11,7 +11,7 @@ from montok.formats.extension_record import BaseIdentity
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
 from montok.formats.transformers_folder import Settings
 from montok.suites.folders import read_settings, real_paths_in
-from montok.suites.lookup import Opened
+from montok.suites.lookup import FoundTokenizer
 from montok.text.scripts import letters_of
 from montok.text.splits import cuts_at_marks, joining_marks
 from montok_manifests.errors import InputError
@@ -31,7 +31,7 @@ class OpenedBase:
     """The real paths of its files, which no extension may replace."""
 
 
-def open_base(opened: Opened) -> OpenedBase:
+def open_base(opened: FoundTokenizer) -> OpenedBase:
     original = json_file_of(opened)
     settings = read_settings(opened.folder, opened.pretrained)
     _check_extendable(original)
@@ -48,7 +48,7 @@ def open_base(opened: Opened) -> OpenedBase:
     return OpenedBase(file, tokenizer, identity, settings, _paths_of(opened))
 
 
-def json_file_of(opened: Opened) -> TokenizerFile:
+def json_file_of(opened: FoundTokenizer) -> TokenizerFile:
     return opened.file if isinstance(opened.file, TokenizerFile) else opened.file.converted()
 
 
@@ -62,7 +62,7 @@ def _check_extendable(file: TokenizerFile) -> None:
         raise InputError(f"{file.label} writes a space neither as Ġ nor as ▁. {_SUPPORTED}.")
 
 
-def _paths_of(opened: Opened) -> frozenset[str]:
+def _paths_of(opened: FoundTokenizer) -> frozenset[str]:
     # A transformers tokenizer in memory remembers the folder that it was loaded from.
     if folder := opened.folder or getattr(opened.pretrained, "name_or_path", None):
         return real_paths_in(Path(folder))

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import TokenizerFile
-from montok.formats.transformers_folder import COMPANION_FILES
+from montok.formats.transformers_folder import COMPANION_FILES, CONFIG_FILE, MAIN_FILES
 from montok.hub.models import MODEL_ID, download_model
 from montok.runtime.files import read_if_present, refuse_placeholder
 from montok.suites.api import read_tokenizer
@@ -27,19 +27,17 @@ if TYPE_CHECKING:
 
 
 TokenizerSpec: TypeAlias = (
-    "str | os.PathLike[str] | Name | Tokenizer | PreTrainedTokenizerBase | Opened"
+    "str | os.PathLike[str] | Name | Tokenizer | PreTrainedTokenizerBase | FoundTokenizer"
 )
 
 MAX_FILE_BYTES = 10**9
 """A model's weights, given by mistake, would be read whole."""
 
-# In the order of preference.
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
 
 
 @dataclass(frozen=True)
-class Opened:
+class FoundTokenizer:
     """A tokenizer's file, and where its settings and chat templates are."""
 
     file: TokenizerFile | SentencePieceFile
@@ -48,23 +46,16 @@ class Opened:
     pretrained: Any = field(default=None, repr=False)
     """The transformers tokenizer that holds them, if one was given in memory."""
 
-    # These give way to `file`.
-    label = property(lambda self: self.file.label)
-    tokenizer = property(lambda self: self.file.tokenizer)
-    processor = property(lambda self: self.file.processor)
-    content = property(lambda s: s.file.content if isinstance(s.file, TokenizerFile) else None)
-    model = property(lambda s: None if isinstance(s.file, TokenizerFile) else s.file.content)
-
 
 def open_tokenizer(
     spec: TokenizerSpec, repo: Repo | None = None, revision: str | None = None
-) -> Opened:
+) -> FoundTokenizer:
     """Open a montok name, a file, a model folder, a Hub model id or a tokenizer in memory.
 
     `repo` and `revision` say which suite a montok name belongs to; a Hub model takes its revision
     as `org/model@revision`. A path that exists comes before a name or an id written the same.
     """
-    if isinstance(spec, Opened):
+    if isinstance(spec, FoundTokenizer):
         return spec
     opened = _find(spec, repo, revision)
     file = opened.file
@@ -72,7 +63,7 @@ def open_tokenizer(
     return opened
 
 
-def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
+def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokenizer:
     if isinstance(spec, Name):
         return _from_suite(spec, repo, revision)
     if not isinstance(spec, str | os.PathLike):
@@ -87,17 +78,17 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> Opened:
         if re.fullmatch(rf"({'|'.join(TYPES)})_\w+", text.strip().lower()):
             return _from_suite(parse_name(text), repo, revision)
         if MODEL_ID.fullmatch(text):
-            wanted = [*_TOKENIZER_FILES, *COMPANION_FILES, "config.json"]  # No weights, no code.
+            wanted = [*MAIN_FILES, *COMPANION_FILES, "config.json"]  # No weights, no code.
             return _from_folder(download_model(text, wanted, show_progress=False), text)
     raise NotFoundError(f"{text!r} is not a file or a folder. Check the path, or give {_KINDS}.")
 
 
-def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> Opened:
+def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> FoundTokenizer:
     content = with_store(repo, revision, lambda store: read_tokenizer(store, Query.of(name)))
-    return Opened(TokenizerFile(content, str(name)))
+    return FoundTokenizer(TokenizerFile(content, str(name)))
 
 
-def _from_memory(spec: object) -> Opened:
+def _from_memory(spec: object) -> FoundTokenizer:
     label = getattr(spec, "name_or_path", None) or "tokenizer"
     if isinstance(backend := getattr(spec, "backend_tokenizer", spec), Tokenizer):
         try:
@@ -106,14 +97,14 @@ def _from_memory(spec: object) -> Opened:
             raise InputError(
                 f"That tokenizer cannot be saved: {error}. Give one that `save` can write."
             ) from None
-        return Opened(file, pretrained=None if backend is spec else spec)
+        return FoundTokenizer(file, pretrained=None if backend is spec else spec)
     processor: Any = getattr(spec, "sp_model", spec)
     if hasattr(processor, "serialized_model_proto"):
-        return Opened(SentencePieceFile(processor.serialized_model_proto(), label))
+        return FoundTokenizer(SentencePieceFile(processor.serialized_model_proto(), label))
     raise InputError(f"A {type(spec).__name__} is not a tokenizer. Give {_KINDS}.")
 
 
-def _from_file(path: Path, label: str) -> Opened:
+def _from_file(path: Path, label: str) -> FoundTokenizer:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over 1 GB, the limit for a tokenizer's file. Give {_KINDS}.")
     content = read_if_present(path)
@@ -121,25 +112,25 @@ def _from_file(path: Path, label: str) -> Opened:
         raise InputError(f"{path} is empty. Download it again, or give {_KINDS}.")
     refuse_placeholder(str(path), content)
     # Beside any other file name, a configuration would be some other tokenizer's.
-    configured = path.name in _TOKENIZER_FILES and (path.parent / COMPANION_FILES[0]).is_file()
+    configured = path.name in MAIN_FILES and (path.parent / CONFIG_FILE).is_file()
     folder = path.parent if configured else None
     if path.suffix.lower() == ".model":
-        return Opened(SentencePieceFile(content, label), folder)
+        return FoundTokenizer(SentencePieceFile(content, label), folder)
     if b"\0" in content[:4]:
         raise InputError(f"{path} is binary, or in UTF-16. Save it as UTF-8, or give {_KINDS}.")
-    return Opened(TokenizerFile(content.removeprefix(codecs.BOM_UTF8), label), folder)
+    return FoundTokenizer(TokenizerFile(content.removeprefix(codecs.BOM_UTF8), label), folder)
 
 
-def _from_folder(folder: Path, label: str) -> Opened:
-    for name in _TOKENIZER_FILES:
+def _from_folder(folder: Path, label: str) -> FoundTokenizer:
+    for name in MAIN_FILES:
         if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
-            return Opened(_from_file(folder / name, label).file, folder)
+            return FoundTokenizer(_from_file(folder / name, label).file, folder)
     if os.path.isdir(folder / MANIFEST_FOLDER):
         raise NotFoundError(
             f"{label} is a suite. Give one of the names that `montok list --repo {label}` shows, "
             f"with --repo {label}."
         )
     raise NotFoundError(
-        f"{label} has none of {', '.join(_TOKENIZER_FILES)}. Name the file itself. For an older "
+        f"{label} has none of {', '.join(MAIN_FILES)}. Name the file itself. For an older "
         "model, `AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes the first."
     )

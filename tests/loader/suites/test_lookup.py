@@ -15,8 +15,10 @@ NAME = "bpe_eng_latn_300_1kb_unscaled"
 
 def test_a_name_opens_its_suites_tokenizer(built_suite):
     opened = open_tokenizer(NAME.replace("latn", "Latn"), repo=built_suite)
-    assert (opened.label, opened.folder) == (NAME, None)
-    assert opened.content == (built_suite / f"bpe_unscaled_tokenizers/{NAME}.json").read_bytes()
+    assert (opened.file.label, opened.folder) == (NAME, None)
+    assert (
+        opened.file.content == (built_suite / f"bpe_unscaled_tokenizers/{NAME}.json").read_bytes()
+    )
 
 
 def test_a_file_keeps_its_bytes_and_finds_only_its_own_configuration(built_suite, tmp_path):
@@ -24,9 +26,9 @@ def test_a_file_keeps_its_bytes_and_finds_only_its_own_configuration(built_suite
     content = (folder / "tokenizer.json").read_bytes()
     (folder / "other.json").write_bytes(content + b"\r\n")
     for spec in (folder, str(folder / "tokenizer.json")):
-        assert (open_tokenizer(spec).content, open_tokenizer(spec).folder) == (content, folder)
+        assert (open_tokenizer(spec).file.content, open_tokenizer(spec).folder) == (content, folder)
     other = open_tokenizer(folder / "other.json")
-    assert (other.content, other.folder) == (content + b"\r\n", None)
+    assert (other.file.content, other.folder) == (content + b"\r\n", None)
 
 
 def test_a_sentencepiece_model_opens_as_a_file_a_folder_or_an_object(tmp_path):
@@ -34,13 +36,12 @@ def test_a_sentencepiece_model_opens_as_a_file_a_folder_or_an_object(tmp_path):
     (tmp_path / "spiece.model").write_bytes(processor.serialized_model_proto())
     for spec in (tmp_path / "spiece.model", tmp_path, processor):
         opened = open_tokenizer(spec)
-        assert opened.content is None
-        assert opened.processor.encode("Our village") == processor.encode("Our village")
+        assert opened.file.processor.encode("Our village") == processor.encode("Our village")
 
 
 def test_an_editor_may_add_a_bom(tmp_path):
     (tmp_path / "a.json").write_text(zoo("gpt2").to_str(), encoding="utf-8-sig")
-    assert open_tokenizer(tmp_path / "a.json").content == zoo("gpt2").to_str().encode()
+    assert open_tokenizer(tmp_path / "a.json").file.content == zoo("gpt2").to_str().encode()
 
 
 def test_a_model_that_is_cut_short_never_opens_with_fewer_pieces(tmp_path):
@@ -61,9 +62,9 @@ def test_weights_are_refused_by_their_size(tmp_path):
 def test_a_tokenizer_in_memory_is_copied():
     wrapper = SimpleNamespace(backend_tokenizer=zoo("gpt2"), name_or_path="org/model")
     plain, wrapped = open_tokenizer(zoo("gpt2")), open_tokenizer(wrapper)
-    assert plain.content == wrapped.content == zoo("gpt2").to_str().encode()
-    assert plain.tokenizer is not zoo("gpt2")
-    assert (wrapped.label, wrapped.pretrained) == ("org/model", wrapper)
+    assert plain.file.content == wrapped.file.content == zoo("gpt2").to_str().encode()
+    assert plain.file.tokenizer is not zoo("gpt2")
+    assert (wrapped.file.label, wrapped.pretrained) == ("org/model", wrapper)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,9 @@ def test_a_model_that_the_hub_lacks_is_bad_input(tmp_path):
 
 
 def test_a_hub_model_brings_its_configuration_and_no_weights(real_data, tmp_path):
-    program = "from montok.opening import *; print(open_tokenizer('google-t5/t5-small').folder)"
+    program = (
+        "from montok.suites.lookup import *; print(open_tokenizer('google-t5/t5-small').folder)"
+    )
     environment = os.environ | {"HF_HUB_CACHE": str(tmp_path)}
     folder = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     names = {path.name for path in (tmp_path / folder.strip()).rglob("*")}
