@@ -66,7 +66,7 @@ def pythia():
 
 
 def roberta():
-    """A blank before the text, and a post-processor with ids of its own."""
+    """A space before the text, and a post-processor with ids of its own."""
     tokenizer = _byte_level(pre_tokenizers.ByteLevel(add_prefix_space=True), special=())
     tokenizer.add_special_tokens(["<s>", "</s>"])
     ends = [(token, tokenizer.token_to_id(token)) for token in ("</s>", "<s>")]

@@ -82,7 +82,7 @@ def auto_tokenizer_ready() -> Iterator[Reload | None]:
         yield _reload
     else:
         with ChildProcess("opens it", prepare=_import_transformers) as child:
-            yield partial(child.call, _reload)
+            yield lambda folder, texts: child.call(_reload, folder, texts)
 
 
 @contextmanager

@@ -45,9 +45,9 @@ def test_published_tokenizers_keep_english_and_their_special_tokens(
     options = {"size": "1mb", "only_script": True, "eval": [english, russian], "out": tmp_path}
     result = montok.extend(model, real_data / "kaz_cyrl.txt", add=2000, method=method, **options)
     assert result.summary["tokens_spliced"] == 2000
-    unchanged, drifted = result.summary["scores"]
-    assert unchanged["documents_changed"] == 0
-    assert drifted["documents_changed"] > 0.99 * drifted["documents"]
+    of_english, of_russian = result.summary["scores"]
+    assert of_english["documents_changed"] == 0
+    assert of_russian["documents_changed"] > 0.99 * of_russian["documents"]
     old, new = map(transformers.AutoTokenizer.from_pretrained, (model, tmp_path))
     assert new.special_tokens_map == old.special_tokens_map
     text = "def f():\n        return  1<|endoftext|>"

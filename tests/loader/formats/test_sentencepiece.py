@@ -102,9 +102,9 @@ def test_only_the_json_finds_a_token_with_a_role_in_text_and_neither_loses_it(ty
 
 
 @both_types
-@pytest.mark.parametrize("spell", [nfc, precomposed])
-def test_both_spellings_of_the_nukta_get_the_same_pieces(type, spell):
-    pair = trained([spell(line) for line in [*lines_of(BENGALI), PRECOMPOSED]], type, 400)
+@pytest.mark.parametrize("form", [nfc, precomposed])
+def test_both_forms_of_the_nukta_get_the_same_pieces(type, form):
+    pair = trained([form(line) for line in [*lines_of(BENGALI), PRECOMPOSED]], type, 400)
     assert pair.ids(PRECOMPOSED) == pair.ids(nfc(PRECOMPOSED))
     assert not any(map(pair.sp.is_byte, pair.ids(PRECOMPOSED)))
 
@@ -152,9 +152,9 @@ def test_both_files_agree_on_every_flores_language(type, real_data):
 
 
 @both_types
-@pytest.mark.parametrize("spell", [nfc, precomposed])
-def test_real_bengali_never_spells_the_nukta_in_bytes(type, spell, real_data):
-    pair = trained(map(spell, lines_of(real_data / "flores/dev/ben_beng.txt")[:300]), type, 1000)
+@pytest.mark.parametrize("form", [nfc, precomposed])
+def test_real_bengali_never_encodes_the_nukta_in_bytes(type, form, real_data):
+    pair = trained(map(form, lines_of(real_data / "flores/dev/ben_beng.txt")[:300]), type, 1000)
     for line in lines_of(real_data / "flores/devtest/ben_beng.txt")[:200]:
         pieces = pair.pieces(precomposed(line))
         assert pieces == pair.pieces(nfc(line))
