@@ -168,7 +168,7 @@ def merges_of(pieces: Iterable[str]) -> list[tuple[str, str]]:
     return merges
 
 
-def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict[str, Any]:
+def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> TokenizerFile:
     steps: list[Step] = [
         {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "never", "split": True}
     ]
@@ -180,13 +180,14 @@ def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> dict
             {"type": "Split", "pattern": pattern, "behavior": "MergedWithPrevious", "invert": False}
         )
     scores, unknown = _all_scores(reserved, learned), reserved.roles["unk_token"]
-    return {
+    document = {
         **first_keys(reserved.special_tokens, normalize),
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
         "post_processor": None,
         "decoder": {"type": "Sequence", "decoders": list(_DECODERS)},
         "model": _json_model(scores, learned.merges, unknown, reserved.byte_fallback),
     }
+    return TokenizerFile(document)
 
 
 def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes:

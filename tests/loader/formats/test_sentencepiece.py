@@ -61,7 +61,8 @@ def test_one_merge_a_piece_encodes_as_sentencepiece_does(pieces, text):
     kept = [*map("".join, merges), "a", "b"]
     learned = Learned({piece: float(-rank) for rank, piece in enumerate(kept)}, merges)
     reserved = reserve((), byte_fallback=False)
-    Pair(tokenizer_json(reserved, learned, "none"), model_file(reserved, learned, b"")).ids(text)
+    content = tokenizer_json(reserved, learned, "none").content
+    Pair(content, model_file(reserved, learned, b"")).ids(text)
 
 
 @both_types

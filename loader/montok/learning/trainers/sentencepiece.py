@@ -22,7 +22,7 @@ from montok.formats.sentencepiece import (
     tokenizer_json,
 )
 from montok.formats.sentencepiece_nfc import nfc_normalizer
-from montok.formats.tokenizer_json import SPACE, TokenizerFile
+from montok.formats.tokenizer_json import SPACE
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of
@@ -88,7 +88,7 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
         if (entries := fixed + len(learned.scores)) < name.vocab:
             yield name, too_little_text(entries)
         else:
-            file = TokenizerFile(tokenizer_json(reserved, learned, normalize))
+            file = tokenizer_json(reserved, learned, normalize)
             yield name, Trained(file, SentencePieceFile(model_file(reserved, learned, normalizer)))
 
 
