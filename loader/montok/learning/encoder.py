@@ -85,7 +85,8 @@ def size_curve(ids: Int32s, merges: Int64s, size: int) -> Int64s:
     by_merges = np.empty(len(applied) + 1, np.int64)
     _count_and_hand_down(ids, applied, np.zeros(size, np.int64), by_merges)
     # A size has the merges that make the ids below it.
-    return by_merges[np.bincount(applied[:, 2] + 1, minlength=size + 1).cumsum()]
+    merges_at: Int64s = np.bincount(applied[:, 2] + 1, minlength=size + 1).cumsum()
+    return by_merges[merges_at]
 
 
 def tokens_by_merges(uses: Mapping[int, int], merges: Sequence[Sequence[int]]) -> list[int]:
