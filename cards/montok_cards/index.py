@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from montok_manifests.errors import InputError
@@ -34,12 +35,12 @@ def index_matches(content: bytes, manifests: Sequence[Manifest]) -> bool:
 
 
 def index_row(entry: Entry) -> dict[str, Any]:
-    return bare_row(entry) | _manifest_columns(entry.files[0], entry.corpus, entry.scores)
+    return _row(name_fields(entry.name), entry.files[0], entry.corpus, entry.scores)
 
 
 def bare_row(entry: Entry) -> dict[str, Any]:
     """The columns that a name and a path give, which is all there is without a manifest."""
-    return name_fields(entry.name) | _path_columns(entry.name.lang, entry.files[0])
+    return dict(takewhile(lambda column: column[0] != "sha256", index_row(entry).items()))
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,18 @@ def _unknown_row(entry: Unknown, lang: str) -> dict[str, Any]:
     measures, file = _Measures(), next(iter(entry.files), None)
     with suppress(InputError):
         measures = from_json(_Measures, entry.values)
-    row = {key: entry.values.get(key) for key in ("name", *Entry.derived_keys)} | {"lang": lang}
-    return (
-        row | _path_columns(lang, file) | _manifest_columns(file, measures.corpus, measures.scores)
-    )
+    name = {key: entry.values.get(key) for key in ("name", *Entry.derived_keys)} | {"lang": lang}
+    return _row(name, file, measures.corpus, measures.scores)
 
 
-def _path_columns(lang: str, file: File | None) -> dict[str, Any]:
-    return {
-        "language": language_name(lang),
-        "path": file and file.path,
-        "bytes": file and file.bytes,
-    }
-
-
-def _manifest_columns(
-    file: File | None, corpus: Text | None, scores: Sequence[Score]
+def _row(
+    name: dict[str, Any], file: File | None, corpus: Text | None, scores: Sequence[Score]
 ) -> dict[str, Any]:
     score = next(iter(scores), None)
-    return {
+    return name | {
+        "language": language_name(name["lang"]),
+        "path": file and file.path,
+        "bytes": file and file.bytes,
         "sha256": file and file.sha256,
         "corpus_bytes": corpus and corpus.bytes,
         "scored_on": score and score.scored_on,

@@ -183,11 +183,10 @@ class Manifest(Record):
     unknown: tuple[Unknown, ...] = field(default=(), metadata=NO_KEY)
 
     def __post_init__(self) -> None:
-        seen = set()
-        for name in (*(e.name for e in self.tokenizers), *(s.name for s in self.skipped)):
-            if name.lang != self.lang or name in seen:
+        names = Counter([*(e.name for e in self.tokenizers), *(s.name for s in self.skipped)])
+        for name, count in names.items():
+            if name.lang != self.lang or count > 1:
                 raise InputError(f"{name} is listed twice, or is not in {self.lang}")
-            seen.add(name)
 
     @property
     def path(self) -> str:

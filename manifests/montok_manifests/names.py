@@ -152,14 +152,8 @@ def parse_name(text: str) -> Name:
     transition = float(f"0.{digits}") if digits else None
     if digits and Decimal(repr(transition)) != Decimal(f"0.{digits}"):
         raise InputError(f"The transition of {text} has too many digits. Give fewer, as in _0_8.")
-    return Name(
-        match["type"],
-        match["lang"],
-        int(match["vocab"]),
-        match["size"],
-        match["scaling"],
-        transition,
-    )
+    type, lang, vocab, size, scaling, _ = match.groups()
+    return Name(type, lang, int(vocab), size, scaling, transition)
 
 
 def format_path(name: Name, *, optimal: bool = False) -> str:

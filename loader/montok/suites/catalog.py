@@ -127,20 +127,17 @@ def _explain_miss(store: Store, manifest: Manifest, family: Family, wanted: Name
     if note := upgrade_note([manifest]):
         yield note
     names = [entry.name for entry in manifest.tokenizers]
+    can_derive = TYPES[family.type].nests and not isinstance(store, BareStore)
+    largest = max((name.vocab for name in names if name in family), default=0)
     if not manifest.all_tokenizers:
         close = get_close_matches(manifest.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
         yield f"It has nothing in {manifest.lang}."
         names = [entry.name for lang in close for entry in store.manifest(lang).tokenizers]
         names = [name for name in names if name.lang == close[0]] or names
-    elif _can_derive(store, wanted) and any(n in family and n.vocab > wanted.vocab for n in names):
+    elif can_derive and len(BYTE_ALPHABET) < wanted.vocab < largest:
         yield "derive=True (--derive) cuts that size from a larger one."
     nearest = sorted(names, key=lambda name: _distance(name, wanted))[:_SUGGESTIONS]
     yield f"Nearest: {', '.join(map(str, nearest)) or 'none'}. `montok list` shows them all."
-
-
-def _can_derive(store: Store, name: Name) -> bool:
-    nests = TYPES[name.type].nests
-    return nests and name.vocab > len(BYTE_ALPHABET) and not isinstance(store, BareStore)
 
 
 def _distance(name: Name, wanted: Name) -> tuple[float, ...]:

@@ -26,11 +26,7 @@ from montok_manifests.manifest import (
     manifest_path,
     parse_manifest,
 )
-from montok_manifests.names import (
-    Name,
-    format_path,
-    parse_path,
-)
+from montok_manifests.names import Name, format_path, parse_path
 
 DEFAULT_REPO = "catherinearnett/montok"
 
@@ -45,13 +41,19 @@ class Store(Protocol):
     """A folder, or a repo on the Hub at one commit."""
 
     def languages(self) -> list[str]: ...
-    def manifest(self, lang: str) -> Manifest: ...
-    def manifests(self) -> list[Manifest]: ...
-    def read(self, file: File) -> bytes: ...
+
+    def manifest(self, lang: str) -> Manifest:
+        """Empty if the suite lacks the language."""
+
+    def read(self, file: File) -> bytes:
+        """The content of a file, if it has the hash that is listed for it."""
+
+    def manifests(self) -> list[Manifest]:
+        return [self.manifest(lang) for lang in self.languages()]
 
 
 @dataclass(frozen=True)
-class FolderStore:
+class FolderStore(Store):
     folder: Path
 
     def __str__(self) -> str:
@@ -62,16 +64,11 @@ class FolderStore:
         return sorted(path.stem for path in paths if not path.name.startswith("."))
 
     def manifest(self, lang: str) -> Manifest:
-        """Empty if the suite lacks the language."""
         path = self.folder / manifest_path(lang)
         content = read_if_present(path)
-        return Manifest(lang) if content is None else manifest_of(lang, content, str(path))
-
-    def manifests(self) -> list[Manifest]:
-        return [self.manifest(lang) for lang in self.languages()]
+        return Manifest(lang) if content is None else _parsed(lang, content, str(path))
 
     def read(self, file: File) -> bytes:
-        """The content of a file, if it is what the manifest says."""
         path = self.folder / file.path
         content = read_if_present(path)
         if content is None or describe_file(file.path, content) != file:
@@ -83,7 +80,7 @@ class FolderStore:
 
 
 @lru_cache(256)  # Each load reads a manifest again, and a build reads all after each language.
-def manifest_of(lang: str, content: bytes, origin: str) -> Manifest:
+def _parsed(lang: str, content: bytes, origin: str) -> Manifest:
     manifest = parse_manifest(content, origin)
     if manifest.lang != lang:
         raise InputError(f"{origin} describes {manifest.lang!r}. Give it back its own name.")
@@ -112,7 +109,7 @@ def open_store(folder: Repo, revision: str | None = None) -> FolderStore:
 
 
 @dataclass(frozen=True)
-class HubStore:
+class HubStore(Store):
     snapshot: Snapshot
 
     def __str__(self) -> str:
@@ -123,18 +120,16 @@ class HubStore:
         return sorted(match[1] for path in self._listed if (match := re.fullmatch(pattern, path)))
 
     def manifest(self, lang: str) -> Manifest:
-        """Empty if the suite lacks the language."""
         path = manifest_path(lang)
         if path not in self._listed:
             return Manifest(lang)
-        return manifest_of(lang, self.snapshot.read(path, self._listed[path]), f"{self}/{path}")
+        return _parsed(lang, self.snapshot.read(path, self._listed[path]), f"{self}/{path}")
 
     def manifests(self) -> list[Manifest]:
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             return list(pool.map(self.manifest, self.languages()))
 
     def read(self, file: File) -> bytes:
-        """The content of a file, if it is what the manifest says."""
         return self.snapshot.read(file.path, Blob(file.bytes, file.sha256, lfs=True))
 
     @cached_property
@@ -143,7 +138,7 @@ class HubStore:
 
 
 @dataclass(frozen=True)
-class BareStore:
+class BareStore(Store):
     """Paths are all there is. An entry has a name and a file, and nothing else in it is known."""
 
     snapshot: Snapshot
@@ -157,11 +152,7 @@ class BareStore:
     def manifest(self, lang: str) -> Manifest:
         return Manifest(lang).adding(self._listed.get(lang, ()))
 
-    def manifests(self) -> list[Manifest]:
-        return [self.manifest(lang) for lang in self.languages()]
-
     def read(self, file: File) -> bytes:
-        """The content of a file, if it is what the Hub's listing says."""
         return self.snapshot.read(file.path, self._beside(file.path)[file.path])
 
     def find(self, name: Name) -> Entry | None:
@@ -186,11 +177,6 @@ class BareStore:
         return dict(entries)
 
 
-def store_at(snapshot: Snapshot) -> HubStore | BareStore:
-    store = HubStore(snapshot)
-    return store if store.languages() else BareStore(snapshot)
-
-
 def _bare_entry(name: Name, path: str, blob: Blob) -> Entry:
     file = File(path, blob.size, blob.digest if blob.lfs else "")
     return Entry(name, (file,), {}, Text((), "", 0, 0), (), Validation(passed=False, checks=()))
@@ -208,7 +194,8 @@ def with_store(repo: Repo | None, revision: str | None, use: Callable[[Store], T
         return use(open_store(address, revision))
 
     def at(snapshot: Snapshot) -> T:
-        return use(store_at(snapshot))
+        store = HubStore(snapshot)
+        return use(store if store.languages() else BareStore(snapshot))
 
     revision = MAIN if revision is None else parse_revision(revision)
     return with_snapshot(HubRepo(address.removeprefix(PREFIX)), revision, at)

@@ -57,22 +57,15 @@ def publish(folder: str, model: str | None, max_length: int | None, **options: A
             )
     if to.dry_run:
         say("This was a dry run: nothing was changed.")
-    else:
-        say(f"Published at {outcome.url}, commit {outcome.commit}")
-        if to.tag:
-            say(f"The tag {to.tag} holds it.")
-        if not to.pr:
-            say(_how_to_use(to.repo, to.tag, as_model=model is not None))
-
-
-def _how_to_use(repo: str, tag: str | None, as_model: bool) -> str:
-    revision = f", revision={tag!r}" if tag else ""
-    if as_model:
-        return f"Load it with AutoTokenizer.from_pretrained({repo!r}{revision})"
-    return (
-        f"`montok list --repo {repo}` gives the names for "
-        f"montok.load(NAME, repo={repo!r}{revision})"
-    )
+        return
+    say(f"Published at {outcome.url}, commit {outcome.commit}")
+    if to.tag:
+        say(f"The tag {to.tag} holds it.")
+    place = repr(to.repo) + (f", revision={to.tag!r}" if to.tag else "")
+    if model is None and not to.pr:
+        say(f"`montok list --repo {to.repo}` gives the names for montok.load(NAME, repo={place})")
+    elif not to.pr:
+        say(f"Load it with AutoTokenizer.from_pretrained({place})")
 
 
 def _print_plan(plan: "Plan") -> None:

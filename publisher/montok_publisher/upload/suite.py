@@ -79,7 +79,7 @@ class _SuiteUpload:
         whole = {manifest.lang: manifest for manifest in remote.manifests()}
         difference = self._compare(self.manifests, remote)
         whole |= difference.manifests
-        description = self._describe([whole[lang] for lang in sorted(whole)], remote)
+        description = self._describe(remote, [whole[lang] for lang in sorted(whole)])
         sent = (path for files in difference.files.values() for path in files)
         patterns = {f"{path.partition('/')[0]}/**" for path in sent}
         attributes = _attribute_changes(remote, patterns)
@@ -92,7 +92,7 @@ class _SuiteUpload:
             message = f"Publish {first_few([manifest.lang for manifest in batch])}"
             steps.append(CommitStep(message, partial(self._changes, batch)))
         if steps or description:
-            steps.append(CommitStep("Write the index and the card", self._describe_all))
+            steps.append(CommitStep("Write the index and the card", self._describe))
         notes = [
             *_failure_notes(self.manifests),
             *_hidden_by_manifests(remote, self.manifests),
@@ -118,17 +118,14 @@ class _SuiteUpload:
     def _changes(self, batch: Sequence[Manifest], remote: Remote) -> Changes:
         return self._compare(batch, remote).changes
 
-    def _describe(self, manifests: Sequence[Manifest], remote: Remote) -> Changes:
+    def _describe(self, remote: Remote, manifests: Sequence[Manifest] = ()) -> Changes:
         """The index, the card and its plots. The notes on the Hub outrank local ones."""
-        notes = remote.notes()
+        manifests, notes = manifests or remote.manifests(), remote.notes()
         if notes is None:
             return remote.differing({INDEX_PATH: render_index(manifests)})
         if self.notes.strip() and (self.overwrite or not notes.strip()):
             notes = self.notes
         return remote.differing(derived_files(manifests, notes, remote.repo.id))
-
-    def _describe_all(self, remote: Remote) -> Changes:
-        return self._describe(remote.manifests(), remote)
 
 
 def _batches(manifests: Sequence[Manifest], difference: Difference) -> Iterator[list[Manifest]]:

@@ -95,41 +95,31 @@ def send(
     progress: Progress,
     announce: Callable[[Plan], None],
 ) -> Outcome:
-    # The client would draw a bar for every file, across the caller's.
-    with nullcontext() if progress is silent else disable_progress_bars():
-        return _send(upload, repo, to, progress, announce)
-
-
-def _send(
-    upload: Upload,
-    repo: HubRepo,
-    to: Destination,
-    progress: Progress,
-    announce: Callable[[Plan], None],
-) -> Outcome:
     progress("Comparing with the Hub")
     title = f"Add tokenizers (montok {hashlib.sha256(upload.identity).hexdigest()[:12]})"
     branch = Branch(repo, title if to.pr else None)
-    commit = _start(branch, to)
-    has_tag = bool(commit and to.tag and _is_tagged(upload, repo, to.tag))
-    work = upload.work(Remote(repo, commit))
-    plan = _plan(repo, commit is None, work)
-    for note in work.notes:
-        _log.warning("%s", note)
-    announce(plan)
-    if to.dry_run:
-        return Outcome(plan, _url(branch), None)
+    # The client would draw a bar for every file, across the caller's.
+    with nullcontext() if progress is silent else disable_progress_bars():
+        commit = _start(branch, to)
+        has_tag = bool(commit and to.tag and _is_tagged(upload, repo, to.tag))
+        work = upload.work(Remote(repo, commit))
+        plan = _plan(repo, commit is None, work)
+        for note in work.notes:
+            _log.warning("%s", note)
+        announce(plan)
+        if to.dry_run:
+            return Outcome(plan, _url(branch), None)
 
-    commit = commit or _create(repo, to)
-    unsent = set(plan.sizes)
+        commit = commit or _create(repo, to)
+        unsent = set(plan.sizes)
 
-    def sent(paths: list[str]) -> None:
-        unsent.difference_update(paths)
-        progress("Sending", len(plan.sizes) - len(unsent), len(plan.sizes))
+        def sent(paths: list[str]) -> None:
+            unsent.difference_update(paths)
+            progress("Sending", len(plan.sizes) - len(unsent), len(plan.sizes))
 
-    for step in work.steps:
-        sent([])
-        commit = branch.apply(step, sent)
+        for step in work.steps:
+            sent([])
+            commit = branch.apply(step, sent)
     if to.tag and not has_tag:
         create_tag(repo, to.tag, commit)
     return Outcome(plan, _url(branch), commit)
