@@ -1,5 +1,6 @@
 """Open a model folder or a Hub model: its configuration, its tokenizer and its shards."""
 
+import math
 import os
 import re
 from collections.abc import Collection
@@ -65,8 +66,9 @@ class Weights:
         totals = dict(stated) if isinstance(stated, dict) else {}
         totals["total_size"] = sum(shard.size - shard.header_size for shard in shards)
         if isinstance(totals.get("total_parameters"), int):  # It leaves buffers out.
-            totals["total_parameters"] += sum(shard.parameters for shard in shards)
-            totals["total_parameters"] -= sum(shard.parameters for shard in self.shards)
+            old = [self.shard_of(name).tensors[name] for name in names]
+            added = ((rows - one.rows) * math.prod(one.shape) // one.rows for one in old)
+            totals["total_parameters"] += sum(added)
         return Weights(shards, self.index | {"metadata": totals})
 
 

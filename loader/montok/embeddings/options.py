@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from montok.corpus import CorpusSpec
 from montok.embeddings.initialisers import INITIALISERS as INITIALISERS
 from montok.embeddings.rows import Role
-from montok.formats.extension_record import Extension
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
@@ -64,13 +63,6 @@ class Initialisation:
 
     def calibrates(self, role: Role) -> bool:
         return role != "bias" and self.calibrate in (role, "both")
-
-    def check_extension(self, extension: Extension) -> None:
-        if "mean-script" in self.names and not extension.script_ids:
-            raise InputError(
-                f"{extension.base.label} has no token in the script of the new ones, so "
-                "mean-script has nothing to average. Pass --init mean."
-            )
 
     def check_tied(self, model: str) -> None:
         """Refuse what cannot be done where one matrix is both the embedding and the head."""

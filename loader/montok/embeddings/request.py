@@ -32,7 +32,11 @@ class ResizeRequest:
     options: Initialisation
 
     def __post_init__(self) -> None:
-        self.options.check_extension(self.record)
+        if "mean-script" in self.options.names and not self.record.script_ids:
+            raise InputError(
+                f"{self.record.base.label} has no token in the script of the new ones, so "
+                "mean-script has nothing to average. Pass --init mean."
+            )
 
     def new_tokenizer(self) -> TokenizerFile:
         """Not kept, since once parsed it would add to the peak of memory."""

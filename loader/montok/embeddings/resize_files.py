@@ -3,9 +3,8 @@
 import json
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +27,10 @@ from montok.embeddings.shards import writing_shards
 from montok.embeddings.tensors import find_vocab_tensors, refuse_quantised
 from montok.formats.extension_record import RECORD_FILE
 from montok.formats.transformers_folder import (
+    TOKENIZER_FILES,
     inherited_companions,
-    is_tokenizer_file,
     lost_split_warning,
+    matches_any,
 )
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import (
@@ -50,8 +50,8 @@ log = logging.getLogger(__name__)
 
 GENERATION_CONFIG = "generation_config.json"
 
-# Like the old tokenizer's files, these are neither passed on nor reported as left behind.
-_DROPPED = (".*", "*.index.json", "additional_chat_templates")
+# These are neither passed on nor reported as left behind.
+_DROPPED = (*TOKENIZER_FILES, ".*", "*.index.json", "additional_chat_templates")
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class Resized:
     unchanged: tuple[str, ...]
     """The shards that are copied or linked."""
     left_behind: tuple[str, ...]
+    """Weights in other formats, an optimiser's state and the like: they have the old shapes."""
     size: int
     """Of all shards, in bytes."""
 
@@ -131,7 +132,7 @@ def resize_checkpoint(
         tensors={name: request.options.name_for(role) for name, role in roles.items()},
         rewritten=tuple(name for name, changed in changes.items() if changed),
         unchanged=tuple(name for name, changed in changes.items() if not changed),
-        left_behind=_left_behind(model, [*files, *changes]),
+        left_behind=tuple(name for name in _own_names(model) if name not in (*files, *changes)),
         size=sum(shard.size for shard in resized.shards),
     )
 
@@ -195,7 +196,7 @@ def _small_files(
     files = {
         name: read_if_present(model.path / name) or b""
         for name in _own_names(model)
-        if (model.path / name).is_file() and _matches(name, SMALL_FILES)
+        if (model.path / name).is_file() and matches_any(name, SMALL_FILES)
     }
     config = resized_config(model.config, record, layout, f"{model.label}/{CONFIG}")
     config.pop("tokenizer_class", None)  # tokenizer_config.json names one that keeps the split.
@@ -231,19 +232,11 @@ def _warn_of_lost_split(model: ModelFolder, request: ResizeRequest) -> None:
         log.warning(warning)
 
 
-def _left_behind(model: ModelFolder, written: Collection[str]) -> tuple[str, ...]:
-    """Weights in other formats, an optimiser's state and the like: they have the old shapes."""
-    return tuple(name for name in _own_names(model) if name not in written)
-
-
 def _own_names(model: ModelFolder) -> list[str]:
     """What the folder holds, apart from its tokenizer."""
-    names = sorted(path.name for path in model.path.iterdir())
-    return [name for name in names if not is_tokenizer_file(name) and not _matches(name, _DROPPED)]
-
-
-def _matches(name: str, patterns: Collection[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return sorted(
+        path.name for path in model.path.iterdir() if not matches_any(path.name, _DROPPED)
+    )
 
 
 def _json(document: Mapping[str, Any]) -> bytes:

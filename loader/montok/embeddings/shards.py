@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -66,10 +65,6 @@ class Shard:
 
     def holds_any(self, names: Collection[str]) -> bool:
         return not self.tensors.keys().isdisjoint(names)
-
-    @property
-    def parameters(self) -> int:
-        return sum(math.prod(tensor.shape) for tensor in self.tensors.values())
 
 
 def read_shard(path: Path) -> Shard:

@@ -101,7 +101,7 @@ class JsonCodec(Codec):
     def _bytes_of(self, id: int) -> bytes:
         token: str = self.tokenizer.id_to_token(id) or ""
         if id in self.fallback_ids:
-            return _byte_of_piece(token)
+            return bytes.fromhex(token[3:5])  # As in <0x41>.
         # These models mark a word's edge, and drop the space that stood there.
         prefix, suffix = self.file.prefix, self.file.suffix
         starts_word = self.file.kind == "WordLevel" or not token.startswith(prefix)
@@ -141,9 +141,5 @@ class ModelCodec(Codec):
     def _bytes_of(self, id: int) -> bytes:
         piece: str = self.processor.IdToPiece(id)
         if id in self.fallback_ids:
-            return _byte_of_piece(piece)
+            return bytes.fromhex(piece[3:5])
         return piece.replace(SPACE, " ").encode()
-
-
-def _byte_of_piece(piece: str) -> bytes:
-    return bytes.fromhex(piece[3:5])

@@ -52,7 +52,10 @@ def report_of(
             for tokenizer in tokenizers[: MAX_DETAILS - len(details) if with_details else 0]:
                 progress("Diagnosing")
                 details.append(_detail(tokenizer, text, opening))
-        scored += on_text[:1] + [_compared(one, on_text[0]) for one in on_text[1:]]
+        scored += on_text[:1]
+        for one in on_text[1:]:
+            comparison = _comparison(one, on_text[0], on_text[0].result.tokenizer)
+            scored.append(_Scored(replace(one.result, comparison=comparison), one.buckets))
     if not scored:
         raise InputError(
             "The suite has no tokenizer for the language of any corpus. `montok list` shows its "
@@ -102,11 +105,6 @@ def _shortened(text: str) -> str:
         return text
     cut = text.rfind(" ", _SAMPLE_CHARACTERS // 2, _SAMPLE_CHARACTERS)
     return text[: cut if cut > 0 else _SAMPLE_CHARACTERS]
-
-
-def _compared(one: _Scored, first: _Scored) -> _Scored:
-    comparison = _comparison(one, first, first.result.tokenizer)
-    return _Scored(replace(one.result, comparison=comparison), one.buckets)
 
 
 def _with_premiums(scored: Sequence[_Scored], reference: MeasuredText) -> list[Result]:

@@ -111,7 +111,7 @@ def score_tables(results: Sequence[Result]) -> list[ResultTable]:
 
 
 def by_premium(results: Iterable[Result]) -> list[list[Result]]:
-    """Each group's results, from the cheapest language to the dearest."""
+    """Each group's results, from the cheapest language to the costliest."""
     groups = grouped((result for result in results if result.premium), lambda r: r.family)
     return [sorted(group, key=lambda result: result.tokens) for group in groups.values()]
 

@@ -77,7 +77,7 @@ _PADDED_ON_THE_LEFT = ("Llama", "CodeLlama", "Gemma")
 
 def is_tokenizer_file(name: str) -> bool:
     """`name` is a path within the folder, with `/`."""
-    return _matches(name, TOKENIZER_FILES)
+    return matches_any(name, TOKENIZER_FILES)
 
 
 def superseded(present: Collection[str], new: Collection[str]) -> list[str]:
@@ -87,7 +87,7 @@ def superseded(present: Collection[str], new: Collection[str]) -> list[str]:
     return [name for name in present if is_tokenizer_file(name) and name not in (*new, *spared)]
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
+def matches_any(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
@@ -136,7 +136,7 @@ def parse_settings(files: Mapping[str, bytes], folder: str) -> Settings:
     return Settings(
         config=both if CONFIG_FILE in files or _ROLES_FILE in files else None,
         added_tokens=_listed_tokens(config, folder),
-        templates={name: files[name] for name in files if _matches(name, TEMPLATE_FILES)},
+        templates={name: files[name] for name in files if matches_any(name, TEMPLATE_FILES)},
         model_config=json.loads(files.get(_MODEL_CONFIG_FILE, b"null")),
     )
 

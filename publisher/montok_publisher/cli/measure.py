@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import click
@@ -20,6 +21,9 @@ from montok_publisher.cli.options import corpus_options, suite_options
 from montok_publisher.cli.terminal import say, showing_progress, warn
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_corpora = partial(
+    click.option, "--corpus", "corpora", metavar="CORPUS...", multiple=True, required=True
+)
 
 
 class _ManyCorpora(click.Command):
@@ -41,14 +45,9 @@ def _repeating(option: str, arguments: list[str]) -> Iterator[str]:
 
 @click.command("eval", cls=_ManyCorpora)
 @click.argument("tokenizers", metavar="TOKENIZER...", nargs=-1)
-@click.option(
-    "--corpus",
-    "corpora",
-    metavar="CORPUS...",
-    multiple=True,
-    required=True,
+@_corpora(
     help="Text to measure on. Each is scored apart, and so is each language of a folder with "
-    "files such as eng_latn.txt.",
+    "files such as eng_latn.txt."
 )
 @click.option("--context", metavar="N", default=DEFAULT_CONTEXT, help="The window, in tokens.")
 @click.option(
@@ -122,14 +121,7 @@ def evaluate(
 
 @click.command(cls=_ManyCorpora)
 @click.argument("tokenizer")
-@click.option(
-    "--corpus",
-    "corpora",
-    metavar="CORPUS...",
-    multiple=True,
-    required=True,
-    help="Text in the language; several are read as one.",
-)
+@_corpora(help="Text in the language; several are read as one.")
 @click.option("--size", metavar="10mb", help="Read only this much.  [default: all]")
 @suite_options
 @_json

@@ -4,7 +4,6 @@ They give the ids that `tokenizers` gives in a fraction of its time, but take a 
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,15 +11,13 @@ import numpy as np
 from montok.evaluation.codec import Codec, JsonCodec
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.learning.counts.pretokens import joined, normalizer_of
-from montok.learning.counts.scanner import Rules, cut_phrases, cut_pretokens, rules_of
+from montok.learning.counts.scanner import cut_phrases, cut_pretokens, rules_of
 from montok.learning.encoder import encode, encoder_of
-from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
+from montok.learning.sequences import Sequences, bounds_of
 from montok.pipeline import Pipeline
 from montok.text.splits import recognise
 
 Encode = Callable[[Sequence[str]], list[list[int]]]
-_Cut = Callable[[Bytes, Int64s, Int64s], int]
-"""Given a text and the bounds of its documents, writes those of its pre-tokens, and counts them."""
 
 
 def quickest_encode(codec: Codec) -> Encode:
@@ -30,8 +27,10 @@ def quickest_encode(codec: Codec) -> Encode:
     byte_ids = list(map(codec.tokenizer.token_to_id, BYTE_ALPHABET))
     if normalizers not in ([], ["NFC"]) or None in byte_ids:
         return codec.encode
-    if not (merges := codec.file.ordered_merges) or not (cut := _cut_of(codec)):
+    known = recognise(codec.file.steps("pre_tokenizer"))
+    if not known or not (merges := codec.file.ordered_merges):
         return codec.encode
+    rules = rules_of(known.split)
     encoder = encoder_of(np.array(byte_ids, np.int32), np.array(merges, np.int64))
     normalize = normalizer_of(Pipeline(normalize="nfc" if normalizers else "none"))
     added = [token.content for token in codec.tokenizer.get_added_tokens_decoder().values()]
@@ -42,7 +41,11 @@ def quickest_encode(codec: Codec) -> Encode:
         documents = normalize(written)
         text, starts = joined(documents), bounds_of(documents)
         bounds = np.empty(len(text), np.int64)
-        found = cut(text, starts, bounds)
+        if known.superwords:  # If every byte may join a space, the kernel's words are phrases.
+            joining = np.ones(256, np.bool_)
+            found = cut_phrases(text, starts, rules, joining, bounds, bounds.copy())[0]
+        else:
+            found = cut_pretokens(text, starts, rules, bounds)
         ids, ends, _ = encode(
             Sequences(text, bounds[: found + 1], np.ones(found, np.int64)), encoder
         )
@@ -58,19 +61,3 @@ def quickest_encode(codec: Codec) -> Encode:
         return encoded
 
     return encode_texts
-
-
-def _cut_of(codec: JsonCodec) -> _Cut | None:
-    known = recognise(codec.file.steps("pre_tokenizer"))
-    return known and partial(
-        _cut_phrases if known.superwords else _cut_words, rules_of(known.split)
-    )
-
-
-def _cut_words(rules: Rules, text: Bytes, documents: Int64s, bounds: Int64s) -> int:
-    return cut_pretokens(text, documents, rules, bounds)
-
-
-def _cut_phrases(rules: Rules, text: Bytes, documents: Int64s, bounds: Int64s) -> int:
-    # If every byte may join a space, the kernel's words are whole phrases.
-    return cut_phrases(text, documents, rules, np.ones(256, np.bool_), bounds, bounds.copy())[0]

@@ -28,41 +28,31 @@ class _Explanation(TypedDict):
 def costly_findings(codec: Codec, evidence: Evidence) -> Iterator[Finding]:
     if not evidence.written.tokens:
         return
-    in_pieces = _byte_fallback if codec.fallback_ids else _split_characters
-    for check in (in_pieces, _unknown_characters, _normal_form_gap, _split_at_marks):
+    for check in (_in_pieces, _unknown_characters, _normal_form_gap, _split_at_marks):
         if finding := check(codec, evidence):
             yield finding
 
 
-def _byte_fallback(codec: Codec, evidence: Evidence) -> Finding | None:
-    written = evidence.written
-    if not (cost := sum(written.uses[id] for id in codec.fallback_ids)):
+def _in_pieces(codec: Codec, evidence: Evidence) -> Finding | None:
+    """Characters that take several tokens: fallback bytes, or those of a byte-level model."""
+    written, fallback = evidence.written, codec.fallback_ids
+    if not (cost := sum(written.uses[id] for id in fallback) if fallback else written.cuts.total()):
         return None
-    costs = written.cuts + written.split  # A character takes one more token than it has cuts.
-    for id in codec.fallback_ids:
-        if codec.bytes_of(id).isascii():
-            costs[codec.bytes_of(id).decode()] += written.uses[id]
+    if fallback:
+        check, costs = "byte_fallback", written.cuts + written.split  # One more token than cuts.
+        for id in fallback:
+            if codec.bytes_of(id).isascii():
+                costs[codec.bytes_of(id).decode()] += written.uses[id]
+        found = f"{percent(cost / written.tokens)} of tokens are fallback bytes"
+    else:
+        check, costs = "split_characters", written.cuts
+        share = min(written.split.total() / evidence.totals.characters.total(), 1)
+        found = f"{percent(share)} of characters are split across tokens"
     characters = _costliest(costs, cost)
     return Finding(
-        "byte_fallback",
+        check,
         _severity(cost, evidence),
-        f"{percent(cost / written.tokens)} of tokens are fallback bytes{_led_by(characters)}.",
-        **_why_in_pieces(codec, evidence, characters),
-        cost=cost,
-        characters=characters,
-    )
-
-
-def _split_characters(codec: Codec, evidence: Evidence) -> Finding | None:
-    written = evidence.written
-    if not (cost := written.cuts.total()):
-        return None
-    characters = _costliest(written.cuts, cost)
-    share = min(written.split.total() / evidence.totals.characters.total(), 1)
-    return Finding(
-        "split_characters",
-        _severity(cost, evidence),
-        f"{percent(share)} of characters are split across tokens{_led_by(characters)}.",
+        f"{found}{_led_by(characters)}.",
         **_why_in_pieces(codec, evidence, characters),
         cost=cost,
         characters=characters,

@@ -17,12 +17,9 @@ _NOT_IN_UTF8 = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
 _EXCERPT = 12
 
 
-def file_faults(codec: Codec) -> list[Finding]:
-    """Only for a `tokenizer.json`: sentencepiece refuses to load a `.model` with most of these."""
-    return list(_file_faults(codec)) if isinstance(codec, JsonCodec) else []
-
-
-def _file_faults(codec: JsonCodec) -> Iterator[Finding]:
+def file_faults(codec: Codec) -> Iterator[Finding]:
+    if not isinstance(codec, JsonCodec):  # sentencepiece refuses a `.model` with most of these.
+        return
     file, tokenizer = codec.file, codec.tokenizer
     if fault := checks.missing_decoder(tokenizer):
         decoder = "a ByteLevel decoder" if file.byte_level else "the decoder for its pre-tokenizer"
