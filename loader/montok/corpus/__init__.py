@@ -2,11 +2,10 @@
 
 from montok.corpus.sample import HoldOut
 from montok.corpus.sources import Source, find_sources
-from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, CorpusSpec, Mixture, as_corpus
+from montok.corpus.spec import Corpus, CorpusSpec, Mixture, as_corpus
 from montok.corpus.stream import Batch, Reading, Replay, TextDigest, read_documents
 
 __all__ = [
-    "MAX_DOCUMENT_BYTES",
     "Batch",
     "Corpus",
     "CorpusSpec",

@@ -96,10 +96,7 @@ def _local_files(path: Path) -> list[str]:
         )
     files = []
     for match in matches:
-        if Path(match).is_dir():
-            files += _corpus_files(match, files_in(match))
-        else:
-            files.append(match)
+        files += _corpus_files(match, files_in(match)) if Path(match).is_dir() else [match]
     return files or _no_files(str(path))
 
 

@@ -46,14 +46,19 @@ class Snapshot:
 
     def files(self, folder: str = "") -> dict[str, Blob]:
         """Every file below a folder, by path."""
-        files = _listing(self.repo, self.commit, folder)
-        if files is None:
-            if self.cache_only:
-                raise _NotCached
-            from montok.hub.client import list_folder
+        note = _note(self.repo, self.commit, folder)
+        with suppress(OSError, ValueError):
+            check, _, listing = note.read_bytes().partition(b"\n")
+            # A damaged listing could make a sound file look wrong for ever.
+            if check.decode() == _digest(listing):
+                return {path: Blob(*fields) for path, fields in json.loads(listing).items()}
+        if self.cache_only:
+            raise _NotCached
+        from montok.hub.client import list_folder
 
-            files = list_folder(self.repo, self.commit, folder)
-            _note_listing(self.repo, self.commit, folder, files)
+        files = list_folder(self.repo, self.commit, folder)
+        listing = json.dumps({path: astuple(blob) for path, blob in files.items()}).encode()
+        _write(self.repo, note, b"%s\n%s" % (_digest(listing).encode(), listing))
         return files
 
     def read(self, path: str, blob: Blob) -> bytes:
@@ -99,8 +104,9 @@ def _online(repo: HubRepo, revision: str, use: Callable[[Snapshot], T], attempts
     from montok.hub.client import head
 
     commit = head(repo, revision, attempts).commit
-    if commit != revision:
-        _note_commit(repo, revision, commit)
+    if commit != revision and _commits(repo, revision)[:1] != [commit]:
+        # A file for each commit, so that two processes cannot lose each other's.
+        _write(repo, _note(repo, "revisions", revision) / commit, b"%d" % time.time_ns())
     return use(Snapshot(repo, commit))
 
 
@@ -125,20 +131,6 @@ def _copies(repo: HubRepo, commit: str, path: str, blob: Blob) -> Iterator[bytes
             yield place.read_bytes()
 
 
-def _listing(repo: HubRepo, commit: str, folder: str) -> dict[str, Blob] | None:
-    with suppress(OSError, ValueError):
-        check, _, note = _note(repo, commit, folder).read_bytes().partition(b"\n")
-        # A damaged listing could make a sound file look wrong for ever.
-        if check.decode() == _digest(note):
-            return {path: Blob(*fields) for path, fields in json.loads(note).items()}
-    return None
-
-
-def _note_listing(repo: HubRepo, commit: str, folder: str, files: dict[str, Blob]) -> None:
-    note = json.dumps({path: astuple(blob) for path, blob in files.items()}).encode()
-    _write(repo, _note(repo, commit, folder), b"%s\n%s" % (_digest(note).encode(), note))
-
-
 def _commits(repo: HubRepo, revision: str) -> list[str]:
     """Where a branch or a tag has been seen to point, the latest first."""
     seen = []
@@ -148,12 +140,6 @@ def _commits(repo: HubRepo, revision: str) -> list[str]:
                 with suppress(OSError, ValueError):
                     seen.append((int(note.read_bytes()), note.name))
     return [commit for _, commit in sorted(seen, reverse=True)]
-
-
-def _note_commit(repo: HubRepo, revision: str, commit: str) -> None:
-    """A file for each commit, so that two processes cannot lose each other's."""
-    if _commits(repo, revision)[:1] != [commit]:
-        _write(repo, _note(repo, "revisions", revision) / commit, b"%d" % time.time_ns())
 
 
 def _folder(repo: HubRepo) -> Path:

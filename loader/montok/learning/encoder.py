@@ -35,9 +35,8 @@ class _Word(NamedTuple):
     """A tournament of `rank << 32 | place`: the winner is at 1, and the places are the leaves."""
 
 
-def merge_rows(file: TokenizerFile | dict[str, Any]) -> Int64s:
+def merge_rows(file: TokenizerFile) -> Int64s:
     """The merges of a BPE, as rows of (left id, right id, new id)."""
-    file = TokenizerFile({"model": file}) if isinstance(file, dict) else file
     return np.array(file.merge_ids(), np.int64).reshape(-1, 3)
 
 

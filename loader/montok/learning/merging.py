@@ -10,16 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from montok.learning import merge_kernels as kernels
-from montok.learning.merge_kernels import (
-    COUNT,
-    LENGTH,
-    NOWHERE,
-    Followers,
-    Index,
-    Limits,
-    Scratch,
-    Slots,
-)
+from montok.learning.merge_kernels import COUNT, LENGTH, Followers, Index, Limits, Scratch, Slots
 from montok.learning.sequences import Int32s, Int64s, Sequences
 from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError
@@ -133,11 +124,8 @@ def _likely_cut_off(counts: Int64s, merges_left: int) -> int:
 def _index(slots: Slots, pairs: Int64s, minimum: int, limits: Limits, positions: Int32s) -> Index:
     # A merge adds up to two pairs and two positions a place. There is always room for the first.
     first = 2 * min(len(slots.spans), int(pairs[:, LENGTH].max()))
-    table = _pair_table(len(pairs) + max(len(pairs), first))
-    queue, used = np.empty((len(table) // 2, 2), np.int64), np.array([0, NOWHERE + 1, 0], np.int64)
+    most = len(pairs) + max(len(pairs), first)
+    table = np.zeros((1 << (2 * most - 1).bit_length(), 4), np.int64)  # At most half full.
+    queue = np.empty((len(table) // 2, 2), np.int64)
+    used = np.array([0, kernels.NOWHERE + 1, 0], np.int64)
     return Index(minimum, limits, table, positions, queue, used)
-
-
-def _pair_table(pairs: int) -> Int64s:
-    """An empty table that so many pairs fill to a half at most."""
-    return np.zeros((1 << (2 * pairs - 1).bit_length(), 4), np.int64)
