@@ -138,11 +138,12 @@ def _assemble(plan: ExtensionPlan, reload: checks.Reload | None, progress: Progr
     progress("Checking")
     files = {JSON_FILE: grown.file.content, **inherited_companions(plan.start, base.settings)}
     texts = checks.texts_to_try(base.file, text.examples, grown.tokens)
-    with checks.reloading(reload, files, texts) as compare_with:
-        after, record = grown.file.exact, methods.record_of(base, task, grown)
-        checks.check_extension(base.file, base.tokenizer, after, record, texts)
-        scores = [summary.score(each, base.tokenizer, after, record) for each in text.samples]
-        compare_with(after)
+    reloaded = reload(files, texts) if reload else None  # It runs beside the other checks.
+    after, record = grown.file.exact, methods.record_of(base, task, grown)
+    checks.check_extension(base, after, record, texts)
+    scores = [summary.score(each, base.tokenizer, after, record) for each in text.samples]
+    if reloaded:
+        checks.check_reloaded(reloaded, after, texts)
     report = summary.summarise(
         plan,
         record,

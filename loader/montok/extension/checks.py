@@ -5,14 +5,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from montok.evaluation.checks import lost_text, unreachable_tokens
+from montok.extension.base import OpenedBase
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.files import write_together
@@ -20,8 +20,9 @@ from montok.runtime.workers import ChildProcess
 from montok.text.round_trip import EDGE_CASE_STRINGS, measure
 from montok_manifests.errors import ValidationError
 
-Reload = Callable[[str, Sequence[str]], list[list[int]]]
-"""From a folder and texts to the ids that AutoTokenizer gives, special tokens included."""
+Reloaded = Future[list[list[int]]]
+"""The ids that AutoTokenizer gives for some texts, special tokens included."""
+Reload = Callable[[Mapping[str, bytes], Sequence[str]], Reloaded]
 
 _EXAMPLES_TO_TRY = 100
 
@@ -35,19 +36,19 @@ def texts_to_try(base: TokenizerFile, examples: Sequence[str], new: Sequence[str
 
 
 def check_extension(
-    base: TokenizerFile, before: Tokenizer, after: Tokenizer, record: Extension, texts: list[str]
+    base: OpenedBase, after: Tokenizer, record: Extension, texts: list[str]
 ) -> None:
-    expected = {token: record.id_map[id] for token, id in base.vocab.items()}
+    expected = {token: record.id_map[id] for token, id in base.file.vocab.items()}
     expected |= {token.token: token.id for token in record.tokens}
     moved = [token for token, id in expected.items() if after.token_to_id(token) != id]
     fault = (
         (moved and f"tokens that lost their ids, such as {moved[0]!r}")
         or _unreachable(after, [token.id for token in record.tokens])
-        or lost_text(_newly_lost(before, after, texts))
+        or lost_text(_newly_lost(base.tokenizer, after, texts))
     )
     if fault:
         raise ValidationError(
-            f"Extending {base.label} gave {fault}. "
+            f"Extending {base.file.label} gave {fault}. "
             "Nothing was written. Try another --method, and please report this."
         )
 
@@ -76,29 +77,19 @@ def auto_tokenizer_ready() -> Iterator[Reload | None]:
     Importing it takes a good part of a run, and twice as long with torch. So that happens
     meanwhile, in a process of its own that does without torch.
     """
-    if find_spec("transformers") is None:
-        yield None
-    elif "transformers" in sys.modules:
-        yield _reload
-    else:
-        with ChildProcess("opens it", prepare=_import_transformers) as child:
-            yield lambda folder, texts: child.call(_reload, folder, texts)
+    with ExitStack() as stack:
+        if find_spec("transformers") is None:
+            yield None
+        elif "transformers" in sys.modules:
+            pool = stack.enter_context(ThreadPoolExecutor(1))
+            yield lambda files, texts: pool.submit(_reload, files, texts)
+        else:
+            child = stack.enter_context(ChildProcess("opens it", prepare=_import_transformers))
+            pool = stack.enter_context(ThreadPoolExecutor(1))
+            yield lambda files, texts: pool.submit(lambda: child.call(_reload, files, texts))
 
 
-@contextmanager
-def reloading(
-    reload: Reload | None, files: Mapping[str, bytes], texts: Sequence[str]
-) -> Iterator[Callable[[Tokenizer], None]]:
-    """Reload `files` while the block runs. It is given a function that compares the ids."""
-    if reload is None:
-        yield lambda tokenizer: None
-        return
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
-        write_together(Path(folder), files)
-        yield partial(_compare, texts, pool.submit(reload, folder, texts))
-
-
-def _compare(texts: Sequence[str], reloaded: Future[list[list[int]]], tokenizer: Tokenizer) -> None:
+def check_reloaded(reloaded: Reloaded, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
     advice = "Nothing was written. Check the tokenizer_config.json of the base."
     if error := reloaded.exception():
         reason = str(error).rstrip(".")
@@ -117,10 +108,12 @@ def _import_transformers() -> None:
     from transformers import AutoTokenizer, PreTrainedTokenizerFast  # noqa: F401
 
 
-def _reload(folder: str, texts: Sequence[str]) -> list[list[int]]:
+def _reload(files: Mapping[str, bytes], texts: Sequence[str]) -> list[list[int]]:
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    with tempfile.TemporaryDirectory() as folder:
+        write_together(Path(folder), files)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     tokenizer.backend_tokenizer.model.dropout = None
     ids: list[list[int]] = tokenizer(list(texts), verbose=False)["input_ids"]
     return ids
