@@ -98,10 +98,8 @@ class Slurm:
 
     def _parameters(self, resources: Resources) -> dict[str, Any]:
         options = {key.replace("_", "-"): value for key, value in self.options.items()}
-        defaults = {
-            "time": str(_SLURM_MINUTES),
-            "cpus-per-task": str(resources.threads or _SLURM_CPUS),
-        }
+        cpus = resources.threads or _SLURM_CPUS
+        defaults = {"time": str(_SLURM_MINUTES), "cpus-per-task": str(cpus)}
         if not any(key.startswith("mem") for key in options):
             defaults["mem"] = f"{(resources.memory or DEFAULT_MEMORY) // 10**6}M"
         return {"timeout_min": _SLURM_MINUTES, "slurm_additional_parameters": defaults | options}

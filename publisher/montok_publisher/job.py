@@ -111,9 +111,8 @@ class Job:
         self._check_targets()
         if not 0 <= self.min_frequency < 2**63:
             raise InputError(f"{self.min_frequency} is not a minimum frequency. Give 1 or more.")
-        for text in filter(
-            None, (self.credit, self.data_license, self.license, *astuple(self.about or About()))
-        ):
+        about = astuple(self.about or About())
+        for text in filter(None, (self.credit, self.data_license, self.license, *about)):
             if re.search("[\ud800-\udfff]", text):
                 raise InputError(f"{text!r} is not valid text. Type it in a UTF-8 terminal.")
         if self.license:

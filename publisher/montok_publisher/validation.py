@@ -44,7 +44,9 @@ def validate_suite(
             unreadable.append(str(error))
     if note := upgrade_note(manifests):
         _log.warning("%s", note)
-    documents = {} if eval is None else _documents_by_language(eval, manifests)
+    read = cache(lambda corpus: read_sample(corpus).documents)
+    scored = [m.lang for m in manifests if m.tokenizers]
+    documents = {} if eval is None else {lang: read(in_language(eval, lang)) for lang in scored}
     entries = [entry for manifest in manifests for entry in manifest.all_tokenizers]
     faults: list[str] = []
 
@@ -79,11 +81,6 @@ def entry_faults(
         byte_fallback=entry.settings.get("byte_fallback", True),
     )
     return [f"{store.folder / entry.files[0].path} fails {fault}" for fault in results.faults]
-
-
-def _documents_by_language(eval: CorpusSpec, manifests: list[Manifest]) -> dict[str, list[str]]:
-    read = cache(lambda corpus: read_sample(corpus, lang=None).documents)
-    return {m.lang: read(in_language(eval, m.lang)) for m in manifests if m.tokenizers}
 
 
 def _suite_faults(store: FolderStore, manifests: list[Manifest]) -> Iterator[str]:

@@ -318,7 +318,7 @@ def added_token(id: int, content: str, flags: Mapping[str, object]) -> Step:
     return {"id": id, "content": content} | {name: bool(flags.get(name)) for name in names}
 
 
-def bpe_model(vocab: dict[str, int], merges: list[tuple[str, str]]) -> dict[str, Any]:
+def bpe_model(vocab: dict[str, int], merges: Sequence[Merge]) -> dict[str, Any]:
     return {
         "type": "BPE",
         "dropout": None,

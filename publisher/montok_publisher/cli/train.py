@@ -247,11 +247,7 @@ def build(
     jobs = plan.shard_of(recipe.jobs, shard) if shard is not None else recipe.jobs
     if dry_run:
         plan.check_references(jobs, out)
-        for line in yaml.safe_dump(
-            recipe.document, sort_keys=False, default_flow_style=None, allow_unicode=True
-        ).splitlines():
-            say(line)
-        _print_plan(jobs)
+        _print_plan(recipe.document, jobs)
         return
     folder = output_folder(out or "")
     from montok_publisher.build import build_suite
@@ -285,11 +281,13 @@ def _executor(
     return Dask(scheduler, workers or Dask.workers) if executor == "dask" else None
 
 
-def _print_plan(jobs: Sequence[Job]) -> None:
-    """As comments, so that all of the output is a recipe."""
+def _print_plan(recipe: dict[str, Any], jobs: Sequence[Job]) -> None:
+    """The jobs follow as comments, so that all of the output is a recipe."""
+    text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    for line in [*text.splitlines(), ""]:
+        say(line)
     ordered = [job for wave in plan.waves(jobs) for language in wave for job in language]
     counts = [len(job.names(0)) + plan.optimal_sizes(job) for job in ordered]
-    say("")
     for job, count in zip(ordered, counts, strict=True):
         what = f"{job.language} {job.type} {job.size or 'all'} {job.scaling}"
         say(f"# {what}: {count} from {job.corpus}")

@@ -51,8 +51,8 @@ def _grids(recipe: Values, language: Values) -> Iterator[tuple[str, Values]]:
     for type, row in TYPES.items():
         if (shared | own).get(type) is not None:
             # An option that is given for all types at once applies to those that take it.
-            unused = tuple(key for key in BYTE_LEVEL_OPTIONS if key not in row.options)
-            for_all, for_language = _without(recipe, unused), _without(language, unused)
+            unused = set(BYTE_LEVEL_OPTIONS) - set(row.options)
+            for_all, for_language = (_picked(v, *v.keys() - unused) for v in (recipe, language))
             levels = for_all, shared.get(type) or {}, for_language, own.get(type) or {}
             yield type, _without_nulls(reduce(_overlaid, levels))
 
@@ -128,10 +128,6 @@ def _expanded(token: str) -> list[str]:
 def _overlaid(base: Values, over: Values) -> Values:
     both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
     return base | over | {key: _overlaid(base[key], over[key]) for key in both}
-
-
-def _without(values: Values, keys: tuple[str, ...]) -> Values:
-    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _without_nulls(values: Values) -> Values:

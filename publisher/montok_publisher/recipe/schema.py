@@ -15,7 +15,7 @@ FORMAT = 1
 T = TypeVar("T")
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
@@ -32,8 +32,7 @@ def _tokens(value: object) -> object:
 
 
 def _texts(value: object) -> object:
-    parts = value if isinstance(value, list) else [value]
-    return [part if isinstance(part, dict) else {"source": part} for part in parts]
+    return [part if isinstance(part, dict) else {"source": part} for part in _listed(value)]
 
 
 def _only_keys(values: object, keys: Sequence[str], examples: Sequence[str]) -> object:

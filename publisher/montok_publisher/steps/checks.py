@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from tokenizers import normalizers
+from tokenizers.normalizers import NFC
 
 from montok.evaluation import checks as health
-from montok.evaluation.checks import disagreement, sentencepiece_losses
 from montok.formats.tokenizer_json import BYTE_PIECES, parse_tokenizer, without_word_cache
 from montok.runtime.workers import ChildProcess
 from montok.text.round_trip import EDGE_CASE_STRINGS, Counts, measure
@@ -64,24 +63,22 @@ def check_tokenizer(
     except ValidationError as error:
         return CheckResults({"loads": str(error)})
     # The declared normaliser, not the file's own: that could excuse any loss.
-    normalizer: Callable[[str], str] = (
-        normalizers.NFC().normalize_str if normalize == "nfc" else str
-    )
+    normalizer: Callable[[str], str] = NFC().normalize_str if normalize == "nfc" else str
     documents = list(chain.from_iterable(samples))
     checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
     row = TYPES[name.type]
-    if not row.byte_level:
-        if byte_fallback:
-            checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
-        checks["decoder"] = health.missing_decoder(tokenizer)
+    if row.byte_level:
+        checks["bytes"] = health.missing_bytes(tokenizer)
+    elif byte_fallback:
+        checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
+    checks["decoder"] = health.missing_decoder(tokenizer)
+    if row.byte_level:
+        checks["reachable"] = health.unreachable_tokens(tokenizer, ids=range(reachable, name.vocab))
+    else:
         if row.model == "BPE":
             checks["reachable"] = health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
-        checks["same_ids"] = disagreement(tokenizer, model, normalizer, documents)
-        normalizer = sentencepiece_losses(tokenizer, normalizer, byte_fallback)
-    else:
-        checks["bytes"] = health.missing_bytes(tokenizer)
-        checks["decoder"] = health.missing_decoder(tokenizer)
-        checks["reachable"] = health.unreachable_tokens(tokenizer, ids=range(reachable, name.vocab))
+        checks["same_ids"] = health.disagreement(tokenizer, model, normalizer, documents)
+        normalizer = health.sentencepiece_losses(tokenizer, normalizer, byte_fallback)
     edge_cases = measure(tokenizer, EDGE_CASE_STRINGS, normalizer)
     checks["hard_strings"] = health.lost_text(edge_cases.lost)
     if not documents:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from montok.corpus.sample import Sample
@@ -121,9 +122,7 @@ class EntryMaker:
                     report()
                 yield result
 
-        def check(candidate: _Candidate) -> tuple[Entry, dict[str, bytes], int]:
-            return *self._entry(candidate, optimal), candidate.trained.from_bpe
-
+        check = partial(self._entry, optimal)
         checked = side_by_side(check, candidates(), inputs.resources.checkers())
         for entry, files, from_bpe in checked:
             # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
@@ -154,7 +153,7 @@ class EntryMaker:
             else:
                 yield _Candidate(name, result, reachable=min(result.from_bpe, inputs.reachable))
 
-    def _entry(self, candidate: _Candidate, optimal: bool) -> tuple[Entry, dict[str, bytes]]:
+    def _entry(self, optimal: bool, candidate: _Candidate) -> tuple[Entry, dict[str, bytes], int]:
         job, name, trained = self._job, candidate.name, candidate.trained
         path = format_path(name, optimal=optimal)
         files = {path: trained.file.content}
@@ -175,7 +174,7 @@ class EntryMaker:
             license=job.license,
             key=self._key,
         )
-        return entry, files
+        return entry, files, trained.from_bpe
 
 
 def _stored(store: FolderStore, entry: Entry) -> Trained | None:

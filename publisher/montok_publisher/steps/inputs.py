@@ -14,11 +14,6 @@ from montok_manifests.manifest import Text
 from montok_publisher.job import Job
 
 
-def shared_by(job: Job) -> object:
-    """Jobs for which this is equal can share their `TrainingInputs`."""
-    return job.parts(), job.eval, job.also_eval, job.pipeline, job.min_frequency
-
-
 class TrainingInputs:
     """The text to train on and the text to score on, which are read at once."""
 
@@ -42,21 +37,16 @@ class TrainingInputs:
             for name in each.largest_names()
         ]
         self.shared = SharedText(batches, needs, job.pipeline, job.min_frequency, resources)
-        for reading in readings:
-            _check_size(reading, job)
+        if job.size and (short := next((r for r in readings if not r.reached_budget), None)):
+            raise InputError(
+                f"{short.corpus} holds {short.digest.bytes:,} bytes of text, and {job.size} "
+                f"{job.scaling} needs {short.budget:,}. Give a smaller size, or none to read all."
+            )
         self.text = _joined([reading.digest.text() for reading in readings])
         self.samples: list[Sample] = [*filter(None, [hold_out.sample()]), *samples]
         self.resources = resources
         self.reachable = 0
         """So many of the first entries of the shared BPE have proved reachable in some file."""
-
-
-def _check_size(reading: Reading, job: Job) -> None:
-    if job.size and not reading.reached_budget:
-        raise InputError(
-            f"{reading.corpus} holds {reading.digest.bytes:,} bytes of text, and {job.size} "
-            f"{job.scaling} needs {reading.budget:,}. Give a smaller size, or none to read all."
-        )
 
 
 def _joined(parts: list[Text]) -> Text:

@@ -18,7 +18,7 @@ from montok_manifests.manifest import Manifest
 from montok_manifests.names import Name
 from montok_publisher.job import Job
 from montok_publisher.steps.entries import EntryMaker, Made
-from montok_publisher.steps.inputs import TrainingInputs, shared_by
+from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import recipe_key
 from montok_publisher.steps.write import Mode, conclude, save
 
@@ -59,9 +59,8 @@ def build_language(
             _check_something_was_made(jobs[0], run.done.manifest)
     with run.step():
         run.finish()
-    return BuildOutcome(
-        run.done.manifest, frozenset(run.done.trained), tuple(dict.fromkeys(run.errors))
-    )
+    errors = tuple(dict.fromkeys(run.errors))
+    return BuildOutcome(run.done.manifest, frozenset(run.done.trained), errors)
 
 
 class _LanguageRun:
@@ -135,7 +134,8 @@ def _sharing_inputs(jobs: Sequence[Job]) -> list[list[Job]]:
     groups: dict[str, list[Job]] = {}
     by_length = sorted(jobs, key=lambda job: job.budget() or math.inf)
     for job in sorted(by_length, key=lambda job: not any(map(job.makes, references))):
-        groups.setdefault(repr(shared_by(job)), []).append(job)
+        shared = job.parts(), job.eval, job.also_eval, job.pipeline, job.min_frequency
+        groups.setdefault(repr(shared), []).append(job)
     return list(groups.values())
 
 

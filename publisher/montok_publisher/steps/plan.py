@@ -14,7 +14,7 @@ from montok.suites.stores import FolderStore
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.languages import languages
 from montok_manifests.manifest import Text
-from montok_manifests.names import Name, parse_size
+from montok_manifests.names import parse_size
 from montok_publisher.job import Job
 
 _NFC_TABLE_BYTES = 550_000  # In a SentencePiece model.
@@ -68,7 +68,10 @@ def waves(jobs: Sequence[Job]) -> list[list[list[Job]]]:
 def check_references(jobs: Sequence[Job], out: str | Path | None) -> None:
     """Refuse a reference tokenizer that no job makes and the suite in `out` lacks."""
     for name in sorted({name for job in jobs for name in job.references}, key=str):
-        if any(job.makes(name) or _may_find(job, name) for job in jobs):
+        # Whether it is one of a job's optimal sizes, only the build will show.
+        size = parse_size(name.size)
+        searched = (family for job in jobs if job.target_tokens for family in job.families(size))
+        if name.family in searched or any(job.makes(name) for job in jobs):
             continue
         entries = FolderStore(output_folder(out)).manifest(name.lang).tokenizers if out else ()
         if name not in (entry.name for entry in entries):
@@ -76,11 +79,6 @@ def check_references(jobs: Sequence[Job], out: str | Path | None) -> None:
                 f"The reference {name} is not in {out or 'a suite that --out names'}, and the "
                 "recipe does not make it. Check the name, or add its language and size."
             )
-
-
-def _may_find(job: Job, name: Name) -> bool:
-    """Whether it could be one of the job's optimal sizes, which only the build will show."""
-    return bool(job.target_tokens) and name.family in job.families(parse_size(name.size))
 
 
 def optimal_sizes(job: Job) -> int:

@@ -57,6 +57,7 @@ def train_bpe(
     progress: Progress = silent,
 ) -> TokenizerFile:
     """Of `vocab_size` entries, or of as many as the counts allow."""
+    special = len(pipeline.special_tokens)
     first_tokens = [*pipeline.special_tokens, *sorted(BYTE_ALPHABET)]
     byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.uint16)
     sequences = pretokens._replace(items=byte_ids[pretokens.items])
@@ -67,11 +68,12 @@ def train_bpe(
         for left, right, new in zip(lefts, rights, made, strict=True):
             if new == len(tokens):
                 tokens.append(tokens[left] + tokens[right])
-        twin = _first_twin(tokens, pipeline.special_tokens)
-        if twin is None:
+        twins = set(pipeline.special_tokens).intersection(tokens[special:])
+        if not twins:
             break
         # BpeTrainer gives a merge that makes a special token that token's id, which changes
         # later ties. That is rare enough to be served by starting again.
+        twin = min(tokens.index(token, special) for token in twins)
         new_ids.insert(made.index(twin), tokens.index(tokens[twin]))
     vocab = {token: id for id, token in enumerate(tokens)}
     merges = [(tokens[left], tokens[right]) for left, right in zip(lefts, rights, strict=True)]
@@ -81,9 +83,3 @@ def train_bpe(
 def _train_largest(text: SharedText, size: int = 0) -> TokenizerFile:
     size, progress = max(size, text.bpe_size), text.resources.progress
     return train_bpe(text.pretokens, text.pipeline, size, text.min_frequency, progress)
-
-
-def _first_twin(tokens: list[str], special_tokens: tuple[str, ...]) -> int | None:
-    """The id of the first learned token with the text of a special one."""
-    twins = set(special_tokens).intersection(tokens[len(special_tokens) :])
-    return min((tokens.index(twin, len(special_tokens)) for twin in twins), default=None)

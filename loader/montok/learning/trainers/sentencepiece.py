@@ -55,11 +55,8 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
     are shared out, and BPE's merge loop is serial.
     """
     sentencepiece.set_min_log_level(_FATAL_ONLY)
-    row, normalize, progress = (
-        TYPES[names[0].type],
-        text.pipeline.normalize,
-        text.resources.progress,
-    )
+    row, normalize = TYPES[names[0].type], text.pipeline.normalize
+    coverage, progress = options.coverage, text.resources.progress
     reserved = reserve(text.pipeline.special_tokens, options.byte_fallback)
     documents = list(chain.from_iterable(text.documents))
     words = count_words(
@@ -70,8 +67,8 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
     normalizer = nfc_normalizer() if normalize == "nfc" else b""
 
     fixed, ordered = len(reserved.pieces), sorted(set(names), key=Name.sort_key)
-    coverage = options.coverage
-    alphabet = _alphabet(words, coverage)
+    # The characters that get a piece, the most frequent first.
+    alphabet = list(_run_trainer(_rows(words), "char", 0x110000, coverage))
     smallest = fixed + len(alphabet)
     merges = None
     for done, name in enumerate(ordered):
@@ -90,11 +87,6 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
         else:
             file = tokenizer_json(reserved, learned, normalize)
             yield name, Trained(file, SentencePieceFile(model_file(reserved, learned, normalizer)))
-
-
-def _alphabet(words: Counter[bytes], coverage: float) -> list[str]:
-    """The characters that get a piece, the most frequent first."""
-    return list(_run_trainer(_rows(words), "char", 0x110000, coverage))
 
 
 def _merges(

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -163,12 +163,13 @@ def encode_phrases(
     threads = threads or available_cores()
     rules, normalize = rules_of(pipeline.superword_split), normalizer_of(pipeline)
     joins_blank = _bytes_that_join_a_blank(encoder)
-    split = partial(_split_at, re.compile(any_of(pipeline.special_tokens).encode()))
+    # A tokenizer takes its special tokens out first, so no merge ever sees one.
+    special = re.compile(any_of(pipeline.special_tokens).encode())
 
     def encode_share(first: int) -> Sequences:
         tally, phrases = Tally(), []
         for batch in batches[first::threads]:
-            documents = normalize(split(batch))
+            documents = normalize([part for line in batch for part in special.split(line)])
             text = joined(documents)
             words, ends = np.empty((2, len(text)), np.int64)
             found, whole = cut_phrases(text, bounds_of(documents), rules, joins_blank, words, ends)
@@ -189,11 +190,6 @@ def _bytes_that_join_a_blank(encoder: Encoder) -> NDArray[np.bool_]:
         if ends[right][0] == ord(" "):
             joins[ends[left][1]] = True
     return joins
-
-
-def _split_at(special: re.Pattern[bytes], documents: Sequence[bytes]) -> Sequence[bytes]:
-    """A tokenizer takes its special tokens out first, so no merge ever sees one."""
-    return [part for text in documents for part in special.split(text)]
 
 
 def word_limits(tokens: Sequence[str], max_words: int) -> Limits:
