@@ -1,7 +1,7 @@
 """The examples in the manual run as they stand, after the demo.
 
 `sh` and `python` blocks run, in the order of their page. `console` and `pycon` blocks need the
-network or the reader's own files, so only their spelling is checked.
+network or the reader's own files, so only their syntax is checked.
 """
 
 import doctest
