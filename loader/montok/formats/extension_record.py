@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from montok_manifests.errors import InputError
 from montok_manifests.records import from_json
 
-FORMAT = 1
+FORMAT = 2
 RECORD_FILE = "montok_extension.json"
 SUMMARY_FILE = "summary.json"
 METHODS = ("add", "replace", "expand")
+"""Those of `montok extend`."""
+
+# A record states the lowest format that can hold it, so that earlier releases read what they can.
+_FORMAT_OF = {"add": 1, "replace": 1, "expand": 1, "swap": 2, "trim": 2}
 
 
 @dataclass(frozen=True)
@@ -42,18 +46,27 @@ class Extension:
     size: int
     """The highest new id plus one, added tokens included."""
     id_map: tuple[int | None, ...]
-    """The new id of each old id, or None for a token that `replace` removed."""
+    """The new id of each old id, in any order, or None for a token that was removed."""
     tokens: tuple[NewToken, ...]
-    """The new tokens, by rising id."""
+    """The new tokens, by rising id. `trim` has none."""
     script: str | None
     """The ISO 15924 code of the target script, in lower case."""
     script_ids: tuple[int, ...]
     """The old ids of the base's tokens in that script. There may be none."""
     roles_guessed: bool = False
     """The base came without a configuration, so that of the model to be resized counts for more."""
+    language: str | None = None
+    """The code that `--lang` stands for, such as `hin_deva`, for the model's card."""
+
+    @property
+    def may_shrink(self) -> bool:
+        """Whether the model is to lose the rows that it no longer needs, padding included."""
+        return self.method in ("swap", "trim")
 
     def to_bytes(self) -> bytes:
-        document = {"format": FORMAT, **vars(self)}
+        document = {"format": _FORMAT_OF[self.method], **vars(self)}
+        if self.language is None:
+            del document["language"]
         compact = json.dumps(document, default=vars, ensure_ascii=False, separators=(",", ":"))
         return f"{compact}\n".encode(errors="backslashreplace")  # A path may be no UTF-8.
 
@@ -77,7 +90,7 @@ def parse_extension(content: bytes, path: str) -> Extension:
 def _consistent(extension: Extension) -> Extension:
     """Refuse a record that would send a row to the wrong place."""
     old_ids = range(extension.base.size)
-    if extension.method not in METHODS:
+    if extension.method not in _FORMAT_OF:
         raise InputError(f"{extension.method!r} is not a method")
     if len(extension.id_map) != extension.base.size:
         raise InputError("id_map does not have one entry for each old id")

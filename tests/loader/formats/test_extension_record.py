@@ -2,12 +2,13 @@
 
 import json
 import math
+from dataclasses import replace
 
 import pytest
 from tokenizers import Tokenizer
 
 import montok
-from montok.formats.extension_record import RECORD_FILE
+from montok.formats.extension_record import RECORD_FILE, parse_extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.suites.folders import read_extension
 from support import ROOT
@@ -32,10 +33,22 @@ def test_a_folder_of_format_1_still_opens():
         assert new.decode([token.id]) == old.decode(token.pieces) == token.text
 
 
+def test_only_a_trim_or_a_swap_needs_format_2():
+    record = read_extension(STORED)
+    assert json.loads(record.to_bytes()) == {"roles_guessed": False} | RECORD
+    id_map = (1, 0, *[None] * (record.base.size - 2))
+    for method in ("trim", "swap"):
+        small = replace(
+            record, method=method, size=2, id_map=id_map, tokens=(), language="kaz_cyrl"
+        )
+        assert json.loads(small.to_bytes())["format"] == 2
+        assert parse_extension(small.to_bytes(), RECORD_FILE) == small
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2}, "has format 2.*pip install --upgrade montok"),
+        ({"format": 3}, "has format 3.*pip install --upgrade montok"),
         ({"format": None}, "states no format"),
         ({"size": "many"}, "size should be of type int"),
         ({"id_map": [0]}, "one entry for each old id"),
