@@ -19,7 +19,7 @@ MAX_WORDS = 4
 @dataclass(frozen=True)
 class Pipeline:
     pretokenizer: str = "marks"
-    """`marks`, `gpt2`, or a regular expression whose matches are the pre-tokens."""
+    """`marks`, `gpt2`, `qwen35`, or a regular expression whose matches are the pre-tokens."""
     normalize: str = "nfc"
     special_tokens: tuple[str, ...] = SPECIAL_TOKENS
 
@@ -81,7 +81,7 @@ def first_keys(special_tokens: Iterable[str], normalize: str) -> dict[str, Any]:
 
 
 def _check_pattern(pattern: str) -> None:
-    advice = "Give marks, gpt2 or a regular expression."
+    advice = f"Give {', '.join(SPLITS)} or a regular expression."
     # A bare word is a valid expression, but far more likely a mistyped name.
     if re.fullmatch(r"(\w[\w.-]*)?", pattern):
         raise InputError(f"{pattern!r} is not a pre-tokenizer. {advice}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from montok.corpus import Corpus, CorpusSpec, Mixture, as_corpus
+from montok.formats import llama_cpp
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import reserve
 from montok.pipeline import MAX_WORDS, Pipeline
@@ -75,6 +76,8 @@ class Job:
     byte_premium: float | None = None
     """For `scaled`. The default is the language table's."""
     pipeline: Pipeline = field(default_factory=Pipeline)
+    runtime: str | None = None
+    """`--for`. With `llama.cpp`, the default split and normaliser give way to ones that it has."""
     min_frequency: int = 2
     eval: CorpusSpec | None = None
     """Text to score on: of a folder of parallel text, the files of `lang`.
@@ -106,6 +109,11 @@ class Job:
         object.__setattr__(self, "type", parse_type(self.type))
         for key, corpus in self._corpora().items():
             object.__setattr__(self, key, corpus)
+        llama_cpp.check_runtime(self.runtime)
+        if self.runtime:
+            fallback = self.sentencepiece.byte_fallback
+            pipeline = llama_cpp.pipeline_for(self.pipeline, self.row, fallback)
+            object.__setattr__(self, "pipeline", pipeline)
         self._check_sizes()
         self._check_options_of_type()
         self._check_targets()

@@ -19,6 +19,10 @@ ENGLISH = SAMPLE / "train" / "eng_latn.txt"
 BENGALI = SAMPLE / "train" / "ben_beng.txt"
 
 MARKS = r" ?[\p{L}\p{M}\u200C\u200D]+| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
+QWEN35 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 SPECIAL = ("<|endoftext|>", "<|padding|>")
 
 
@@ -28,7 +32,7 @@ def stock_pipeline(pretokenizer="marks", normalize="nfc"):
         tokenizer.normalizer = normalizers.NFC()
     steps = [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=pretokenizer == "gpt2")]
     if pretokenizer != "gpt2":
-        pattern = MARKS if pretokenizer == "marks" else pretokenizer
+        pattern = {"marks": MARKS, "qwen35": QWEN35}.get(pretokenizer, pretokenizer)
         steps.insert(0, pre_tokenizers.Split(Regex(pattern), "isolated"))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
     return tokenizer

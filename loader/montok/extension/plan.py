@@ -15,6 +15,7 @@ from montok.extension.base import (
     puts_space_after_added_tokens,
     with_marks_joined,
 )
+from montok.formats import llama_cpp
 from montok.formats.extension_record import METHODS
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.extras import needs_extra
@@ -49,6 +50,8 @@ class ExtensionRequest:
     donor: "TokenizerSpec | None" = None
     method: str = "add"
     join_marks: bool = False
+    runtime: str | None = None
+    """`--for`. With `llama.cpp`, the result has a split and a normaliser that it implements."""
     lang: str | None = None
     """A code or an English name. It selects the script, and a parallel `eval` folder's files."""
     only_script: bool = False
@@ -68,6 +71,7 @@ class ExtensionRequest:
     def __post_init__(self) -> None:
         if (self.corpus is None) == (self.donor is None):
             raise InputError("Give either --corpus or --donor, to take the new tokens from.")
+        llama_cpp.check_runtime(self.runtime)
         if self.method not in METHODS:
             raise InputError(f"{self.method!r} is not a method. Choose {', '.join(METHODS)}.")
         for option, number in (("--add", self.add), ("--min-frequency", self.min_frequency)):
@@ -97,7 +101,7 @@ class ExtensionPlan:
 
     @property
     def marks_joined(self) -> bool:
-        return self.start is not self.base.file
+        return self.start.steps("pre_tokenizer") != self.base.file.steps("pre_tokenizer")
 
     @property
     def split_in_words(self) -> str:
@@ -149,6 +153,8 @@ def _start(base: TokenizerFile, request: ExtensionRequest) -> TokenizerFile:
             f"{base.label} puts a space after every added token, so none would round-trip. "
             "Use --method add."
         )
+    if request.runtime:
+        return llama_cpp.base_for(base, request.method, request.join_marks)
     start = with_marks_joined(base) if request.join_marks else base
     if start is None:
         raise InputError(

@@ -252,7 +252,11 @@ class TokenizerFile:
     def with_added_tokens(self, more: Iterable[Step]) -> "TokenizerFile":
         return self._with(added_tokens=[*self.added_tokens, *more])
 
-    def with_step(self, stage: Stage, step: Step) -> "TokenizerFile":
+    def using_merges(self) -> "TokenizerFile":
+        """A BPE without `ignore_merges`."""
+        return self._with_model(ignore_merges=False)
+
+    def with_step(self, stage: Stage, step: Step | None) -> "TokenizerFile":
         return self._with(**{stage: step})
 
     def with_steps(self, stage: Stage, steps: list[Step]) -> "TokenizerFile":

@@ -43,13 +43,37 @@ class Split:
         return r" ?\p{N}" + (f"{{1,{self.max_digits}}}" if self.max_digits else "+")
 
 
+@dataclass(frozen=True)
+class QwenSplit(Split):
+    """Qwen3.5's kind. A word takes any one symbol before it, and line breaks stay together."""
+
+    @property
+    def pattern(self) -> str:
+        return (
+            rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?{self.word}+|\p{{N}}"
+            rf"| ?{self.other}+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+        )
+
+    @property
+    def superword_pattern(self) -> str:
+        """All that llama.cpp isolates for SuperBPE: numbers, in threes from the right."""
+        return r"\p{N}(?:(?!(?:[0-9]{3})+(?![0-9]))\p{N})*"
+
+    @property
+    def for_superwords(self) -> Split:
+        return self
+
+
 SPLITS = {
     "marks": Split(r"[\p{L}\p{M}\u200C\u200D]", r"[^\s\p{L}\p{M}\p{N}]", max_digits=3),
     "gpt2": Split(r"\p{L}", r"[^\s\p{L}\p{N}]", contractions=True),
+    "qwen35": QwenSplit(r"[\p{L}\p{M}]", r"[^\s\p{L}\p{M}\p{N}]", 1, contractions=True),
 }
 
 # The other symbols still include marks, so that an emoji keeps its variation selector and its ids.
 JOINED_GPT2 = replace(SPLITS["gpt2"], word=SPLITS["marks"].word)
+
+LONE_DIGIT = r"\p{N}"
 
 _WORD_WITH_MARKS = "किताबें"
 # An escape, a class or a run of letters: matching the first two keeps the search out of them.
@@ -75,6 +99,17 @@ def pattern_of(step: Step) -> str | None:
         case {"type": "ByteLevel"} if step.get("use_regex", True):
             return SPLITS["gpt2"].pattern
     return None
+
+
+def patterns_of(steps: list[Step]) -> tuple[str, ...]:
+    """Those that a byte-level pre-tokenizer splits by in turn. Empty if it does anything else."""
+    match steps:
+        case [*splits, {"type": "ByteLevel", "add_prefix_space": False} as last]:
+            splits += [last] * last.get("use_regex", True)
+        case _:
+            return ()
+    found = [LONE_DIGIT if s.get("individual_digits") else pattern_of(s) for s in splits]
+    return () if None in found else tuple(filter(None, found))
 
 
 def recognise(steps: list[Step]) -> KnownSplit | None:

@@ -14,7 +14,13 @@ import click
 from montok.corpus import Corpus
 from montok.embeddings import options
 from montok.formats.extension_record import METHODS
-from montok_publisher.cli.options import corpus_options, suite_options, take_reading, threads_option
+from montok_publisher.cli.options import (
+    corpus_options,
+    runtime_option,
+    suite_options,
+    take_reading,
+    threads_option,
+)
 from montok_publisher.cli.terminal import say, showing_progress, warn
 
 if TYPE_CHECKING:
@@ -44,6 +50,7 @@ _initialiser: dict[str, Any] = {"type": click.Choice(options.INITIALISERS), "met
     is_flag=True,
     help="Repair a split that cuts at combining marks, as Indic scripts and Thai need.",
 )
+@runtime_option
 @click.option(
     "--lang",
     metavar="LANG",

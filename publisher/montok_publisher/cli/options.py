@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from montok.corpus import Corpus
+from montok.formats.llama_cpp import RUNTIME
 from montok.suites.stores import DEFAULT_REPO
 from montok_manifests.names import parse_size
 
@@ -62,6 +63,13 @@ suite_options = _together(
         f"[default: $MONTOK_REPO, else {DEFAULT_REPO}]",
     ),
     click.option("--revision", metavar="REV", help="That suite's branch, tag or commit."),
+)
+
+runtime_option = click.option(
+    "--for",
+    "runtime",
+    type=click.Choice([RUNTIME], case_sensitive=False),
+    help="Choose a split and a normaliser that this runtime implements.",
 )
 
 threads_option = click.option(

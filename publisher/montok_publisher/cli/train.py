@@ -11,6 +11,7 @@ import yaml
 from click.core import ParameterSource
 
 from montok.corpus import Corpus
+from montok.formats.llama_cpp import refuse_defaults
 from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
 from montok.runtime.files import output_folder
 from montok_manifests.names import SCALINGS, parse_target
@@ -20,7 +21,12 @@ from montok_manifests.tokenizer_types import (
     SentencePieceOptions,
     types_with,
 )
-from montok_publisher.cli.options import corpus_options, machine_options, take_reading
+from montok_publisher.cli.options import (
+    corpus_options,
+    machine_options,
+    runtime_option,
+    take_reading,
+)
 from montok_publisher.cli.terminal import (
     print_entries,
     print_omissions,
@@ -52,6 +58,12 @@ def _eval_corpus(text: Corpus, sources: tuple[str, ...], config: str | None, spl
     # A split would turn a mistyped `data/test` into a Hub dataset, so it is set only for one.
     on_hub = config or text.split or any(source.startswith("hf://") for source in sources)
     return replace(text, sources=sources, config=config, split=split if on_hub else None)
+
+
+def _given_options() -> dict[str, Any]:
+    context = click.get_current_context()
+    source = context.get_parameter_source
+    return {k: v for k, v in context.params.items() if source(k) is not ParameterSource.DEFAULT}
 
 
 def _for_types_with(option: str) -> str:
@@ -104,11 +116,12 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--eval-split", default="test", help="The split, if --eval is a Hub dataset.")
 @click.option(
     "--pretokenizer",
-    metavar="marks|gpt2|REGEX",
+    metavar="marks|gpt2|qwen35|REGEX",
     default="marks",
     help="How text is cut into words before merging.",
 )
 @click.option("--normalize", **_choice(NORMALIZERS), help="The Unicode normaliser.")
+@runtime_option
 @click.option(
     "--special",
     metavar="TOKEN",
@@ -169,7 +182,10 @@ def train(
         if sources:
             options[key] = _eval_corpus(text, sources, eval_config or text.config, eval_split)
     pieces = {key: options.pop(key) for key in SENTENCEPIECE_OPTIONS}
-    if click.get_current_context().get_parameter_source("vocab") is ParameterSource.DEFAULT:
+    given = _given_options()
+    if options["runtime"]:
+        refuse_defaults(given)
+    if "vocab" not in given:
         options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
     pipeline = Pipeline(pretokenizer, normalize, special)
     job = Job(text, pipeline=pipeline, sentencepiece=SentencePieceOptions(**pieces), **options)

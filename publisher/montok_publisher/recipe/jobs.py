@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 from montok.corpus import Corpus, Mixture
+from montok.formats.llama_cpp import refuse_defaults
 from montok.pipeline import Pipeline
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
@@ -62,6 +63,8 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
         raise InputError('There is no corpus. Add one, as in `corpus: "data/{lang}.txt"`.')
     if "special_tokens" in values:
         values["special_tokens"] = tuple(t for v in values["special_tokens"] for t in _expanded(v))
+    if "for" in values:
+        refuse_defaults(values)
     scalings = dict.fromkeys(map(parse_scaling, values.get("scalings") or ["unscaled"]))
     card = values.get("card", {})
     about = _fields_of(About, card)
@@ -75,6 +78,7 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
             byte_premium=values.get("byte_premium") if scaling == "scaled" else None,
             transition=values.get("transitions", ()),
             pipeline=Pipeline(**_fields_of(Pipeline, values)),
+            runtime=values.get("for"),
             sentencepiece=SentencePieceOptions(**_fields_of(SentencePieceOptions, values)),
             floors=QualityThresholds(**values.get("floors", {})),
             eval=_scoring_text(values.get("eval"), lang),

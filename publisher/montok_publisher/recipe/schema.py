@@ -55,10 +55,14 @@ Separated = Annotated[list[T], BeforeValidator(_separated)]
 class _Keys(BaseModel):
     """Every key is optional. `null` takes back what an outer level said."""
 
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_other_keys(cls, values: object) -> object:
-        return _only_keys(values, list(cls.model_fields), list(cls.model_fields)[-3:])
+        return _only_keys(values, cls.names(), cls.names()[-3:])
 
 
 class SourceKeys(_Keys):
@@ -97,6 +101,7 @@ class SharedKeys(_Keys):
     byte_premium: float | None = None
     eval: Texts | None = None
     also_eval: Texts | None = None
+    runtime: str | None = Field(None, alias="for")
     pretokenizer: str | None = None
     normalize: str | None = None
     special_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
@@ -130,7 +135,7 @@ def checked(document: dict[str, Any]) -> dict[str, Any]:
     if str(document.get("format") or FORMAT) not in (f"{FORMAT}", f"{FORMAT}.0"):
         raise InputError(f"This montok reads recipes of format {FORMAT} only. Upgrade montok.")
     try:
-        values = RecipeKeys.model_validate(document).model_dump(exclude_unset=True)
+        values = RecipeKeys.model_validate(document).model_dump(exclude_unset=True, by_alias=True)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(key for key in fault["loc"] if isinstance(key, str)) or "the top level"
@@ -145,12 +150,12 @@ def _hint(key: str, own_keys: Sequence[str]) -> str:
     if key == "lang" and "source" in own_keys:
         return ". Put quotes around a path with {lang}"
     levels = {
-        "under a type in tokenizers": list(TypeKeys.model_fields),
-        "under card": list(CardKeys.model_fields),
-        "under floors": list(ThresholdKeys.model_fields),
-        "under corpus or eval": list(SourceKeys.model_fields),
+        "under a type in tokenizers": TypeKeys.names(),
+        "under card": CardKeys.names(),
+        "under floors": ThresholdKeys.names(),
+        "under corpus or eval": SourceKeys.names(),
         "under tokenizers": list(TYPES),
-        "at the top level": list(RecipeKeys.model_fields),
+        "at the top level": RecipeKeys.names(),
     }
     places = {name: place for place, names in levels.items() for name in names}
     # The nearest key of any level, and of this one if they are as near.

@@ -64,6 +64,13 @@ def test_contractions_and_digits_split_as_in_gpt2(text):
     assert ours([text, "e"], pretokenizer="gpt2") == theirs([text, "e"], pretokenizer="gpt2")
 
 
+def test_qwen35_cuts_as_its_expression_does():
+    rng, parts = random.Random(0), [*TRICKY, *"'''  \n\rTMDſRELV\x13", "'ll", "'Re", "'vE"]
+    documents = ["".join(rng.choices(parts, k=rng.randint(1, 12))) for _ in range(20_000)]
+    pipeline = {"pretokenizer": "qwen35", "normalize": "none"}
+    assert ours(documents, size=5000, **pipeline) == theirs(documents, **pipeline)
+
+
 @pytest.mark.parametrize("pretokenizer", ["marks", "gpt2"])
 def test_every_code_point_has_the_class_that_tokenizers_gives_it(pretokenizer):
     # A letter joins the first neighbour, a digit the second, a symbol the third, a space none.

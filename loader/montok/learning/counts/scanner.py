@@ -11,11 +11,15 @@ from tokenizers import Regex, normalizers
 
 from montok.learning.jit import kernel, step
 from montok.learning.sequences import Bytes, Int64s
-from montok.text.splits import Split
+from montok.text.splits import QwenSplit, Split
 
 _UNLIMITED = 2**62
 _BLANK, _APOSTROPHE = b" '"
 _AFTER_PUNCTUATION = tuple(b"\r\n/")
+_LINE_BREAKS = tuple(b"\r\n")
+_ZERO, _NINE = b"09"
+_LOWER_CASE = 0x20  # The bit that an ASCII capital lacks.
+_LONG_S = 0x17F  # It is an "s" where case is ignored.
 _ONE_LETTER_ENDINGS = tuple(b"stmd")
 _TWO_LETTER_ENDINGS = tuple(int.from_bytes(ending) for ending in (b"re", b"ve", b"ll"))
 # How wider whitespace begins. This takes in some punctuation, which only makes a chunk longer.
@@ -44,10 +48,12 @@ class Rules(NamedTuple):
     classes: Bytes
     max_digits: int
     contractions: bool
+    qwen: bool
 
 
 def rules_of(split: Split) -> Rules:
-    return Rules(character_classes(split), split.max_digits or _UNLIMITED, split.contractions)
+    digits, qwen = split.max_digits or _UNLIMITED, isinstance(split, QwenSplit)
+    return Rules(character_classes(split), digits, split.contractions, qwen)
 
 
 @kernel
@@ -57,7 +63,10 @@ def cut_pretokens(text: Bytes, documents: Int64s, rules: Rules, bounds: Int64s) 
     for i in range(len(documents) - 1):
         at, stop = documents[i], documents[i + 1]
         while at < stop:
-            at = _pretoken_end(text, at, stop, rules)
+            if rules.qwen:
+                at = _qwen_pretoken_end(text, at, stop, rules)
+            else:
+                at = _pretoken_end(text, at, stop, rules)
             found += 1
             bounds[found] = at
     return found
@@ -81,7 +90,43 @@ def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     if classes & OTHER:
         return _run_end(text, second, stop, rules.classes, OTHER, _UNLIMITED)
     end = _run_end(text, second, stop, rules.classes, SPACE, _UNLIMITED)
-    # A longer run of whitespace leaves its last character to whatever follows it.
+    return _whitespace_end(text, start, end, stop)
+
+
+@step
+def _qwen_pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
+    """The alternatives of `QwenSplit.pattern`, in order."""
+    first, second = _decode(text, start)
+    classes = rules.classes[np.uint64(first)]
+    if classes & NUMBER or second == stop:
+        return second
+    following, third = _decode(text, second)
+    if first == _APOSTROPHE:
+        letter = following | _LOWER_CASE
+        if letter in _ONE_LETTER_ENDINGS or following == _LONG_S:
+            return third
+        if third < stop and letter << 8 | _byte(text, third) | _LOWER_CASE in _TWO_LETTER_ENDINGS:
+            return third + 1
+    next_classes = rules.classes[np.uint64(following)]
+    if next_classes & WORD and first not in _LINE_BREAKS:
+        return _run_end(text, third, stop, rules.classes, WORD, _UNLIMITED)
+    if classes & WORD:
+        return second
+    if classes & OTHER or (first == _BLANK and next_classes & OTHER):
+        end = _run_end(text, second, stop, rules.classes, OTHER, _UNLIMITED)
+        while end < stop and _byte(text, end) in _LINE_BREAKS:
+            end += 1
+        return end
+    end = _run_end(text, second, stop, rules.classes, SPACE, _UNLIMITED)
+    for at in range(end, start, -1):
+        if _byte(text, at - 1) in _LINE_BREAKS:
+            return at
+    return _whitespace_end(text, start, end, stop)
+
+
+@step
+def _whitespace_end(text: Bytes, start: int, end: int, stop: int) -> int:
+    """A longer run of whitespace leaves its last character to whatever follows it."""
     last = end - 1
     while text[last] & 0xC0 == 0x80:
         last -= 1
@@ -122,6 +167,8 @@ def cut_phrases(
 @step
 def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     """The end of a match of `Split.superword_pattern` at `start`, or else `start`."""
+    if rules.qwen:
+        return _digit_group_end(text, start, stop, rules)
     blank = _byte(text, start) == _BLANK
     if blank and start + 1 == stop:
         return stop
@@ -143,6 +190,22 @@ def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
         end += 1
     # Blanks leave their last one to a word that follows them.
     return end - 1 if end < stop and blank and not _is_space(text, end, rules) else end
+
+
+@step
+def _digit_group_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
+    """A number runs on until a multiple of three ASCII digits is left of it."""
+    at = start
+    while at < stop:
+        code_point, after = _decode(text, at)
+        if not rules.classes[np.uint64(code_point)] & NUMBER:
+            break
+        at = end = after
+        while end < stop and _ZERO <= _byte(text, end) <= _NINE:
+            end += 1
+        if end - at >= 3:
+            return at + (end - at) % 3
+    return at
 
 
 @step

@@ -66,7 +66,7 @@ def _file(pipeline: Pipeline, vocab: list[tuple[str, float]]) -> TokenizerFile:
     A custom expression cannot be rewritten to suit, so its files need an earlier version.
     """
     file = TokenizerFile(pipeline.tokenizer_json(unigram_model(vocab)))
-    if pipeline.pretokenizer not in SPLITS:
+    if pipeline.pretokenizer not in ("marks", "gpt2"):
         return file
     file = file.with_steps("normalizer", [*file.steps("normalizer"), {"type": "ByteLevel"}])
     pattern = byte_level_pattern(SPLITS[pipeline.pretokenizer])

@@ -111,6 +111,23 @@ def test_stage_two_starts_from_what_tokenizers_gives_at_any_size(documents, data
     assert +listed(smaller) - Counter([()]) == stock_phrases(stock, documents)
 
 
+def test_after_qwen35_stage_two_isolates_numbers_as_llama_cpp_does():
+    rng, parts = random.Random(0), [*AWKWARD, *"0123456789½", "12", "345"]
+    documents = ["".join(rng.choices(parts, k=rng.randint(1, 20))) for _ in range(2000)]
+    pipeline = Pipeline("qwen35", "none")
+    bpe = shared_bpe(shared_text(documents, Needs(bpe_size=330), pipeline))
+    byte_ids = np.array([bpe.vocab[symbol] for symbol in BYTE_ALPHABET], np.int32)
+    batches = [batch.documents for batch in batches_of(documents)]
+    phrases = encode_phrases(batches, pipeline, encoder_of(byte_ids, merge_rows(bpe)), 1)
+
+    stock = stock_bpe(documents, 330, pretokenizer="qwen35", normalize="none")
+    patterns = r"\p{N}+", r"(?=([0-9]{3})+(?![0-9]))"
+    splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    stock.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
+    assert listed(phrases) == stock_phrases(stock, documents)
+
+
 def test_a_merge_of_bytes_may_cross_an_old_word_boundary():
     # Two kinds of space end in the byte 0x80, as À does, and the first merge joins it to a blank.
     documents = ["x\u1680 \ty"] * 9 + ["x\u3000 \ty"] * 8 + ["x\u1680 \ty VOILÀ TOUT"] * 3
