@@ -19,6 +19,7 @@ from montok_manifests.manifest import (
 )
 from montok_manifests.names import Name, parse_path
 from montok_manifests.records import Record, to_json
+from montok_manifests.roles import CONFIG_KEYS
 
 R = TypeVar("R", bound=Record)
 
@@ -76,7 +77,7 @@ def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
     found = [
         Conflict(entry.name, difference(earlier, entry) or "other contents")
         for entry in new.tokenizers
-        if (earlier := entries.get(entry.name)) and not same_bytes(earlier, entry)
+        if (earlier := entries.get(entry.name)) and not _same_tokenizer(earlier, entry)
     ]
     chosen = {target.identity: target.name for target in old.targets if target.reached}
     for target in new.targets:
@@ -103,6 +104,12 @@ def same_bytes(old: Entry | Unknown, new: Entry | Unknown) -> bool:
     hashes = {file.path: file.sha256 for file in old.files}
     agree = all(hashes.get(file.path, file.sha256) == file.sha256 for file in new.files)
     return agree and [f.sha256 for f in old.files[:1]] == [f.sha256 for f in new.files[:1]]
+
+
+def _same_tokenizer(old: Entry, new: Entry) -> bool:
+    """A role or a chat template changes the ids that a model is given, but no file."""
+    same_config = all(old.settings.get(key) == new.settings.get(key) for key in CONFIG_KEYS)
+    return same_config and same_bytes(old, new)
 
 
 def _joined(old: Manifest, new: Manifest, again: Callable[[Entry, Entry], Entry]) -> Manifest:

@@ -15,8 +15,6 @@ class SentencePieceOptions:
     """The share of the corpus's characters that get a piece. The rarest ones are left out."""
     byte_fallback: bool = True
     """Encode a character that has no piece as bytes. Without this it becomes the unknown token."""
-    split_digits: bool = False
-    """Keep every digit a token of its own."""
 
     def __post_init__(self) -> None:
         if not MIN_COVERAGE <= self.coverage <= 1:

@@ -11,6 +11,7 @@ from montok.formats import llama_cpp
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import reserve
 from montok.pipeline import MAX_WORDS, Pipeline
+from montok.text.backtracking import refuse_endless
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About, Score
@@ -33,7 +34,6 @@ DEFAULT_VOCAB = (8192, 16384, 32768, 65536)
 DEFAULT_TRANSITION = 0.9
 DEFAULT_MAX_VOCAB = 262144
 MAX_VOCAB = 4_000_000
-MAX_SPECIAL_TOKENS = 50_000
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,8 @@ class Job:
         self._check_sizes()
         self._check_options_of_type()
         self._check_targets()
+        if not self.pipeline.split:
+            refuse_endless(self.pipeline.pattern)
         if not 0 <= self.min_frequency < 2**63:
             raise InputError(f"{self.min_frequency} is not a minimum frequency. Give 1 or more.")
         about = astuple(self.about or About())
@@ -139,7 +141,7 @@ class Job:
     def first_entries(self) -> int:
         """How many entries come before any that is learned."""
         has_bytes = self.row.byte_level or self.sentencepiece.byte_fallback
-        return len(BYTE_ALPHABET) * has_bytes + len(self.pipeline.special_tokens)
+        return len(BYTE_ALPHABET) * has_bytes + len(self.pipeline.reserved_tokens)
 
     @property
     def references(self) -> list[Name]:
@@ -205,6 +207,11 @@ class Job:
         settings["normalize"] = pipeline.normalize
         settings["special_tokens"] = list(pipeline.special_tokens)
         settings |= {key: value for key, value in self._options().items() if key in row.options}
+        if not row.byte_level:  # These have always stated it, so their training keys hold it.
+            settings["split_digits"] = pipeline.split_digits
+        settings |= pipeline.given
+        if documents := {corpus.documents for corpus, _ in self.parts()} - {Corpus.documents}:
+            settings["documents"] = ", ".join(sorted(documents))
         if row.thinning:
             settings |= asdict(row.thinning)
         if row.has_transition:
@@ -227,9 +234,7 @@ class Job:
         return split | asdict(self.sentencepiece)
 
     def _check_sizes(self) -> None:
-        special = len(self.pipeline.special_tokens)
-        if special > MAX_SPECIAL_TOKENS:
-            raise InputError(f"Give at most {MAX_SPECIAL_TOKENS:,} special tokens.")
+        special = len(self.pipeline.reserved_tokens)
         sizes = [name.vocab for name in self.names(0)] + [self.max_vocab] * bool(self.target_tokens)
         for vocab in sizes or [0]:
             if not self.first_entries <= vocab <= MAX_VOCAB:
@@ -246,8 +251,14 @@ class Job:
         if unused := next((key for key in given if key not in self.row.options), None):
             takers = types_with(lambda row: unused in row.options)
             raise InputError(f"{unused} is an option of {takers}. Leave it out for {self.type}.")
+        pipeline = self.pipeline
+        if self.row.has_transition and pipeline.split_digits and pipeline.pretokenizer == "qwen35":
+            raise InputError(
+                f"With the qwen35 split, {self.type} joins digits in threes, as llama.cpp does. "
+                "Leave out split_digits, or choose another split."
+            )
         if not self.row.byte_level:
-            reserve(self.pipeline.special_tokens, self.sentencepiece.byte_fallback)
+            reserve(pipeline, self.sentencepiece.byte_fallback)
 
     def _check_targets(self) -> None:
         if not self.target_tokens:

@@ -40,8 +40,8 @@ def precomposed(text):
     return text
 
 
-def results(lines, type, sizes, *, special=CHAT, normalize="nfc", **options):
-    pipeline = Pipeline(normalize=normalize, special_tokens=special)
+def results(lines, type, sizes, *, special=CHAT, normalize="nfc", split_digits=False, **options):
+    pipeline = Pipeline(normalize=normalize, special_tokens=special, split_digits=split_digits)
     text = shared_text(lines, Needs(pretokens=False, documents=True), pipeline)
     return {
         size: made if isinstance(made, str) else (made.file.content, made.model.content)

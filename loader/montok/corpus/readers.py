@@ -43,13 +43,13 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
         _log.warning("Reading %s as plain text, with a document a line.", name)
     if compression:
         stream = decompress(stream, compression)
-    return _READERS.get(suffix, _read_lines)(stream, name, corpus)
+    return _READERS.get(suffix, _read_text)(stream, name, corpus)
 
 
 def check_start(name: str, start: bytes) -> None:
     """Any text passes for plain text, so a file that is something else would go unnoticed."""
     refuse_placeholder(name, start)
-    is_plain = _READERS.get(_suffixes(name)[0], _read_lines) is _read_lines
+    is_plain = _READERS.get(_suffixes(name)[0], _read_text) is _read_text
     if is_plain and re.match(rb'\{ ?"\w+" ?:', start):
         _log.warning("%s looks like JSON Lines, which needs the suffix .jsonl to be parsed.", name)
 
@@ -86,6 +86,26 @@ def _suffixes(name: str) -> tuple[str, str]:
     if path.suffix in DECOMPRESSORS:
         return PurePath(path.stem).suffix, path.suffix
     return path.suffix, ""
+
+
+def _read_text(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
+    lines = _read_lines(stream, name, corpus)
+    return lines if corpus.documents == "lines" else _joined(lines, name, corpus.documents)
+
+
+def _joined(lines: Rows, name: str, documents: str) -> Rows:
+    """Paragraphs or a whole file, each with the number of its first line."""
+    first, text = 0, bytearray()
+    for number, line in lines:
+        if line.strip() or (text and documents == "files"):
+            first = first if text else number
+            text += line + b"\n"
+            if len(text) > MAX_DOCUMENT_BYTES:
+                raise too_long(f"{name}, line {first}")
+        elif text:
+            yield first, bytes(text.rstrip(b"\n"))
+            text.clear()
+    yield first, bytes(text.rstrip(b"\n"))
 
 
 def _read_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
@@ -131,7 +151,7 @@ def _decoded_lines(stream: IO[bytes], name: str, corpus: Corpus) -> tables.Lines
 
 
 _READERS: dict[str, _Reader] = {
-    ".txt": _read_lines,
+    ".txt": _read_text,
     **dict.fromkeys((".jsonl", ".ndjson", ".jl", ".json"), _by_lines(tables.read_json_lines)),
     ".csv": _by_lines(partial(tables.read_csv, ",")),
     ".tsv": _by_lines(partial(tables.read_csv, "\t")),

@@ -12,6 +12,8 @@ from montok_manifests.errors import InputError
 MAX_DOCUMENT_BYTES = 128 * 10**6
 """A document is held in memory whole."""
 
+DOCUMENTS = ("lines", "paragraphs", "files")
+
 Address = str | os.PathLike[str]
 Rows = Generator[tuple[int, bytes], None, None]
 """What a reader gives: texts in UTF-8 with their line or row number, some blank or invalid."""
@@ -29,12 +31,19 @@ class Corpus:
     config: str | None = None
     split: str | None = None
     """With `config`, selects from a Hub dataset. The default is `train`."""
+    documents: str = DOCUMENTS[0]
+    """What a document of plain text is: `lines`, `paragraphs` between blank lines, or `files`."""
 
     def __post_init__(self) -> None:
         if not self.addresses or not all(self.addresses):
             raise InputError("The corpus has no name. Give a file, a folder or a Hub dataset.")
         if not self.text_field.strip():
             raise InputError("The text field has no name. Give one, or leave --text-field out.")
+        object.__setattr__(self, "documents", self.documents.strip().lower())
+        if self.documents not in DOCUMENTS:
+            raise InputError(
+                f"{self.documents!r} is no kind of document. Give lines, paragraphs or files."
+            )
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):

@@ -119,13 +119,13 @@ class Replay:
     """Keeps in memory as much of each source as a pass has read. One pass at a time."""
 
     def __init__(self) -> None:
-        self._recordings: dict[tuple[str, str, str, bool], _Recording] = {}
+        self._recordings: dict[tuple[str, Corpus], _Recording] = {}
 
     def sources(self, corpus: Corpus, keep: bool = True) -> list[Source]:
         """Like `find_sources`. The last pass over a source need not `keep` what it alone reads."""
         sources = []
         for source in find_sources(corpus):
-            key = source.identity, corpus.text_field, corpus.encoding, corpus.quotes
+            key = source.identity, replace(corpus, sources=source.identity)
             recording = self._recordings.setdefault(key, _Recording(source))
             sources.append(replace(source, rows=partial(recording.play, keep)))
         return sources

@@ -36,6 +36,7 @@ from montok.runtime.extras import needs_extra
 from montok.runtime.files import (
     STAGING_PREFIX,
     cannot_write,
+    check_writable,
     output_folder,
     read_if_present,
     read_json,
@@ -151,6 +152,7 @@ def _vacant_folder(out: str | Path, source: Path) -> Path:
     if taken:
         # Old shards beside new ones could be loaded in their place, and may be the only copy.
         raise InputError(f"{folder} exists and is not an empty folder. Choose another --out.")
+    check_writable(folder)
     return folder
 
 

@@ -132,8 +132,9 @@ def _differing(
 
     # sentencepiece never finds a token with a role in text, and after any other special token its
     # Unigram sums are no longer exact. So special tokens and the text between are compared apart.
-    special, roles = _special_tokens(tokenizer), roles_of(tokenizer)
-    with_roles = {roles.get(f"{role}_token") for role in ("unk", "bos", "eos", "pad")}
+    special = _special_tokens(tokenizer)
+    ids = processor.unk_id(), processor.bos_id(), processor.eos_id(), processor.pad_id()
+    with_roles = {tokenizer.id_to_token(id) for id in ids if id >= 0}
     yield from filter(differs, (token for token in special if token not in with_roles))
     between = re.compile(any_of(special)).split
     for text in EDGE_CASE_STRINGS:

@@ -18,7 +18,7 @@ from montok.extension.plan import ExtensionPlan, ExtensionRequest, plan_extensio
 from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE, Extension
 from montok.formats.transformers_folder import JSON_FILE, inherited_companions
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import output_folder
+from montok.runtime.files import check_writable, output_folder
 from montok.runtime.progress import Progress, silent
 from montok.suites.folders import files_in, real_paths_in, refuse_other_tokenizer, write_tokenizer
 from montok.suites.lookup import TokenizerSpec
@@ -115,6 +115,7 @@ def check_destination(out: str | Path, overwrite: bool, base_paths: Collection[s
         )
     if not overwrite:
         refuse_other_tokenizer(folder)
+    check_writable(folder)
     return folder
 
 

@@ -8,7 +8,7 @@ places.
 import base64
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -22,10 +22,10 @@ from montok.formats.tokenizer_json import (
     added_token,
     bpe_model,
 )
-from montok.formats.transformers_folder import roles_among
-from montok.pipeline import first_keys
+from montok.pipeline import Pipeline, first_keys
 from montok.text.splits import Step
 from montok_manifests.errors import InputError
+from montok_manifests.roles import roles_among
 
 if TYPE_CHECKING:
     from sentencepiece import SentencePieceProcessor
@@ -111,14 +111,15 @@ class SentencePieceFile:
 class Reserved:
     """The entries that come before the learned pieces."""
 
-    special_tokens: tuple[str, ...]
+    tokens: tuple[str, ...]
+    """Special and added ones."""
     roles: dict[str, str]
     """Keyed as in transformers, such as `eos_token`. There is always an `unk_token`."""
     byte_fallback: bool
 
     @property
     def pieces(self) -> tuple[str, ...]:
-        return self.special_tokens + (BYTE_PIECES if self.byte_fallback else ())
+        return self.tokens + (BYTE_PIECES if self.byte_fallback else ())
 
 
 @dataclass(frozen=True)
@@ -129,17 +130,19 @@ class Learned:
     """None for Unigram."""
 
 
-def reserve(special_tokens: Sequence[str], byte_fallback: bool) -> Reserved:
-    """The special tokens, then `<unk>` unless one of them is the unknown token, then the bytes."""
-    for token in special_tokens:
+def reserve(pipeline: Pipeline, byte_fallback: bool) -> Reserved:
+    """The pipeline's tokens, then `<unk>` unless it has an unknown token, then the bytes."""
+    for token in pipeline.reserved_tokens:
         if re.search(f"[ {SPACE}]|^<0x..>$", token):
             raise InputError(
-                f"SentencePiece would read the special token {token!r} as a space or a byte. "
+                f"SentencePiece would read the token {token!r} as a space or a byte. "
                 "Give one without spaces, such as <s>."
             )
-    if "unk_token" not in roles_among(special_tokens):
-        special_tokens = [*special_tokens, "<unk>"]
-    return Reserved(tuple(special_tokens), roles_among(special_tokens), byte_fallback)
+    unknown = () if "unk_token" in roles_among(pipeline.special_tokens) else ("<unk>",)
+    if set(unknown) & set(pipeline.added_tokens):
+        raise InputError("SentencePiece needs <unk> as a special token. Give it as one.")
+    roles = roles_among(pipeline.special_tokens + unknown, pipeline.given)
+    return Reserved(pipeline.reserved_tokens + unknown, roles, byte_fallback)
 
 
 def rounded(score: float) -> float:
@@ -168,7 +171,7 @@ def merges_of(pieces: Iterable[str]) -> list[tuple[str, str]]:
     return merges
 
 
-def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> TokenizerFile:
+def tokenizer_json(reserved: Reserved, learned: Learned, pipeline: Pipeline) -> TokenizerFile:
     steps: list[Step] = [
         {"type": "Metaspace", "replacement": SPACE, "prepend_scheme": "never", "split": True}
     ]
@@ -181,9 +184,9 @@ def tokenizer_json(reserved: Reserved, learned: Learned, normalize: str) -> Toke
         )
     scores, unknown = _all_scores(reserved, learned), reserved.roles["unk_token"]
     document = {
-        **first_keys(reserved.special_tokens, normalize),
+        **first_keys(reserved.tokens, pipeline.added_tokens, pipeline.normalize),
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
-        "post_processor": None,
+        "post_processor": pipeline.bos_step(reserved.roles),
         "decoder": {"type": "Sequence", "decoders": list(_DECODERS)},
         "model": _json_model(scores, learned.merges, unknown, reserved.byte_fallback),
     }
@@ -195,7 +198,7 @@ def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes
 
     The numbers are those of the fields in sentencepiece_model.proto.
     """
-    ids = {token: id for id, token in enumerate(reserved.special_tokens)}
+    ids = {token: id for id, token in enumerate(reserved.tokens)}
     trainer = _field(3, UNIGRAM if learned.merges is None else BPE)  # model_type
     trainer += _field(4, len(reserved.pieces) + len(learned.scores))  # vocab_size
     trainer += _field(35, reserved.byte_fallback)

@@ -16,6 +16,7 @@ from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE
 from montok.formats.tokenizer_json import TokenizerFile, added_token
 from montok.text.splits import Step
 from montok_manifests.errors import InputError
+from montok_manifests.roles import roles_among
 
 DEFAULT_MAX_LENGTH = 1024
 
@@ -42,14 +43,6 @@ TOKENIZER_FILES = (
 )
 """All that describes one vocabulary, and so must go when another takes its place."""
 
-# How each role is usually written, in lower case and with letters only.
-_ROLES = {
-    "bos": ("bos", "s", "beginoftext", "startoftext", "cls"),
-    "eos": ("eos", "/s", "endoftext", "imend", "sep"),
-    "pad": ("pad", "padding"),
-    "unk": ("unk", "unknown"),
-    "mask": ("mask",),
-}
 # Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
 _GENERIC_CLASS = "PreTrainedTokenizerFast"
 # For these types of model transformers 5 overrules `tokenizer_class`, and so the split.
@@ -94,23 +87,9 @@ def matches_any(name: str, patterns: Sequence[str]) -> bool:
 # The roles of special tokens
 
 
-def roles_of(tokenizer: Tokenizer) -> dict[str, str]:
+def roles_of(tokenizer: Tokenizer, settings: Mapping[str, Any] | None = None) -> dict[str, str]:
     added = sorted(tokenizer.get_added_tokens_decoder().items())
-    return roles_among([token.content for _, token in added if token.special])
-
-
-def roles_among(special: Sequence[str]) -> dict[str, str]:
-    """Roles go by name. EOS defaults to the first token without one; BOS and padding to EOS."""
-    roles: dict[str, str] = {}
-    for token in special:
-        for role, names in _ROLES.items():
-            if re.sub("[^a-z/]", "", token.lower()) in names:
-                roles.setdefault(role, token)
-    if special:
-        spare = [token for token in special if token not in roles.values()]
-        eos = roles.get("eos") or (spare or special)[0]
-        roles = dict.fromkeys(("bos", "eos", "pad"), eos) | roles
-    return {f"{role}_token": token for role, token in roles.items()}
+    return roles_among([token.content for _, token in added if token.special], settings)
 
 
 # Reading a folder
@@ -159,21 +138,27 @@ def _listed_tokens(config: Mapping[str, Any], folder: str) -> list[Step]:
 # Writing a folder that transformers 4 and 5 both take as it stands
 
 
-def default_config(tokenizer: Tokenizer, max_length: int) -> dict[str, Any]:
-    """The keywords of `PreTrainedTokenizerFast` for a tokenizer that montok trained."""
+def default_config(
+    tokenizer: Tokenizer, max_length: int, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The keywords of `PreTrainedTokenizerFast` for a tokenizer with a manifest's `settings`."""
     if max_length < 1:
         raise InputError(f"{max_length} is not a maximum length. Give a positive number of tokens.")
+    template = (settings or {}).get("chat_template")
     return {
-        **roles_of(tokenizer),
+        **roles_of(tokenizer, settings),
+        **({"chat_template": template} if isinstance(template, str) else {}),
         "model_max_length": max_length,
         "clean_up_tokenization_spaces": False,
         "model_input_names": list(_MODEL_INPUTS),
     }
 
 
-def default_companions(tokenizer: Tokenizer, max_length: int) -> dict[str, bytes]:
+def default_companions(
+    tokenizer: Tokenizer, max_length: int, settings: Mapping[str, Any] | None = None
+) -> dict[str, bytes]:
     """The files that go beside a tokenizer that montok trained."""
-    return _config_file(default_config(tokenizer, max_length), ensure_ascii=True)
+    return _config_file(default_config(tokenizer, max_length, settings), ensure_ascii=True)
 
 
 def inherited_companions(file: TokenizerFile, settings: Settings) -> dict[str, bytes]:

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -63,6 +64,13 @@ def output_folder(out: str | Path) -> Path:
     if not out:
         raise InputError("The output folder has no name. Give one with --out.")
     return Path(os.path.expanduser(out))
+
+
+def check_writable(folder: Path, flag: str = "--out") -> None:
+    """Call this before long work. It leaves nothing behind."""
+    with _writing(folder, flag):
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
 
 
 def write_together(

@@ -14,7 +14,7 @@ from montok.formats.transformers_folder import (
     default_config,
 )
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import output_folder
+from montok.runtime.files import check_writable, output_folder
 from montok.suites.catalog import Query, entries, resolve
 from montok.suites.folders import refuse_other_tokenizer, write_tokenizer
 from montok.suites.stores import Repo, Store, with_store
@@ -50,6 +50,21 @@ def load(
     With `derive`, a BPE size that the suite lacks is cut from the next larger one.
     `target_tokens`, in place of `vocab`, asks for the optimal size that was built for that count.
     """
+    query = _query(type, lang, vocab, size, scaling, transition, target_tokens, derive)
+    content = with_store(repo, revision, lambda store: read_tokenizer(store, query))
+    return parse_tokenizer(content, str(query))
+
+
+def _query(
+    type: str | Name,
+    lang: str | None,
+    vocab: int | None,
+    size: str | None = None,
+    scaling: str | None = None,
+    transition: float | None = None,
+    target_tokens: int | str | Name | None = None,
+    derive: bool = False,
+) -> Query:
     fields = (lang, vocab, size, scaling, transition, target_tokens)
     if lang is not None and (vocab is None) != (target_tokens is None):
         family = Family(str(type), lang, size or None, scaling or "unscaled", transition)
@@ -62,9 +77,7 @@ def load(
     else:
         name = parse_name(str(type))
         family, vocab = name.family, name.vocab
-    query = Query(family, vocab, target_tokens, derive)
-    content = with_store(repo, revision, lambda store: read_tokenizer(store, query))
-    return parse_tokenizer(content, str(query))
+    return Query(family, vocab, target_tokens, derive)
 
 
 def read_tokenizer(store: Store, query: Query) -> bytes:
@@ -82,14 +95,20 @@ def load_transformers(
     vocab: int | None = None,
     *,
     max_length: int = DEFAULT_MAX_LENGTH,
+    repo: Repo | None = None,
+    revision: str | None = None,
     **options: Any,
 ) -> "PreTrainedTokenizerFast":
-    """`load`, with its `options`, as a transformers tokenizer that has BOS, EOS and padding."""
+    """`load`, with its `options`, as a transformers tokenizer with its roles and chat template."""
     with needs_extra("models"):
         from transformers import PreTrainedTokenizerFast
 
-    tokenizer = load(type, lang, vocab, **options)
-    config = default_config(tokenizer, max_length)
+    query = _query(type, lang, vocab, **options)
+    content, entry = with_store(
+        repo, revision, lambda store: (read_tokenizer(store, query), resolve(store, query))
+    )
+    tokenizer = parse_tokenizer(content, str(query))
+    config = default_config(tokenizer, max_length, entry.settings)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **config)
 
 
@@ -105,8 +124,8 @@ def fetch(
 ) -> Path:
     """Write a folder that `AutoTokenizer.from_pretrained` opens, and return it."""
     query = Query.of(parse_name(str(name)), derive)
+    check_writable(folder := output_folder(out))
     files = with_store(repo, revision, lambda store: pretrained_files(store, query, max_length))
-    folder = output_folder(out)
     if not overwrite:
         refuse_other_tokenizer(folder, files)
     write_tokenizer(folder, files)
@@ -115,10 +134,10 @@ def fetch(
 
 def pretrained_files(store: Store, query: Query, max_length: int) -> dict[str, bytes]:
     """What `AutoTokenizer.from_pretrained` needs, and a SentencePiece type's `.model`."""
-    content = read_tokenizer(store, query)
+    content, entry = read_tokenizer(store, query), resolve(store, query)
     tokenizer = parse_tokenizer(content, str(query))
-    files = {JSON_FILE: content, **default_companions(tokenizer, max_length)}
-    for file in resolve(store, query).files:
+    files = {JSON_FILE: content, **default_companions(tokenizer, max_length, entry.settings)}
+    for file in entry.files:
         if file.path.endswith(".model"):
             files[SENTENCEPIECE_FILE] = store.read(file)
     return files

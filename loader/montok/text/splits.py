@@ -124,7 +124,8 @@ def recognise(steps: list[Step]) -> KnownSplit | None:
             pattern = pattern_of(step)
         case _:
             return None
-    for split in (*SPLITS.values(), JOINED_GPT2):
+    with_split_digits = (replace(split, max_digits=1) for split in SPLITS.values())
+    for split in (*SPLITS.values(), JOINED_GPT2, *with_split_digits):
         if pattern == split.pattern:
             return KnownSplit(split, superwords=False)
         if pattern == split.for_superwords.superword_pattern:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import montok
+from montok.text.backtracking import explaining_panics
 from montok_publisher.cli import adapt, load, measure, publish, train
 from montok_publisher.cli.terminal import Notices, warn
 
@@ -21,6 +22,10 @@ _SECTIONS: dict[str, list[click.Command]] = {
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows click would expand *, ~ and $NAME even in quotes, as in a regular expression.
+        return super().main(*arguments, **options | {"windows_expand_args": False})
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """In the order of the work, and with whole first sentences, which click would cut."""
         width = max(map(len, self.commands))
@@ -35,7 +40,8 @@ class _Commands(click.Group):
             logging.getLogger(package).addHandler(notices)
             ctx.call_on_close(partial(logging.getLogger(package).removeHandler, notices))
         try:
-            return super().invoke(ctx)
+            with explaining_panics():
+                return super().invoke(ctx)
         except montok.MontokError as error:
             warn(f"Error: {error}")
             bad_input = montok.InputError | montok.NotFoundError | montok.MissingExtraError

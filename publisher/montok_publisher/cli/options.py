@@ -8,9 +8,12 @@ from typing import Any, TypeVar
 import click
 
 from montok.corpus import Corpus
+from montok.corpus.spec import DOCUMENTS
 from montok.formats.llama_cpp import RUNTIME
+from montok.pipeline import SPECIAL_TOKENS
 from montok.suites.stores import DEFAULT_REPO
 from montok_manifests.names import parse_size
+from montok_publisher.chat_template import read_chat_template
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,6 +44,12 @@ def _memory(ctx: click.Context, param: click.Parameter, size: str | None) -> int
 
 # How to read text. The names are those of `Corpus`'s fields.
 corpus_options = _together(
+    click.option(
+        "--documents",
+        type=click.Choice(DOCUMENTS, case_sensitive=False),
+        default=DOCUMENTS[0],
+        help="What a document of plain text is. Paragraphs and files keep their newlines.",
+    ),
     click.option("--text-field", default="text", help="The field or column with the text."),
     click.option("--encoding", default="utf-8", help="The encoding of every text file."),
     click.option("--quotes/--no-quotes", default=True, help='Whether " quotes CSV/TSV cells.'),
@@ -51,7 +60,47 @@ corpus_options = _together(
 
 def take_reading(settings: dict[str, Any]) -> dict[str, Any]:
     """Remove what `corpus_options` gave from a command's settings."""
-    return {f.name: settings.pop(f.name) for f in fields(Corpus) if f.name in settings}
+    return take_fields(Corpus, settings)
+
+
+def take_fields(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
+    return {f.name: settings.pop(f.name) for f in fields(kind) if f.name in settings}
+
+
+def _role_option(role: str, meaning: str) -> Callable[[F], F]:
+    help = f"The special token that {meaning}.  [default: by its name]"
+    return click.option(f"--{role}-token", metavar="TOKEN", help=help)
+
+
+# The tokens that are not learned. The names are those of `Pipeline`'s fields.
+token_options = _together(
+    click.option(
+        "--special",
+        "special_tokens",
+        metavar="TOKEN",
+        multiple=True,
+        default=SPECIAL_TOKENS,
+        help="Special tokens, in order of id; repeatable. They replace the defaults. "
+        "'<r_{0..9}>' is ten.",
+    ),
+    click.option(
+        "--added-token",
+        "added_tokens",
+        metavar="TOKEN",
+        multiple=True,
+        help="A token that decoding does not skip, such as <think>; repeatable.",
+    ),
+    _role_option("bos", "begins a text"),
+    _role_option("eos", "ends a text"),
+    _role_option("pad", "pads a batch"),
+    click.option("--add-bos", is_flag=True, help="Begin every encoding with the BOS token."),
+    click.option(
+        "--chat-template",
+        metavar="FILE",
+        callback=lambda ctx, param, file: None if file is None else read_chat_template(file),
+        help="A Jinja file, or a tokenizer_config.json that holds one.",
+    ),
+)
 
 
 # Where montok names are looked up.

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from montok.corpus import Corpus
 from montok.formats.llama_cpp import refuse_defaults
-from montok.pipeline import NORMALIZERS, SPECIAL_TOKENS, Pipeline
+from montok.pipeline import NORMALIZERS, Pipeline
 from montok.runtime.files import output_folder
 from montok_manifests.names import SCALINGS, parse_target
 from montok_manifests.tokenizer_types import (
@@ -25,7 +25,9 @@ from montok_publisher.cli.options import (
     corpus_options,
     machine_options,
     runtime_option,
+    take_fields,
     take_reading,
+    token_options,
 )
 from montok_publisher.cli.terminal import (
     print_entries,
@@ -122,13 +124,8 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
 )
 @click.option("--normalize", **_choice(NORMALIZERS), help="The Unicode normaliser.")
 @runtime_option
-@click.option(
-    "--special",
-    metavar="TOKEN",
-    multiple=True,
-    default=SPECIAL_TOKENS,
-    help="Special tokens, in order of id; repeatable. They replace the defaults.",
-)
+@click.option("--split-digits", is_flag=True, help="Put no two digits in one token.")
+@token_options
 @click.option("--min-frequency", default=2, help="Merge no pair that is rarer than this.")
 @click.option(
     "--coverage",
@@ -139,11 +136,6 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
     "--byte-fallback/--no-byte-fallback",
     default=True,
     help=f"{_for_types_with('byte_fallback')}: encode all other characters as bytes.",
-)
-@click.option(
-    "--split-digits",
-    is_flag=True,
-    help=f"{_for_types_with('split_digits')}: a token for each digit.",
 )
 @corpus_options
 @click.option("--credit", help="Whose text this is, or its address, for the card.")
@@ -158,9 +150,6 @@ def train(
     also_eval: tuple[str, ...],
     eval_config: str | None,
     eval_split: str,
-    pretokenizer: str,
-    normalize: str,
-    special: tuple[str, ...],
     threads: int | None,
     memory: int | None,
     overwrite: bool,
@@ -187,7 +176,7 @@ def train(
         refuse_defaults(given)
     if "vocab" not in given:
         options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
-    pipeline = Pipeline(pretokenizer, normalize, special)
+    pipeline = Pipeline(**take_fields(Pipeline, options))
     job = Job(text, pipeline=pipeline, sentencepiece=SentencePieceOptions(**pieces), **options)
     from montok_publisher import build
 

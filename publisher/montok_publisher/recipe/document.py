@@ -16,6 +16,7 @@ from montok_manifests.errors import InputError, first_line
 MAX_BYTES = 10**6
 
 _TEXT_KEYS = ("corpus", "eval", "also_eval")
+_PATH_KEYS = (*_TEXT_KEYS, "chat_template")
 
 MAX_VALUES = 10**6
 """Aliases count each time that they are used: a few lines of them can stand for billions."""
@@ -80,7 +81,7 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     def other(value: Any) -> Any:
         return _anchored(value, folder) if isinstance(value, dict) else value
 
-    return {key: (text if key in _TEXT_KEYS else other)(item) for key, item in settings.items()}
+    return {key: (text if key in _PATH_KEYS else other)(item) for key, item in settings.items()}
 
 
 def parse_yaml(content: bytes | str, origin: str) -> Any:

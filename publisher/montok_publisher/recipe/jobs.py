@@ -15,7 +15,8 @@ from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About
 from montok_manifests.names import parse_scaling
 from montok_manifests.tokenizer_types import BYTE_LEVEL_OPTIONS, TYPES, SentencePieceOptions
-from montok_publisher.job import DEFAULT_VOCAB, MAX_SPECIAL_TOKENS, Job, QualityThresholds
+from montok_publisher.chat_template import read_chat_template
+from montok_publisher.job import DEFAULT_VOCAB, Job, QualityThresholds
 
 Values = dict[str, Any]
 
@@ -61,16 +62,17 @@ def _grids(recipe: Values, language: Values) -> Iterator[tuple[str, Values]]:
 def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
     if "corpus" not in values:
         raise InputError('There is no corpus. Add one, as in `corpus: "data/{lang}.txt"`.')
-    if "special_tokens" in values:
-        values["special_tokens"] = tuple(t for v in values["special_tokens"] for t in _expanded(v))
     if "for" in values:
         refuse_defaults(values)
+    if "chat_template" in values:
+        values["chat_template"] = read_chat_template(values["chat_template"])
+    corpus = [_picked(values, "documents") | _without_nulls(part) for part in values["corpus"]]
     scalings = dict.fromkeys(map(parse_scaling, values.get("scalings") or ["unscaled"]))
     card = values.get("card", {})
     about = _fields_of(About, card)
     for scaling in scalings:
         yield Job(
-            _corpus(values["corpus"], lang),
+            _corpus(corpus, lang),
             lang,
             values.get("vocab", () if values.get("target_tokens") else DEFAULT_VOCAB),
             type=type,
@@ -116,17 +118,6 @@ def _part(values: Values, lang: str) -> Corpus:
 
     named: Values = {key: filled(text) for key, text in _picked(values, "config", "split").items()}
     return Corpus(tuple(map(filled, values["source"])), **_fields_of(Corpus, values) | named)
-
-
-def _expanded(token: str) -> list[str]:
-    """`<extra_{0..2}>` stands for three tokens."""
-    match = re.search(r"\{(\d{1,9})\.\.(\d{1,9})\}", token)
-    if not match:
-        return [token]
-    first, last = map(int, match.groups())
-    if not 0 <= last - first < MAX_SPECIAL_TOKENS:
-        raise InputError(f"{match[0]} must count upwards, by under {MAX_SPECIAL_TOKENS:,}.")
-    return [token.replace(match[0], str(number)) for number in range(first, last + 1)]
 
 
 def _overlaid(base: Values, over: Values) -> Values:

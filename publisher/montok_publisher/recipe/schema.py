@@ -66,6 +66,7 @@ class _Keys(BaseModel):
 
 
 class SourceKeys(_Keys):
+    documents: str | None = None
     text_field: str | None = None
     encoding: str | None = None
     quotes: bool | None = None
@@ -96,6 +97,7 @@ class SharedKeys(_Keys):
     """These may stand at any level."""
 
     corpus: Texts | None = None
+    documents: str | None = None
     size: str | None = None
     scalings: Separated[str] | None = None
     byte_premium: float | None = None
@@ -105,6 +107,13 @@ class SharedKeys(_Keys):
     pretokenizer: str | None = None
     normalize: str | None = None
     special_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
+    added_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
+    bos_token: str | None = None
+    eos_token: str | None = None
+    pad_token: str | None = None
+    add_bos: bool | None = None
+    chat_template: str | None = None
+    split_digits: bool | None = None
     min_frequency: int | None = None
     floors: ThresholdKeys | None = None
     card: CardKeys | None = None
@@ -113,7 +122,6 @@ class SharedKeys(_Keys):
 class TypeKeys(SharedKeys):
     coverage: float | None = None
     byte_fallback: bool | None = None
-    split_digits: bool | None = None
     max_vocab: int | None = None
     target_tokens: Separated[Annotated[int | str, Field(union_mode="left_to_right")]] | None = None
     transitions: Separated[float] | None = None

@@ -10,6 +10,7 @@ from tokenizers.normalizers import NFC
 from montok.evaluation import checks as health
 from montok.formats.tokenizer_json import BYTE_PIECES, parse_tokenizer, without_word_cache
 from montok.runtime.workers import ChildProcess
+from montok.text.backtracking import explaining_panics
 from montok.text.round_trip import EDGE_CASE_STRINGS, Counts, measure
 from montok_manifests.errors import ValidationError
 from montok_manifests.names import Name
@@ -44,6 +45,7 @@ def check_apart(content: bytes, name: Name, *arguments: Any, **options: Any) -> 
         return child.call(check_tokenizer, content, name, *arguments, **options)
 
 
+@explaining_panics()  # Or the panic could not leave a child process.
 def check_tokenizer(
     content: bytes,
     name: Name,

@@ -1,6 +1,7 @@
 """One pass over a corpus, for all the jobs that train on it."""
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
@@ -9,9 +10,12 @@ from montok.corpus.sample import Sample, read_sample
 from montok.learning.trainers import trainer_of
 from montok.learning.trainers.shared import SharedText
 from montok.runtime.workers import Resources
-from montok_manifests.errors import InputError
+from montok.text.special_tokens import missing_markers
+from montok_manifests.errors import InputError, first_few
 from montok_manifests.manifest import Text
 from montok_publisher.job import Job
+
+_log = logging.getLogger(__name__)
 
 
 class TrainingInputs:
@@ -21,6 +25,7 @@ class TrainingInputs:
         self, jobs: Sequence[Job], resources: Resources, find: Callable[[Corpus], list[Source]]
     ) -> None:
         job, hold_out = jobs[0], HoldOut()
+        _warn_of_missing_markers(job)
         readings = [
             Reading(corpus, budget, resources.progress, find(corpus))
             for corpus, budget in job.parts()
@@ -47,6 +52,15 @@ class TrainingInputs:
         self.resources = resources
         self.reachable = 0
         """So many of the first entries of the shared BPE have proved reachable in some file."""
+
+
+def _warn_of_missing_markers(job: Job) -> None:
+    if missing := missing_markers(job.pipeline.chat_template or "", job.pipeline.reserved_tokens):
+        _log.warning(
+            "The chat template has markers that are no tokens, and will be cut into pieces: %s. "
+            "Give each with --special.",
+            first_few(missing),
+        )
 
 
 def _joined(parts: list[Text]) -> Text:

@@ -12,6 +12,7 @@ from montok.corpus import Corpus, Replay, Source
 from montok.learning.jit import on_compile
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
+from montok.text.backtracking import explaining_panics
 from montok_manifests.changes import difference
 from montok_manifests.errors import MontokError
 from montok_manifests.manifest import Manifest
@@ -76,7 +77,8 @@ class _LanguageRun:
     @contextmanager
     def step(self) -> Iterator[None]:
         try:
-            yield
+            with explaining_panics():
+                yield
         except Exception as error:  # Even a fault of ours must not cost the other languages.
             if self._mode is not Mode.REBUILD:
                 raise

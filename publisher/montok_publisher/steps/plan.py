@@ -124,4 +124,7 @@ def _by_name(corpus: Corpus) -> object:
     names = [
         a if a.startswith("hf://") else Path(os.path.abspath(a)).name for a in corpus.addresses
     ]
-    return asdict(corpus) | {"sources": names}
+    options = asdict(corpus) | {"sources": names}
+    if corpus.documents == Corpus.documents:  # Digests from before this option stay current.
+        del options["documents"]
+    return options

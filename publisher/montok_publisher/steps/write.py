@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from montok.runtime.files import (
     cannot_write,
+    check_writable,
     clear_leftovers,
     created_on_trial,
     read_if_present,
@@ -43,6 +44,7 @@ def check_destination(folder: Path) -> None:
     is_suite = FolderStore(folder).manifests() or (folder / CARD_PATH).exists()
     if not is_suite and (folder / INDEX_PATH).exists():
         raise InputError(_not_ours(folder / INDEX_PATH))
+    check_writable(folder)
 
 
 def save(folder: Path, new: Manifest, files: Mapping[str, bytes], mode: Mode) -> None:

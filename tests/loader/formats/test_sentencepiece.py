@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceNormalizer
 
 from montok.formats.sentencepiece import Learned, merges_of, model_file, reserve, tokenizer_json
+from montok.pipeline import Pipeline
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from support import BENGALI, ENGLISH, lines_of
 from support.sentencepiece_pairs import (
@@ -60,8 +61,9 @@ def test_one_merge_a_piece_encodes_as_sentencepiece_does(pieces, text):
     merges = merges_of(pieces)
     kept = [*map("".join, merges), "a", "b"]
     learned = Learned({piece: float(-rank) for rank, piece in enumerate(kept)}, merges)
-    reserved = reserve((), byte_fallback=False)
-    content = tokenizer_json(reserved, learned, "none").content
+    pipeline = Pipeline(normalize="none", special_tokens=())
+    reserved = reserve(pipeline, byte_fallback=False)
+    content = tokenizer_json(reserved, learned, pipeline).content
     Pair(content, model_file(reserved, learned, b"")).ids(text)
 
 

@@ -21,7 +21,7 @@ from montok.learning.counts.tally import PADDING, Tally
 from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
 from montok.pipeline import Pipeline
 from montok.runtime.workers import available_cores, side_by_side
-from montok.text.splits import SPLITS, Split
+from montok.text.splits import Split
 from montok_manifests.errors import InputError
 
 MAX_PRETOKEN_BYTES = 10**6
@@ -59,7 +59,7 @@ def count_pretokens(
     The order of the result depends on scheduling; its content does not.
     """
     normalize = normalizer_of(pipeline)
-    if split := SPLITS.get(pipeline.pretokenizer):
+    if split := pipeline.split:
         return _count(batches, partial(_cut_by_kernel, scanner.rules_of(split), normalize), threads)
     regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
     return _count(batches, partial(_cut_by_regex, regex, normalize), threads)

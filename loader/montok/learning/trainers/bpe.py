@@ -57,8 +57,8 @@ def train_bpe(
     progress: Progress = silent,
 ) -> TokenizerFile:
     """Of `vocab_size` entries, or of as many as the counts allow."""
-    special = len(pipeline.special_tokens)
-    first_tokens = [*pipeline.special_tokens, *sorted(BYTE_ALPHABET)]
+    special = len(pipeline.reserved_tokens)
+    first_tokens = [*pipeline.reserved_tokens, *sorted(BYTE_ALPHABET)]
     byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.uint16)
     sequences = pretokens._replace(items=byte_ids[pretokens.items])
     new_ids = list(range(len(first_tokens), vocab_size)[: len(pretokens.items)])
@@ -68,7 +68,7 @@ def train_bpe(
         for left, right, new in zip(lefts, rights, made, strict=True):
             if new == len(tokens):
                 tokens.append(tokens[left] + tokens[right])
-        twins = set(pipeline.special_tokens).intersection(tokens[special:])
+        twins = set(pipeline.reserved_tokens).intersection(tokens[special:])
         if not twins:
             break
         # BpeTrainer gives a merge that makes a special token that token's id, which changes

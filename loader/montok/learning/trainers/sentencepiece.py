@@ -57,11 +57,9 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
     sentencepiece.set_min_log_level(_FATAL_ONLY)
     row, normalize = TYPES[names[0].type], text.pipeline.normalize
     coverage, progress = options.coverage, text.resources.progress
-    reserved = reserve(text.pipeline.special_tokens, options.byte_fallback)
+    reserved = reserve(text.pipeline, options.byte_fallback)
     documents = list(chain.from_iterable(text.documents))
-    words = count_words(
-        documents, reserved.special_tokens, normalize, options.split_digits, progress
-    )
+    words = count_words(documents, reserved.tokens, normalize, text.pipeline.split_digits, progress)
     words = thinned(words, row.thinning)
     words[SPACE.encode()] += 1  # Even a corpus without spaces must give them a piece.
     normalizer = nfc_normalizer() if normalize == "nfc" else b""
@@ -85,7 +83,7 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
         if (entries := fixed + len(learned.scores)) < name.vocab:
             yield name, too_little_text(entries)
         else:
-            file = tokenizer_json(reserved, learned, normalize)
+            file = tokenizer_json(reserved, learned, text.pipeline)
             yield name, Trained(file, SentencePieceFile(model_file(reserved, learned, normalizer)))
 
 

@@ -60,7 +60,7 @@ class SharedText:
     @property
     def first_entries(self) -> int:
         """Of a byte-level vocabulary: the special tokens and the bytes."""
-        return len(self.pipeline.special_tokens) + len(BYTE_ALPHABET)
+        return len(self.pipeline.reserved_tokens) + len(BYTE_ALPHABET)
 
     def once(self, make: Callable[["SharedText"], T]) -> T:
         """What `make` gives for this text. It is kept for whoever asks next."""

@@ -164,7 +164,7 @@ def encode_phrases(
     rules, normalize = rules_of(pipeline.superword_split), normalizer_of(pipeline)
     joins_blank = _bytes_that_join_a_blank(encoder)
     # A tokenizer takes its special tokens out first, so no merge ever sees one.
-    special = re.compile(any_of(pipeline.special_tokens).encode())
+    special = re.compile(any_of(pipeline.reserved_tokens).encode())
 
     def encode_share(first: int) -> Sequences:
         tally, phrases = Tally(), []

@@ -20,7 +20,7 @@ from montok.learning.unigram.prune import (
 )
 from montok.pipeline import Pipeline
 from montok.runtime.workers import available_cores
-from montok.text.splits import SPLITS, split_step
+from montok.text.splits import split_step
 from montok_manifests.names import Name
 
 
@@ -32,9 +32,9 @@ def needs(largest: Name, first_entries: int) -> Needs:
 def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
     """Largest first. The order of the pre-tokens changes no file."""
     pipeline, resources = text.pipeline, text.resources
-    special, threads = len(pipeline.special_tokens), resources.threads or available_cores()
+    special, threads = len(pipeline.reserved_tokens), resources.threads or available_cores()
     # A piece that holds a special token is never met, as those are cut out of the text first.
-    reserved = [token.encode() for token in pipeline.special_tokens]
+    reserved = [token.encode() for token in pipeline.reserved_tokens]
     by_pieces = {name.vocab - special: name for name in names}
     wanted = sorted(by_pieces, reverse=True)
     possible = [pieces for pieces in wanted if pieces >= BYTES]
@@ -48,7 +48,7 @@ def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
         served = [pieces for pieces in wanted if below < pieces <= seed.capacity]
         run = learn_unigrams(text.pretokens, seed.pieces, served, threads, resources.progress)
         for checkpoint in run:
-            vocab = _vocab(pipeline.special_tokens, seed.pieces, checkpoint)
+            vocab = _vocab(pipeline.reserved_tokens, seed.pieces, checkpoint)
             yield by_pieces[len(checkpoint.pieces)], Trained(_file(pipeline, vocab))
     for pieces in wanted[len(possible) :]:
         yield by_pieces[pieces], f"the bytes and special tokens need {special + BYTES:,} entries"
@@ -66,10 +66,10 @@ def _file(pipeline: Pipeline, vocab: list[tuple[str, float]]) -> TokenizerFile:
     A custom expression cannot be rewritten to suit, so its files need an earlier version.
     """
     file = TokenizerFile(pipeline.tokenizer_json(unigram_model(vocab)))
-    if pipeline.pretokenizer not in ("marks", "gpt2"):
+    if not pipeline.split or pipeline.pretokenizer not in ("marks", "gpt2"):
         return file
     file = file.with_steps("normalizer", [*file.steps("normalizer"), {"type": "ByteLevel"}])
-    pattern = byte_level_pattern(SPLITS[pipeline.pretokenizer])
+    pattern = byte_level_pattern(pipeline.split)
     return file.with_step("pre_tokenizer", split_step(pattern))
 
 

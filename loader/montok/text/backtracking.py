@@ -1,0 +1,50 @@
+"""Expressions that backtrack without end, at which the regex engine in `tokenizers` panics."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from tokenizers import Regex, pre_tokenizers
+
+from montok.text.round_trip import EDGE_CASE_STRINGS
+from montok_manifests.errors import InputError
+
+_STDERR = 2
+# A repeat within a repeat tries every way to divide a run, once what follows the run has failed.
+_RUNS = tuple(unit * 64 + end for unit in ("a", "a ", "1", " ", ".") for end in "!a")
+
+
+@cache
+def refuse_endless(pattern: str) -> None:
+    """Try a pre-tokenizer on text that shows the usual faults, before a corpus is read."""
+    split = pre_tokenizers.Split(Regex(pattern), "isolated")
+    with explaining_panics(f"The pre-tokenizer '{pattern}'"), _without_stderr():
+        for text in (*_RUNS, *EDGE_CASE_STRINGS):
+            split.pre_tokenize_str(text)
+
+
+@contextmanager
+def explaining_panics(subject: str = "The pre-tokenizer's expression") -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:  # A panic is no Exception, and its class cannot be imported.
+        if isinstance(error, Exception) or "retry-limit" not in str(error):
+            raise
+        raise InputError(
+            f"{subject} backtracks without end on some text. Avoid a repeat within a repeat, as "
+            r"in (\w+\s?)+, or make the inner one possessive: \w++."
+        ) from None
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """Rust prints its panic there by itself, past `sys.stderr`."""
+    saved, nowhere = os.dup(_STDERR), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, _STDERR)
+    try:
+        yield
+    finally:
+        os.dup2(saved, _STDERR)
+        os.close(saved)
+        os.close(nowhere)
