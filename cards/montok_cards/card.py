@@ -1,6 +1,7 @@
 """The `README.md` of a suite, and that of one tokenizer in a model repo."""
 
 import json
+import math
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,36 +10,61 @@ import yaml
 
 from montok_cards import tables
 from montok_cards.index import INDEX_PATH, render_index
-from montok_cards.markdown import Markdown, code, environment, escape, group, listing, shortened
+from montok_cards.markdown import (
+    Markdown,
+    code,
+    environment,
+    escape,
+    group,
+    listing,
+    shortened,
+    without_html,
+)
+from montok_cards.metadata import metadata_of, split_card, with_additions
 from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH, render_plots
+from montok_manifests.errors import one_line
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import About, Entry, Manifest
+from montok_manifests.tokenizer_types import TYPES
 
 CARD_PATH = "README.md"
 END_OF_CARD = "<!-- montok rewrites all above this line, and keeps all below it. -->"
+LAYOUT = "<!-- Layout 2 -->"
+"""A card that has this line can be checked by writing it again. Raise it when the text changes."""
 
 # The Hub refuses a large card. This keeps below 100 KB, with room for a person's notes.
 _MOST_BYTES = 95_000
 # Whether the tables are brief, and the most rows in each. The first that fits is taken.
 _DETAIL = ((False, 10_000), (True, 10_000), (True, 100), (True, 50), (True, 10), (True, 1))
+_USUAL_VOCAB = 32768
+_TITLE = "montok tokenizers"
+_HUB = "https://huggingface.co"
 
 
 def derived_files(
-    manifests: Sequence[Manifest], notes: bytes = b"", repo: str | None = None
+    manifests: Sequence[Manifest],
+    notes: bytes = b"",
+    repo: str | None = None,
+    published: bytes = b"",
 ) -> dict[str, bytes]:
     """By path: the plots, the index, and the card with a person's `notes` below it."""
-    plots = render_plots(manifests)
-    card = render_card(manifests, repo, plots) + notes
+    plots = render_plots([manifest.offered for manifest in manifests])
+    card = render_card(manifests, repo, plots, published) + notes
     return {**plots, INDEX_PATH: render_index(manifests), CARD_PATH: card}
 
 
 def render_card(
-    manifests: Sequence[Manifest], repo: str | None = None, plots: Collection[str] = ()
+    manifests: Sequence[Manifest],
+    repo: str | None = None,
+    plots: Collection[str] = (),
+    published: bytes = b"",
 ) -> bytes:
     """A dataset card that shows the `plots` at those paths.
 
-    `repo` is the suite's name on the Hub; without it, it is in a folder.
+    `repo` is the suite's name on the Hub; without it, it is in a folder. The metadata that a
+    person added to the `published` card is kept.
     """
+    manifests = [manifest.offered for manifest in manifests]
     entries = [entry for manifest in manifests for entry in manifest.tokenizers]
     skipped = [skip for manifest in manifests for skip in manifest.skipped]
     targets = [target for manifest in manifests for target in manifest.targets]
@@ -46,19 +72,29 @@ def render_card(
     # Without a config, the viewer would take every tokenizer file for data.
     config = {"config_name": "default", "data_files": [{"split": "train", "path": INDEX_PATH}]}
     about = next((m.about for m in manifests if m.about and m.about != About()), About())
-    title = shortened(" ".join((about.title or "montok tokenizers").split()), 200)
+    theirs, _ = split_card(published)
+    title = shortened(
+        " ".join(str(about.title or theirs.get("pretty_name") or _TITLE).split()), 200
+    )
+    own = {"pretty_name": title, **metadata_of(entries), "configs": [config]}
+    header = with_additions(own, theirs, [manifest.lang for manifest in manifests])
+    types = {entry.name.type for entry in entries}
     for brief, most_rows in _DETAIL:
         card = _render(
             "card.md.jinja",
-            {"pretty_name": title, **_metadata(entries), "configs": [config]},
+            header,
             repo=repo,
+            url=Markdown(f"{_HUB}/datasets/{repo}"),
             title=title,
-            description=shortened(" ".join((about.description or "").split()), 3000),
+            description=without_html(shortened(about.description or "", 3000)),
             size_curve=SIZE_CURVE_PATH in plots and SIZE_CURVE_PATH,
             premiums=PREMIUMS_PATH in plots and PREMIUMS_PATH,
             brief=brief,
             most_rows=most_rows,
             entries=entries,
+            example=min(entries, key=_strangeness, default=None),
+            purposes={type: row.purpose for type, row in TYPES.items() if type in types},
+            roles=tables.roles(entries),
             unknown=[entry for manifest in manifests for entry in manifest.unknown],
             languages={entry.name.lang for entry in entries},
             holdings=tables.kinds(grid) if brief else tables.families(grid),
@@ -68,8 +104,10 @@ def render_card(
             target=next((target for target in targets if target.reached), None),
             by_settings=group(entries, tables.shared_settings),
             corpora=tables.corpora(entries, brief),
+            evaluation_texts=not brief and tables.evaluation_texts(entries),
             licenses=group(entries, lambda entry: entry.license),
             skipped=tables.skips(skipped, brief),
+            retired=tables.retirements(manifests),
             failures=tables.failures(manifests),
         )
         if len(card) <= _MOST_BYTES:
@@ -77,10 +115,18 @@ def render_card(
     return card
 
 
-def render_model_card(entry: Entry, repo: str) -> bytes:
-    metadata = {"library_name": "transformers", **_metadata([entry])}
-    corpora = tables.corpora([entry], brief=False)
-    return _render("model.md.jinja", metadata, repo=repo, entry=entry, corpora=corpora)
+def render_model_card(entry: Entry, repo: str, published: bytes = b"") -> bytes:
+    own = {"library_name": "transformers", **metadata_of([entry])}
+    return _render(
+        "model.md.jinja",
+        with_additions(own, split_card(published)[0], [entry.name.lang]),
+        repo=repo,
+        url=Markdown(f"{_HUB}/{repo}"),
+        title=entry.name,
+        entry=entry,
+        roles=tables.roles([entry]),
+        corpora=tables.corpora([entry], brief=False),
+    )
 
 
 def own_notes(card: bytes) -> bytes | None:
@@ -89,19 +135,22 @@ def own_notes(card: bytes) -> bytes | None:
     return card[end.end() :] if end else None
 
 
-def _metadata(entries: list[Entry]) -> dict[str, Any]:
-    licenses = sorted({entry.license for entry in entries if entry.license})
-    return {
-        "language": sorted({entry.name.lang[:3] for entry in entries}),
-        **({"license": licenses if licenses[1:] else licenses[0]} if licenses else {}),
-        "tags": ["montok", "tokenizer", *sorted({entry.name.type for entry in entries})],
-    }
+def _strangeness(entry: Entry) -> tuple[float, ...]:
+    """The least is the tokenizer that most people would start from."""
+    name = entry.name
+    distance = abs(math.log(name.vocab / _USUAL_VOCAB))
+    return (
+        list(TYPES).index(name.type),
+        tables.is_optimal(entry),
+        name.scaling == "scaled",
+        distance,
+    )
 
 
 def _render(template: str, metadata: dict[str, Any], **values: object) -> bytes:
     front_matter = Markdown(yaml.safe_dump(metadata, sort_keys=False))
     card = _MARKDOWN.get_template(template).render(front_matter=front_matter, **values)
-    return f"{card}\n{END_OF_CARD}\n".encode()
+    return f"{card}\n{LAYOUT}\n{END_OF_CARD}\n".encode()
 
 
 def _literal(value: object) -> Markdown:
@@ -109,8 +158,15 @@ def _literal(value: object) -> Markdown:
     return Markdown(json.dumps(str(value)))
 
 
+def _bibtex(value: object) -> Markdown:
+    """A field's value, in a code block."""
+    text = re.sub(r"[\\{}]", "", one_line(str(value)))
+    return Markdown(re.sub("[&%$#_]", r"\\\g<0>", text))
+
+
 _MARKDOWN = environment(escape)
 _MARKDOWN.globals["setting_labels"] = tables.SETTING_LABELS
 _MARKDOWN.filters.update(
     code=code, language=language_name, listing=listing, shortened=shortened, literal=_literal
 )
+_MARKDOWN.filters.update(bibtex=_bibtex, bibtex_key=lambda repo: re.sub(r"[\W_]+", "-", repo))

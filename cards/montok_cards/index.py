@@ -18,7 +18,7 @@ INDEX_PATH = "index.jsonl"
 def render_index(manifests: Iterable[Manifest]) -> bytes:
     rows: list[dict[str, Any]] = []
     for manifest in manifests:
-        rows += map(index_row, manifest.tokenizers)
+        rows += map(index_row, manifest.offered.tokenizers)
         rows += (_unknown_row(entry, manifest.lang) for entry in manifest.unknown_in("tokenizers"))
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 
@@ -26,7 +26,7 @@ def render_index(manifests: Iterable[Manifest]) -> bytes:
 def index_matches(content: bytes, manifests: Sequence[Manifest]) -> bool:
     """Whether an index says what the manifests do, in the rows and columns that are known."""
     unknown = {entry.name for manifest in manifests for entry in manifest.unknown}
-    wanted = [index_row(entry) for manifest in manifests for entry in manifest.tokenizers]
+    wanted = [index_row(entry) for m in manifests for entry in m.offered.tokenizers]
     with suppress(ValueError, TypeError, KeyError, RecursionError):
         # Line by line: git may check the index out with other line endings.
         rows = (row for row in map(json.loads, content.splitlines()) if row["name"] not in unknown)

@@ -37,6 +37,24 @@ def code(value: object) -> Markdown:
     return Markdown(f"{fence}{padding}{text}{padding}{fence}")
 
 
+def without_html(text: str) -> Markdown:
+    """A person's Markdown, in which HTML is shown as text, and which ends where it should."""
+    if not text.strip():
+        return Markdown("")
+    from markdown_it import MarkdownIt
+
+    text = "\n".join(map(one_line, text.strip().expandtabs(4).splitlines()))
+    # Code, an escaped character and an address in angle brackets stay as they are.
+    kept = r"(`+).+?\1|\\.|<https?://[^\s<>]+>"
+    escaped = re.sub(f"{kept}|<", lambda m: "&lt;" if m[0] == "<" else m[0], text, flags=re.DOTALL)
+    blocks = MarkdownIt().enable("table").parse(f"{escaped}\n\n***")
+    kinds = {token.type for block in blocks for token in (block, *(block.children or ()))}
+    # Even as code, a comment could be taken for the line that ends the card.
+    has_html = kinds & {"html_block", "html_inline"} or "<!--" in escaped
+    leaves_code_open = blocks[-1].type != "hr"
+    return escape(" ".join(text.split())) if has_html or leaves_code_open else Markdown(escaped)
+
+
 def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:

@@ -18,8 +18,9 @@ from montok_cards.markdown import (
     span,
 )
 from montok_manifests.languages import language_name
-from montok_manifests.manifest import Entry, Manifest, Score, Skip, Target
+from montok_manifests.manifest import Entry, Manifest, Score, Skip, Target, Text
 from montok_manifests.names import Name, describe_size
+from montok_manifests.roles import ROLE_KEYS, roles_among
 from montok_manifests.tokenizer_types import TYPES
 
 # The settings that languages share. Byte premiums and shares go with the data.
@@ -106,7 +107,7 @@ def families(grid: Sequence[Entry]) -> CardTable:
         what = _language(name.lang), name.type, _text(name), sizes(entry.name for entry in family)
         bytes_per_token = span((score.bytes_per_token for score in scores), ".2f")
         rows.append(Row(name.lang, [*what, _fertility(scores), bytes_per_token, scored_on]))
-    figures = _Figures("Fertility"), _Figures("Bytes per token"), "Scored on"
+    figures = _Figures("Fertility"), _Figures("Bytes per token"), "Evaluation text"
     return CardTable(["Language", "Type", "Text", "Vocabulary sizes", *figures], rows)
 
 
@@ -132,7 +133,7 @@ def fertilities(grid: Sequence[Entry]) -> CardTable:
         texts = listing((score.scored_on for pair in scores.values() for score in pair), most=2)
         lang, figures = entries[0].name.lang, map(_fertility, scores.values())
         rows.append(Row(lang, [_language(lang), len(entries), *figures, texts or "nothing"]))
-    header = ["Language", _Figures("Tokenizers"), *types, _Prose("Scored on")]
+    header = ["Language", _Figures("Tokenizers"), *types, _Prose("Evaluation text")]
     return CardTable(header, rows).without_repeats()
 
 
@@ -146,8 +147,8 @@ def optimal_sizes(optimal: Sequence[Entry], brief: bool) -> CardTable:
         cells = [
             *(name.lang, _kind(name)),
             f"{len(vocabs)}: {extent(vocabs, 'd')}" if brief else listing(vocabs),
-            *(_fertility(chose), listing(chose[0].text.sources)),
-            *(_fertility(fair), fair[0].scored_on if fair else "-"),
+            *(_fertility(chose), _source(chose[0].text, brief)),
+            *(_fertility(fair), _source(fair[0].text, brief) if fair else "-"),
         ]
         rows.append(Row(name.lang, cells))
     header = [
@@ -183,7 +184,7 @@ def corpora(entries: Sequence[Entry], brief: bool) -> CardTable:
 
     rows = []
     for alike in group(entries, origin):
-        corpus, source = alike[0].corpus, listing(alike[0].corpus.sources)
+        corpus, source = alike[0].corpus, _source(alike[0].corpus, brief)
         if shares := _numbers(alike[0].settings.get("shares")):
             source = Markdown(f"{source}, in shares of {' : '.join(f'{s:.3g}' for s in shares)}")
         read = " to ".join(map(describe_size, ends(sorted({e.corpus.bytes for e in alike}))))
@@ -194,11 +195,59 @@ def corpora(entries: Sequence[Entry], brief: bool) -> CardTable:
         lang = alike[0].name.lang
         rows.append(Row(lang, [lang, source, read, documents, *terms]))
     header = [
-        *("Language", _Prose("Source"), _Figures("Read"), _Figures("Documents")),
+        *("Language", _Prose("Training text"), _Figures("Read"), _Figures("Documents")),
         *(_Prose("Credit"), _Prose("Licence of the text")),
     ]
     table = CardTable(header, rows)
     return table.without_repeats() if brief else table
+
+
+def evaluation_texts(entries: Sequence[Entry]) -> CardTable:
+    uses = {
+        (entry.name.lang, score.text.sha256): (score, entry.corpus)
+        for entry in entries
+        for score in entry.scores
+    }
+    rows = []
+    for (lang, sha256), (score, corpus) in uses.items():
+        what = "held out from the training text" if score.held_out else "a separate text"
+        if sha256 == corpus.sha256:
+            what = Markdown("**the training text itself**")
+        amounts = describe_size(score.text.bytes), f"{score.text.documents:,}"
+        rows.append(Row(lang, [lang, _source(score.text, brief=False), *amounts, what]))
+    header = ["Language", "Evaluation text", _Figures("Size"), _Figures("Documents"), "It is"]
+    return CardTable(header, rows)
+
+
+def roles(entries: Sequence[Entry]) -> CardTable:
+    """A row for each set of BOS, EOS and padding tokens."""
+
+    def tokens(entry: Entry) -> tuple[str, ...]:
+        listed = entry.settings.get("special_tokens")
+        special = list(map(str, listed)) if isinstance(listed, list) else []
+        found = roles_among(special, entry.settings)
+        given = map(found.get, ROLE_KEYS)
+        return tuple(f"{t} (id {special.index(t)})" if t in special else "-" for t in given)
+
+    groups, rows = group(entries, tokens), []
+    for alike in groups:
+        types, langs = (listing(getattr(e.name, key) for e in alike) for key in ("type", "lang"))
+        which = Markdown(f"{len(alike)}: {types} in {langs}") if groups[1:] else "All"
+        if set(tokens(alike[0])) != {"-"}:
+            rows.append(Row("", [which, *tokens(alike[0])]))
+    return CardTable(["Tokenizers", "Start of text (BOS)", "End of text (EOS)", "Padding"], rows)
+
+
+def retirements(manifests: Sequence[Manifest]) -> CardTable:
+    rows = []
+    for manifest in manifests:
+        for alike in group(manifest.retired, lambda each: (each.reason, each.use, each.deleted)):
+            first, names = alike[0], listing(each.name for each in alike)
+            state = "deleted" if first.deleted else "still load"
+            rows.append(
+                Row(manifest.lang, [names, shortened(first.reason), first.use or "-", state])
+            )
+    return CardTable(["Tokenizers", "Why", "Use instead", "Files"], rows)
 
 
 def skips(skipped: Sequence[Skip], brief: bool) -> CardTable:
@@ -224,6 +273,12 @@ def failures(manifests: Sequence[Manifest]) -> CardTable:
         if m.failure
     ]
     return CardTable(["Language", _Figures("Tokenizers"), "Why its last build stopped"], rows)
+
+
+def _source(text: Text, brief: bool) -> Markdown:
+    """A manifest has only the names of files, and `train/x.txt` and `test/x.txt` share theirs."""
+    digest = "" if brief else f" (SHA-256 {escape(text.sha256[:8])})"
+    return Markdown(listing(text.sources) + digest)
 
 
 def _comparable_ends(family: Sequence[Entry]) -> list[Entry]:

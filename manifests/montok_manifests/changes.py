@@ -11,6 +11,7 @@ from montok_manifests.manifest import (
     Entry,
     File,
     Manifest,
+    Retirement,
     Score,
     Skip,
     Target,
@@ -48,7 +49,8 @@ def add(old: Manifest, new: Manifest) -> Manifest:
     manifest = _joined(old, new, _with_all_known)
     if new.failure or new.recipe:
         manifest = dataclasses.replace(manifest, failure=new.failure, recipe=new.recipe)
-    return _keeping_unknown(dataclasses.replace(manifest, about=new.about or old.about), old, new)
+    manifest = dataclasses.replace(manifest, about=new.about or old.about)
+    return _keeping_unknown(_retiring(manifest, old, new), old, new)
 
 
 def replace(old: Manifest, new: Manifest) -> Manifest:
@@ -68,7 +70,13 @@ def replace(old: Manifest, new: Manifest) -> Manifest:
     manifest = dataclasses.replace(
         manifest, tokenizers=tuple(entries), skipped=skips, about=new.about
     )
-    return _keeping_unknown(manifest.adding((), new.skipped), old, new)
+    return _keeping_unknown(_retiring(manifest.adding((), new.skipped), old, new), old, new)
+
+
+def reinstate(old: Manifest, new: Manifest) -> Manifest:
+    """`old` without the retirements of the tokenizers that `new` offers."""
+    offered = {str(entry.name) for entry in new.offered.tokenizers}
+    return dataclasses.replace(old, retired=tuple(r for r in old.retired if r.name not in offered))
 
 
 def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
@@ -79,6 +87,10 @@ def conflicts(old: Manifest, new: Manifest) -> list[Conflict]:
         for entry in new.tokenizers
         if (earlier := entries.get(entry.name)) and not _same_tokenizer(earlier, entry)
     ]
+    deleted = {each.name: each.sha256 for each in old.retired if each.deleted}
+    for entry in new.tokenizers if deleted else ():
+        if deleted.get(str(entry.name)) not in (None, entry.files[0].sha256):
+            found.append(Conflict(entry.name, "other contents, which were retired"))
     chosen = {target.identity: target.name for target in old.targets if target.reached}
     for target in new.targets:
         name = chosen.get(target.identity)
@@ -124,6 +136,36 @@ def _joined(old: Manifest, new: Manifest, again: Callable[[Entry, Entry], Entry]
     recipe = None if found or retrained else old.recipe
     remaining = dataclasses.replace(old, targets=targets, recipe=recipe)
     return remaining.adding(entries, new.skipped, new.targets)
+
+
+def _retiring(manifest: Manifest, old: Manifest, new: Manifest) -> Manifest:
+    """`manifest`, with the retirements of both that are of the bytes which it has.
+
+    A deleted tokenizer leaves a skip with its training key, so that no build makes it again.
+    """
+    entries = {str(entry.name): entry for entry in manifest.tokenizers}
+    retired: dict[str, Retirement] = {}
+    for each in (*old.retired, *new.retired):
+        entry, earlier = entries.get(each.name), retired.get(each.name)
+        if earlier and earlier.deleted and earlier.sha256 == each.sha256:
+            each = dataclasses.replace(each, deleted=True)
+        is_elsewhere = each.deleted or any(
+            u.name == each.name for u in (*old.unknown, *new.unknown)
+        )
+        if entry.files[0].sha256 == each.sha256 if entry else is_elsewhere:
+            retired[each.name] = each
+    deleted = {name: each for name, each in retired.items() if each.deleted}
+    asked: list[Skip | Entry] = [*manifest.skipped, *manifest.tokenizers]
+    skips = [
+        Skip(made.name, f"it was {deleted[str(made.name)].notice}", key=made.key)
+        for made in asked
+        if str(made.name) in deleted
+    ]
+    return dataclasses.replace(
+        manifest,
+        tokenizers=tuple(entry for name, entry in entries.items() if name not in deleted),
+        retired=tuple(retired[name] for name in sorted(retired)),
+    ).adding((), skips)
 
 
 def _with_all_files(old: Entry, new: Entry) -> Entry:
@@ -199,7 +241,7 @@ def _subject(record: Record) -> Hashable:
             return record.sha256
         case Score():
             return record.text.sha256
-        case Skip():
+        case Skip() | Retirement():
             return record.name
         case Target():
             return record.name, record.asked

@@ -142,6 +142,26 @@ class Target(Record):
 
 
 @dataclass(frozen=True)
+class Retirement(Record):
+    """A tokenizer that is no longer offered. Its names are text, so may be a later release's."""
+
+    name: str
+    sha256: str
+    """Of its `tokenizer.json`. Other bytes under the same name are not retired."""
+    reason: str
+    use: str | None = None
+    """Its successor."""
+    deleted: bool = False
+    """Its files are gone, and a skip has taken the place of its entry."""
+
+    @property
+    def notice(self) -> str:
+        """It follows `NAME was` or `it was`."""
+        successor = f". Use {self.use} instead" if self.use else ""
+        return f"retired{' and deleted' * self.deleted}: {self.reason.rstrip('.')}{successor}"
+
+
+@dataclass(frozen=True)
 class Unknown:
     """A tokenizer, a skip or a target whose name only a later release can read."""
 
@@ -181,6 +201,7 @@ class Manifest(Record):
     """If that build ended well: a digest of what it was asked for."""
     about: About | None = None
     unknown: tuple[Unknown, ...] = field(default=(), metadata=NO_KEY)
+    retired: tuple[Retirement, ...] = ()
 
     def __post_init__(self) -> None:
         names = Counter([*(e.name for e in self.tokenizers), *(s.name for s in self.skipped)])
@@ -200,6 +221,22 @@ class Manifest(Record):
     def files(self) -> list[File]:
         """Every file that the manifest lists, for tokenizers of unknown types too."""
         return [file for entry in self.all_tokenizers for file in entry.files]
+
+    @cached_property
+    def retirements(self) -> dict[str, Retirement]:
+        return {each.name: each for each in self.retired}
+
+    @property
+    def offered(self) -> Self:
+        """Without the tokenizers, skips and targets of retired names."""
+        if not (retired := self.retirements):
+            return self
+        return replace(
+            self,
+            tokenizers=tuple(each for each in self.tokenizers if str(each.name) not in retired),
+            skipped=tuple(each for each in self.skipped if str(each.name) not in retired),
+            targets=tuple(each for each in self.targets if str(each.name) not in retired),
+        )
 
     def unknown_in(self, section: str) -> list[Unknown]:
         return [entry for entry in self.unknown if entry.section == section]
@@ -252,6 +289,8 @@ def format_manifest(manifest: Manifest) -> bytes:
     for section in ("tokenizers", "skipped"):
         written = zip(getattr(manifest, section), document[section], strict=True)
         document[section] = [name_fields(entry.name) | values for entry, values in written]
+    if not manifest.retired:  # Manifests from before there was such a list keep their bytes.
+        del document["retired"]
     for entry in manifest.unknown:
         document[entry.section].append(entry.values)
     return (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode()

@@ -141,7 +141,8 @@ def is_name_like(text: str) -> bool:
 
 
 def parse_name(text: str) -> Name:
-    match = _NAME.fullmatch(str(text).strip().lower())
+    # A name is often copied from that of its file.
+    match = _NAME.fullmatch(str(text).strip().lower().removesuffix(".json"))
     if not match:
         raise InputError(
             f"{text!r} is not a tokenizer name. Names look like "

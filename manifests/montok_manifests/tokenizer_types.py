@@ -38,6 +38,8 @@ SENTENCEPIECE_OPTIONS = tuple(field.name for field in fields(SentencePieceOption
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerType:
+    purpose: str = ""
+    """When to pick it, for the card."""
     trainer: str | None = None
     """Its module in `montok.learning.trainers`. The default is the one named like the type."""
     trainer_version: int = 1
@@ -62,15 +64,26 @@ class TokenizerType:
 
 
 TYPES = {
-    "bpe": TokenizerType(has_optimal_sizes=True, nests=True, bytes_per_entry=34),
-    "unigram": TokenizerType(model="Unigram", bytes_per_entry=26),
+    "bpe": TokenizerType(
+        purpose="the usual choice for a language model. It encodes any text.",
+        has_optimal_sizes=True,
+        nests=True,
+        bytes_per_entry=34,
+    ),
+    "unigram": TokenizerType(
+        purpose="picks the likeliest pieces of a word, where BPE applies merges.",
+        model="Unigram",
+        bytes_per_entry=26,
+    ),
     "superbpe": TokenizerType(
+        purpose="its tokens may span words, so that texts get shorter.",
         has_transition=True,
         has_optimal_sizes=True,
         path="{type}_tokenizers/{name}/tokenizer.json",
         optimal_path="{type}_optimal_vocab_tokenizers/{name}/tokenizer.json",
     ),
     "spbpe": TokenizerType(
+        purpose="BPE for programs that need a SentencePiece model.",
         trainer="sentencepiece",
         byte_level=False,
         options=SENTENCEPIECE_OPTIONS,
@@ -78,6 +91,7 @@ TYPES = {
         bytes_per_entry=48,
     ),
     "spunigram": TokenizerType(
+        purpose="Unigram for programs that need a SentencePiece model.",
         trainer="sentencepiece",
         model="Unigram",
         byte_level=False,

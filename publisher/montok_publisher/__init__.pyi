@@ -6,6 +6,7 @@ from .job import Corpus as Corpus
 from .job import Job as Job
 from .job import Pipeline as Pipeline
 from .recipe import load_recipe as load_recipe
+from .retirement import retire as retire
 from .upload import Destination as Destination
 from .upload import publish as publish
 from .upload import publish_model as publish_model

@@ -14,6 +14,7 @@ from montok.pipeline import MAX_WORDS, Pipeline
 from montok.text.backtracking import refuse_endless
 from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
+from montok_manifests.licenses import parse_license
 from montok_manifests.manifest import About, Score
 from montok_manifests.names import (
     DEFAULT_SIZE,
@@ -126,7 +127,7 @@ class Job:
             if re.search("[\ud800-\udfff]", text):
                 raise InputError(f"{text!r} is not valid text. Type it in a UTF-8 terminal.")
         if self.license:
-            object.__setattr__(self, "license", _parse_license(self.license))
+            object.__setattr__(self, "license", parse_license(self.license))
         self.parts()
 
     @property
@@ -295,14 +296,3 @@ class Job:
             f"The byte premium of {self.lang} is not known. Give it with --byte-premium: the "
             "bytes that the language needs for one byte of English."
         )
-
-
-def _parse_license(text: str) -> str:
-    """The Hub refuses a card that writes it any other way, which would show only on publishing."""
-    id = text.strip().lower()
-    if not re.fullmatch(r"[a-z0-9]+([.-][a-z0-9]+)*\+*", id):
-        raise InputError(
-            f"{text!r} is not the Hub's id of a licence. Give one such as apache-2.0, mit, "
-            "cc-by-4.0 or other."
-        )
-    return id

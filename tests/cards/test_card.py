@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 from dataclasses import replace
@@ -15,11 +16,11 @@ from montok.suites.stores import open_store
 from montok_cards.card import END_OF_CARD, render_card
 from montok_cards.markdown import code, escape
 from montok_manifests.languages import languages
-from montok_manifests.manifest import Manifest, Skip, Target, format_manifest
+from montok_manifests.manifest import About, Manifest, Skip, Target, format_manifest
 from montok_manifests.names import Name
 from montok_publisher.build import train
 from montok_publisher.job import Job
-from support import ENGLISH, lines_of
+from support import ENGLISH, SAMPLE, lines_of
 from support.made_up_suites import entry, flores, full_language
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -27,6 +28,10 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 def card_of(suite):
     return (suite / "README.md").read_text(encoding="utf-8")
+
+
+def source_of(path):
+    return f"{path.name} (SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()[:8]})"
 
 
 def test_the_hub_client_reads_the_front_matter(suite):
@@ -42,7 +47,7 @@ def test_the_card_tells_what_is_there_and_what_is_not(suite):
     small, large = (json.loads(row) for row in lines_of(suite / "index.jsonl")[1:3])
     scores = f"{small['fertility']:.2f} to {large['fertility']:.2f}"
     assert f"| Bengali (ben_beng) | bpe | 3kb unscaled | 300, 350 | {scores} |" in card
-    assert "| afr_latn | eng_latn.txt | 1kb | 30 | A library | CC0 |" in card
+    assert f"| afr_latn | {source_of(ENGLISH)} | 1kb | 30 | A library | CC0 |" in card
     assert "| eng_latn | bpe | 1kb unscaled | 9000 | the corpus has text for only" in card
     assert "- Normaliser: `nfc`" in card
     assert "arxiv.org/abs/2510.21909" in card
@@ -57,7 +62,7 @@ def test_scores_on_different_texts_are_not_shown_as_one_range(suite):
 
 def test_the_snippets_run(built_suite, monkeypatch, capsys):
     monkeypatch.chdir(built_suite)
-    ids = montok.load("bpe", "ben_beng", 300, repo=".").encode("Hello, world").ids
+    ids = montok.load("bpe", "ben_beng", 350, repo=".").encode("Hello, world").ids
     snippets = re.findall(r"```python\n(.*?)```", card_of(built_suite), re.DOTALL)
     assert len(snippets) == 3
     for snippet in snippets:
@@ -98,6 +103,7 @@ def test_escaped_text_renders_as_itself(text):
 def rows_of(*manifests):
     """The cells of every table row, as a browser shows them."""
     html = MARKDOWN.render(DatasetCard(render_card(manifests).decode()).text)
+    html = re.sub("<h2>Token roles.*?</table>", "", html, flags=re.DOTALL)
     rows = re.findall("<tr>(.*?)</tr>", html, re.DOTALL)
     return [re.findall("<td[^>]*>(.*)</td>", row) for row in rows]
 
@@ -138,7 +144,11 @@ def test_optimal_sizes_stand_apart_with_both_scores_and_their_targets():
     rows = rows_of(Manifest("afr_latn").adding(entries, targets=targets))
     assert rows[1][3:5] == ["8192", "2.00"]
     assert rows[3][2] == "4096, 16384"
-    assert rows[3][3:6] == ["2.90 to 1.40", dev.sources[0], "3.00 to 1.50"]
+    assert rows[3][3:6] == [
+        "2.90 to 1.40",
+        f"{dev.sources[0]} (SHA-256 {dev.sha256[:8]})",
+        "3.00 to 1.50",
+    ]
     assert "devtest" in rows[3][6]
     assert rows[5][2:] == [f"60,000 (as {english}); 70,000", "40,000 (at best 60,000)"]
 
@@ -166,7 +176,7 @@ def test_settings_go_by_type_and_not_by_language():
     superbpe, pieces = card.split("2 of type ")[1:]
     assert "Most words in a token: `4`" in superbpe
     assert ("Character coverage: `0.9995`" in pieces, "- Split" in pieces) == (True, False)
-    assert "afr_latn.txt, in shares of 0.7 : 0.3 | 311mb (byte premium 1.04) |" in card
+    assert "), in shares of 0.7 : 0.3 | 311mb (byte premium 1.04) |" in card
 
 
 def test_a_suite_may_hold_only_a_failure():
@@ -197,3 +207,50 @@ def test_a_card_that_cannot_hold_every_row_says_so(full_suite):
     card = render_card(wordy)
     assert len(card) < 100_000
     assert b"Rows left out for room: 48." in card
+
+
+def test_texts_of_one_name_can_be_told_apart(suite):
+    train(Job(Corpus(ENGLISH), "afr_latn", [300], eval=Corpus(ENGLISH)), suite)
+    card, dev = card_of(suite), SAMPLE / "eval/eng_latn.txt"
+    assert f"| eng_latn | {source_of(ENGLISH)} | 1kb | 30 | not stated |" in card
+    assert f"| eng_latn | {source_of(dev)} | 1kb | 6 | a separate text |" in card
+    assert f"| afr_latn | {source_of(ENGLISH)} | 1kb | 30 | **the training text itself** |" in card
+
+
+def test_the_roles_are_those_that_transformers_gets(tmp_path):
+    pipeline = Pipeline(special_tokens=("[PAD]", "[BOS]", "[EOS]"))
+    (made,) = train(Job(Corpus(ENGLISH), "eng_latn", [300], pipeline=pipeline), tmp_path).tokenizers
+    folder = montok.fetch(made.name, tmp_path / "fetched", repo=tmp_path)
+    config = json.loads((folder / "tokenizer_config.json").read_bytes())
+    tokens = [config[f"{role}_token"] for role in ("bos", "eos", "pad")]
+    ids = map(montok.load(made.name, repo=tmp_path).token_to_id, tokens)
+    cells = (f"{escape(token)} (id {id})" for token, id in zip(tokens, ids, strict=True))
+    assert f"| All | {' | '.join(cells)} |" in card_of(tmp_path)
+
+
+def test_a_full_suite_recommends_a_usual_size_and_can_be_cited(full_suite):
+    card = render_card(full_suite[:2], "my_org/suite").decode()
+    assert "start from `bpe_afr_latn_32768_300mb_unscaled`" in card
+    assert "@misc{my-org-suite,\n  title = {montok tokenizers},\n  author = {{my\\_org}},\n" in card
+
+
+def described(description):
+    card = render_card([Manifest("afr_latn", about=About(description=description))]).decode()
+    assert card.count(END_OF_CARD) == 1
+    return MARKDOWN.render(card.partition("\n---\n")[2].partition("<!-- Layout")[0])
+
+
+def test_a_description_may_use_markdown():
+    html = described("By [us](https://example.org), **fast** <b>.\n\n- Ends in `<|eos|>`\n- Two")
+    assert '<a href="https://example.org">us</a>, <strong>fast</strong> &lt;b&gt;.' in html
+    assert "<li>Ends in <code>&lt;|eos|&gt;</code></li>" in html
+
+
+PIECES = ["<b>", "<script>", "`", "```", "~~~", "\n", "\n\n", "\\", "[a](", ")", "|", "-|-", " "]
+
+
+@given(st.lists(st.sampled_from([*PIECES, END_OF_CARD]), max_size=10).map("".join))
+def test_a_description_holds_no_html_and_leaves_the_rest_alone(description):
+    html = described(description)
+    assert not re.search("<(b|script|!--)[ >]", html)
+    assert "<h2>Citation</h2>" in html

@@ -55,7 +55,7 @@ def test_a_recipe_gives_the_card_its_title_as_text(cli, tmp_path):
     cli("build", write_recipe(tmp_path, card=card), "--out", tmp_path / "suite")
     text = (tmp_path / "suite/README.md").read_text(encoding="utf-8")
     assert "pretty_name: Ours <b>\n" in text
-    assert "# Ours \\<b\\>\n\nFor \\[all\\](x) of us.\n" in text
+    assert "# Ours \\<b\\>\n\nFor\n[all](x) of us.\n" in text
 
 
 @pytest.mark.parametrize("tokens", [0, 10**400], ids=["none", "too many"])

@@ -15,7 +15,7 @@ from montok.formats.transformers_folder import (
 )
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import check_writable, output_folder
-from montok.suites.catalog import Query, entries, resolve
+from montok.suites.catalog import Query, entries, resolve, warn_if_retired
 from montok.suites.folders import refuse_other_tokenizer, write_tokenizer
 from montok.suites.stores import Repo, Store, with_store
 from montok_manifests.errors import InputError
@@ -84,6 +84,7 @@ def read_tokenizer(store: Store, query: Query) -> bytes:
     """The `tokenizer.json` that a query asks for."""
     entry = resolve(store, query)
     content = store.read(entry.files[0])
+    warn_if_retired(store, entry)
     if query.vocab is None or query.vocab == entry.name.vocab:
         return content
     return TokenizerFile(content).cut(query.vocab).content

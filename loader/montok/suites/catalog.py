@@ -1,5 +1,6 @@
 """What a suite holds, and which of its entries a query asks for."""
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +9,14 @@ from typing import Self
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.suites.stores import BareStore, Store, T
-from montok_manifests.errors import InputError, NotFoundError
+from montok_manifests.changes import difference
+from montok_manifests.errors import InputError, NotFoundError, one_line
 from montok_manifests.languages import parse_language
 from montok_manifests.manifest import Entry, Manifest, upgrade_note
 from montok_manifests.names import DEFAULT_SIZE, Family, Name, parse_target, parse_type
 from montok_manifests.tokenizer_types import TYPES, types_with
+
+_log = logging.getLogger(__name__)
 
 _SUGGESTIONS = 3
 
@@ -47,9 +51,9 @@ class Query:
 
 
 def entries(store: Store, type: str | None = None, lang: str | None = None) -> list[Entry]:
-    """Those that this release can load."""
+    """Those that this release can load, and that are not retired."""
     wanted = None if type is None else parse_type(type)
-    found = (entry for manifest in manifests_in(store, lang) for entry in manifest.tokenizers)
+    found = (entry for m in manifests_in(store, lang) for entry in m.offered.tokenizers)
     return [entry for entry in found if wanted in (None, entry.name.type)]
 
 
@@ -71,16 +75,48 @@ def resolve(store: Store, query: Query) -> Entry:
                 "can be cut from them. Leave derive out; `montok list` shows its sizes."
             )
     manifest = store.manifest(wanted.lang)
+    offered = _candidates(manifest.offered, query.family, wanted.vocab, query.derive)
+    # A tokenizer that exists is taken with or without `derive`, and even if it is retired.
+    exact = _candidates(manifest.offered, query.family, wanted.vocab)
+    existing = _candidates(manifest, query.family, wanted.vocab)
+    if not offered and not existing:
+        raise NotFoundError(" ".join(_explain_miss(store, manifest, query.family, wanted)))
+    if DEFAULT_SIZE in existing or DEFAULT_SIZE in offered:
+        entry = (offered | existing)[DEFAULT_SIZE]
+    else:
+        entry = _of_one_size(store, exact or existing or offered)
+    if entry.name.vocab != wanted.vocab:
+        _refuse_mixed_family(manifest, entry)
+    return entry
+
+
+def warn_if_retired(store: Store, entry: Entry) -> None:
+    if isinstance(store, BareStore):  # It retires nothing, and its listing takes many requests.
+        return
+    if retired := store.manifest(entry.name.lang).retirements.get(str(entry.name)):
+        _log.warning("%s was %s.", entry.name, one_line(retired.notice))
+
+
+def _candidates(
+    manifest: Manifest, family: Family, vocab: int, or_larger: bool = False
+) -> dict[str, Entry]:
+    """For each corpus size, the smallest that will do."""
     by_size: dict[str, Entry] = {}
     for entry in sorted(manifest.tokenizers, key=lambda entry: entry.name.vocab):
-        spare = entry.name.vocab - wanted.vocab
-        if (spare >= 0 if query.derive else spare == 0) and entry.name in query.family:
+        spare = entry.name.vocab - vocab
+        if (spare >= 0 if or_larger else spare == 0) and entry.name in family:
             by_size.setdefault(entry.name.size, entry)
-    if not by_size:
-        raise NotFoundError(" ".join(_explain_miss(store, manifest, query.family, wanted)))
-    # A tokenizer that exists is taken with or without `derive`.
-    exact = {size: entry for size, entry in by_size.items() if entry.name.vocab == query.vocab}
-    return _of_one_size(store, by_size if DEFAULT_SIZE in by_size else exact or by_size)
+    return by_size
+
+
+def _refuse_mixed_family(manifest: Manifest, source: Entry) -> None:
+    """Where sizes differ in more than size, nothing says which of them a cut should match."""
+    for other in manifest.offered.tokenizers:
+        if other.name in source.name.family and (how := difference(other, source)):
+            raise InputError(
+                f"No size can be cut from {source.name}: it was trained with {how}, unlike "
+                f"{other.name}. Train the size that you need, or `montok retire` the outdated ones."
+            )
 
 
 def _chosen_for(store: Store, family: Family, asked: object) -> Name:
@@ -90,8 +126,18 @@ def _chosen_for(store: Store, family: Family, asked: object) -> Name:
             f"{store} has no manifests, and its names carry sizes and not targets. "
             "Give a vocabulary size; `montok list` shows them."
         )
-    recorded = [target for target in store.manifest(family.lang).targets if target.name in family]
-    by_size = {t.name.size: t for t in recorded if asked in (t.tokens, t.reference)}
+    manifest = store.manifest(family.lang)
+    matching = [
+        t for t in manifest.targets if t.name in family and asked in (t.tokens, t.reference)
+    ]
+    recorded = [target for target in manifest.offered.targets if target.name in family]
+    by_size = {target.name.size: target for target in matching if target in recorded}
+    if matching and not by_size:
+        retired = manifest.retirements[str(matching[0].name)]
+        raise NotFoundError(
+            f"The size for the target {asked} was {retired.name}, which was {retired.notice}. "
+            "Load a tokenizer by its name."
+        )
     if not by_size:
         known = ", ".join(dict.fromkeys(str(target.asked) for target in recorded))
         raise NotFoundError(
@@ -126,13 +172,13 @@ def _explain_miss(store: Store, manifest: Manifest, family: Family, wanted: Name
         yield f"The last build of {manifest.lang} failed: {manifest.failure.rstrip('.')}."
     if note := upgrade_note([manifest]):
         yield note
-    names = [entry.name for entry in manifest.tokenizers]
+    names = [entry.name for entry in manifest.offered.tokenizers]
     can_derive = TYPES[family.type].nests and not isinstance(store, BareStore)
     largest = max((name.vocab for name in names if name in family), default=0)
     if not manifest.all_tokenizers:
         close = get_close_matches(manifest.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)
         yield f"It has nothing in {manifest.lang}."
-        names = [entry.name for lang in close for entry in store.manifest(lang).tokenizers]
+        names = [entry.name for lang in close for entry in store.manifest(lang).offered.tokenizers]
         names = [name for name in names if name.lang == close[0]] or names
     elif can_derive and len(BYTE_ALPHABET) < wanted.vocab < largest:
         yield "derive=True (--derive) cuts that size from a larger one."

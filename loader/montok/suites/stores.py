@@ -190,7 +190,7 @@ def with_store(repo: Repo | None, revision: str | None, use: Callable[[Store], T
     if repo == "":  # As an unset shell variable gives. Another suite could hold the same names.
         raise InputError("The suite has no name. Give a folder or ORG/NAME, or leave --repo out.")
     address = repo or os.environ.get("MONTOK_REPO") or DEFAULT_REPO
-    if not isinstance(address, str) or not _is_on_hub(address):
+    if not is_on_hub(address):
         return use(open_store(address, revision))
 
     def at(snapshot: Snapshot) -> T:
@@ -198,9 +198,11 @@ def with_store(repo: Repo | None, revision: str | None, use: Callable[[Store], T
         return use(store if store.languages() else BareStore(snapshot))
 
     revision = MAIN if revision is None else parse_revision(revision)
-    return with_snapshot(HubRepo(address.removeprefix(PREFIX)), revision, at)
+    return with_snapshot(HubRepo(str(address).removeprefix(PREFIX)), revision, at)
 
 
-def _is_on_hub(address: str) -> bool:
+def is_on_hub(address: Repo) -> bool:
+    if not isinstance(address, str):
+        return False
     is_url = address.startswith(("hf://", "http://", "https://"))
     return is_url or (is_repo_id(address) and not os.path.isdir(address))

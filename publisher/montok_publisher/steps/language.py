@@ -14,7 +14,7 @@ from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
 from montok.text.backtracking import explaining_panics
 from montok_manifests.changes import difference
-from montok_manifests.errors import MontokError
+from montok_manifests.errors import MontokError, first_few
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import Name
 from montok_publisher.job import Job
@@ -112,7 +112,10 @@ class _LanguageRun:
         else:
             recipe = None if failure else recipe_key(self._jobs)
             conclude(folder, Manifest(made.lang, failure=failure, recipe=recipe))
-        _warn_of_unlike_sizes(self._store.manifest(made.lang), made)
+        suite = self._store.manifest(made.lang)
+        _warn_of_unlike_sizes(suite.offered, made)
+        if retired := [e.name for e in made.tokenizers if str(e.name) in suite.retirements]:
+            _log.warning("Still retired: %s. `train --overwrite` undoes that.", first_few(retired))
 
     def _keep(self, made: Made) -> None:
         if self._mode is Mode.REBUILD:
@@ -157,7 +160,7 @@ def _check_something_was_made(job: Job, made: Manifest) -> None:
 
 
 def _warn_of_unlike_sizes(suite: Manifest, made: Manifest) -> None:
-    """The sizes of a family are expected to differ in nothing else: `derive` cuts from any."""
+    """The sizes of a family are expected to differ in nothing else: `derive` needs that."""
     for family, new in {entry.name.family: entry for entry in made.tokenizers}.items():
         for old in suite.tokenizers:
             if old.name.family == family and old.name != new.name and (how := difference(old, new)):

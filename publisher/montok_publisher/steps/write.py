@@ -58,11 +58,12 @@ def save(folder: Path, new: Manifest, files: Mapping[str, bytes], mode: Mode) ->
         if mode is Mode.REBUILD:
             _write(folder, old, changes.replace(old, new), files, with_card=False)
         else:
-            _write(folder, old, replace(changes.add(old, new), failure=new.failure), files)
+            start = changes.reinstate(old, new) if mode is Mode.OVERWRITE else old
+            _write(folder, old, replace(changes.add(start, new), failure=new.failure), files)
 
 
 def conclude(folder: Path, ending: Manifest) -> None:
-    """Record a language's `failure` or `recipe`, and bring the index and the card up to date."""
+    """Record a language's `failure`, `recipe` or `retired`, and update the index and the card."""
     with _locked(folder):
         old = FolderStore(folder).manifest(ending.lang)
         _write(folder, old, changes.add(old, ending), {})
@@ -96,8 +97,10 @@ def _write(
     folder: Path, old: Manifest, new: Manifest, files: Mapping[str, bytes], with_card: bool = True
 ) -> None:
     """Write what differs. In this order, a manifest never points at a file that is yet to come."""
-    wanted = {**files, new.path: format_manifest(new)}
-    outdated = _paths(old) - _paths(new)
+    listed = _paths(new)
+    wanted = {path: content for path, content in files.items() if path in listed}
+    wanted[new.path] = format_manifest(new)
+    outdated = _paths(old) - listed
     if with_card:
         by_lang = {manifest.lang: manifest for manifest in (*FolderStore(folder).manifests(), new)}
         wanted |= derived_files([by_lang[lang] for lang in sorted(by_lang)], _notes(folder))
