@@ -24,6 +24,9 @@ on:
       shards:
         description: The most machines to build on. The default is 25.
         type: string
+      runner:
+        description: The label of the machines to build on. The default is ubuntu-latest.
+        type: string
     secrets:
       HF_TOKEN:
         description: A token that can write to the dataset. Without it, trusted publishing is used.
@@ -45,6 +48,7 @@ jobs:
     timeout-minutes: 15
     permissions:
       contents: read
+      id-token: write
     outputs:
       shards: ${{ steps.plan.outputs.shards }}
     steps:
@@ -56,16 +60,19 @@ jobs:
           python-version: "3.11"
       - name: Install montok
         run: python -m pip install -- "$MONTOK"
-      - name: Check the recipe, and list its shards
+      - name: Check the recipe and the credentials, and list the shards
         id: plan
+        env:
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          HF_OIDC_RESOURCE: ${{ !secrets.HF_TOKEN && format('datasets/{0}', env.REPO) || '' }}
         run: |
           : "${TAG:?Give the input tag, or run this on a release.}"
-          shards=$(montok shards --count="$SHARDS" -- "$RECIPE")
+          shards=$(montok shards --count="$SHARDS" --repo="$REPO" -- "$RECIPE")
           echo "shards=$shards" >> "$GITHUB_OUTPUT"
 
   build:
     needs: plan
-    runs-on: ubuntu-latest
+    runs-on: ${{ inputs.runner || vars.MONTOK_RUNNER || 'ubuntu-latest' }}
     timeout-minutes: 360
     permissions:
       contents: read
@@ -77,12 +84,20 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
+          lfs: true # A corpus may be kept in Git LFS.
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Install montok
         run: python -m pip install -- "$MONTOK"
+      - name: Take back what an earlier attempt built
+        if: ${{ github.run_attempt != '1' }}
+        continue-on-error: true # There is none unless that attempt failed to publish.
+        uses: actions/download-artifact@v8
+        with:
+          name: shard-${{ strategy.job-index }}
+          path: ${{ runner.temp }}/suite
       - name: Build
         id: build
         env:
@@ -90,12 +105,21 @@ jobs:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
         run: montok build --shard="$SHARD" --out="$RUNNER_TEMP/suite" -- "$RECIPE"
       - name: Publish
+        id: publish
         # One language's failure must not cost the others of its shard.
         if: ${{ !cancelled() && steps.build.outcome != 'skipped' }}
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
           HF_OIDC_RESOURCE: ${{ !secrets.HF_TOKEN && format('datasets/{0}', env.REPO) || '' }}
         run: montok publish --repo="$REPO" "$RUNNER_TEMP/suite"
+      - name: Keep the shard for the next attempt
+        if: ${{ !cancelled() && steps.publish.outcome == 'failure' }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: shard-${{ strategy.job-index }}
+          path: ${{ runner.temp }}/suite
+          overwrite: true
+          retention-days: 14
 
   tag:
     needs: build
@@ -113,7 +137,7 @@ jobs:
           python-version: "3.11"
       - name: Install montok
         run: python -m pip install -- "$MONTOK"
-      - name: Check that the suite is complete, tag it, and load from the tag
+      - name: Check that the suite is complete and valid, tag it, and load from the tag
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
           HF_OIDC_RESOURCE: ${{ !secrets.HF_TOKEN && format('datasets/{0}', env.REPO) || '' }}

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from support.hub_server import WRITER, run_cli, serving
+from support.hub_server import WRITER, run_cli_without_waiting, serving
 from support.made_up_suites import copies
 
 __all__ = ["client", "hub", "language", "name", "publish"]
@@ -36,10 +36,11 @@ def name(hub):
 
 @pytest.fixture
 def publish(client, name):
-    """`montok publish` to that repo. Returns the output."""
+    """`montok publish` to that repo. Returns the output, and notes its `pauses`."""
 
     def publish(folder, *options, status=0, **environment):
-        code, output = client(run_cli, "publish", folder, "--repo", name, *options, **environment)
+        command = "publish", folder, "--repo", name, *options
+        code, output, publish.pauses = client(run_cli_without_waiting, *command, **environment)
         assert code == status, output
         assert "secret" not in output
         return output

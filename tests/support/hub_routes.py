@@ -3,18 +3,23 @@
 import base64
 import json
 import re
+import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import yaml
+
 from support.hub_repos import ATTRIBUTES, Stored
+from support.hub_xet import as_xorb, reconstruction
 
 WRITER, READER, STRANGER = "hf_writer_secret", "hf_reader_secret", "hf_stranger_secret"
 """Tokens that may write; read and open pull requests; and see public repos only."""
+TRUSTED = "a_trusted_publishers_secret"
 
 _REPO = r"(?:/api)?(?:/(dataset|model)s)?/([^/]+/[^/]+?)(?:\.git/info)?"
 _ROUTE = re.compile(rf"{_REPO}(?:/([^/]+)(?:/([^/]+)/?(.*))?)?")
-_FILES_IN_A_COMMIT = 100
+_LICENSES = ("apache-2.0", "mit", "cc-by-4.0", "other")  # Of the Hub's many.
 _LARGEST_CARD = 100_000
 
 
@@ -47,8 +52,13 @@ class Request:
         if self.url == "/api/repos/create":
             return self.create(json.loads(self.body))
         if self.url == "/api/validate-yaml":
-            too_large = len(json.loads(self.body)["content"].encode()) > _LARGEST_CARD
-            return Reply(413 if too_large else 200, {"errors": [], "warnings": []})
+            return self.validate_card(json.loads(self.body)["content"])
+        if self.url == "/api/whoami-v2":
+            return self.whoami()
+        if self.url == "/oauth/token":
+            return self.exchange(json.loads(self.body))
+        if match := re.fullmatch(r"/xet/(\w+)/([^/]+/[^/]+)/(v\d/\w+|xorb)/?(.*)", self.url):
+            return self.xet(self.hub.repos[match[1], match[2]], match[3], match[4])
         if match := re.fullmatch(r"/storage/(\w+)/(.+)/(\w+)", self.url):
             return self.storage(self.hub.repos[match[1], match[2]], match[3])
         match = _ROUTE.fullmatch(self.url)
@@ -56,19 +66,22 @@ class Request:
             raise refusal(404, "NoSuchRoute")
         kind, self.id, action, revision, path = match.groups()
         self.kind, self.path = kind or "model", unquote(path or "")
-        self.repo = self.visible_repo()
-        self.revision = "main" if action == "lfs" else unquote(revision or "main")
+        self.repo, self.argument = self.visible_repo(action), revision
+        # For a pull request that is yet to be opened, the client sends `None`.
+        has_none = action in ("lfs", "auth-check") or revision == "None"
+        self.revision = "main" if has_none else unquote(revision or "main")
         self.commit = self.repo.resolve(self.revision)
         if not self.commit:
             raise refusal(404, "RevisionNotFound")
         handler = getattr(self, f"on_{action or 'revision'}".replace("-", "_"), None)
         return handler() if handler else refusal(404, "NoSuchRoute")
 
-    def visible_repo(self):
+    def visible_repo(self, action):
         repo, member = self.hub.repos.get((self.kind, self.id)), self.token in (WRITER, READER)
         if not repo or (repo.private and not member):
             raise refusal(404 if member or self.token == STRANGER else 401, "RepoNotFound")
-        if repo.gated and not member:
+        self.is_outside = repo.gated and not member
+        if self.is_outside and action not in self.hub.open_when_gated:
             raise refusal(403, "GatedRepo")
         return repo
 
@@ -87,6 +100,27 @@ class Request:
     def page(self):
         return f"{self.hub.url}{'/datasets' * (self.kind == 'dataset')}/{self.id}"
 
+    def validate_card(self, card):
+        if len(card.encode()) > _LARGEST_CARD:
+            return Reply(413, {"errors": [], "warnings": []})
+        header = yaml.safe_load(card.split("---\n")[1]) if card.startswith("---\n") else {}
+        licenses = header.get("license", [])
+        if set([licenses] if isinstance(licenses, str) else licenses) - set(_LICENSES):
+            return Reply(400, {"errors": [{"message": '"license" must be one of [...]'}]})
+        return Reply(200, {"errors": [], "warnings": []})
+
+    def whoami(self):
+        self.require_write(proposing=True)
+        token = {"role": "read" if self.token == READER else "write"}
+        orgs = [] if self.token == STRANGER else [{"name": "org", "roleInOrg": "write"}]
+        return Reply(200, {"name": "me", "orgs": orgs, "auth": {"accessToken": token}})
+
+    def exchange(self, asked):
+        """Trusted publishing."""
+        if asked["subject_token"] != TRUSTED:
+            return Reply(400, {"error": "invalid_grant", "error_description": "No claims match"})
+        return Reply(200, {"access_token": WRITER, "expires_in": 3600})
+
     def create(self, asked):
         self.require_write()
         self.kind, self.id = asked.get("type", "model"), f"{asked['organization']}/{asked['name']}"
@@ -103,6 +137,8 @@ class Request:
         return Reply(200, info)
 
     def on_auth_check(self):
+        if self.argument == "write":
+            self.require_write()
         return Reply(200, {})
 
     def on_refs(self):
@@ -134,6 +170,9 @@ class Request:
         ]
         if self.path and not listed:
             raise refusal(404, "EntryNotFound")
+        for item in listed:
+            if self.is_outside and "lfs" in item:
+                item["lfs"]["oid"] = "*" * 64
         start = int(self.query.get("cursor", 0))
         end = start + self.hub.page_size
         link = f'<{self.hub.url}{self.url}?recursive={recursive}&cursor={end}>; rel="next"'
@@ -154,6 +193,8 @@ class Request:
             return self.send_file(stored, headers)
         self.repo.large_files[stored.sha256] = stored
         linked = {"X-Linked-Etag": f'"{stored.etag}"', "X-Linked-Size": len(stored.content)}
+        token = f"{self.hub.url}/api/{self.kind}s/{self.id}/xet-read-token/{self.commit}"
+        linked |= {"X-Xet-Hash": stored.sha256, "Link": f'<{token}>; rel="xet-auth"'}
         location = f"{self.storage_url(stored.sha256)}&commit={self.commit}"
         return Reply(302, b"", headers | linked | {"Location": location})
 
@@ -178,6 +219,35 @@ class Request:
         repo.large_files[sha256] = stored
         self.hub.uploads.append(sha256)
         return Reply(200)
+
+    def on_xet_read_token(self):
+        url, expiry = f"{self.hub.url}/xet/{self.kind}/{self.id}", int(time.time()) + 3600
+        body = {"casUrl": url, "accessToken": "xet_secret", "exp": expiry}
+        names = "X-Xet-Cas-Url", "X-Xet-Access-Token", "X-Xet-Token-Expiration"
+        return Reply(200, body, dict(zip(names, body.values(), strict=True)))
+
+    def on_xet_write_token(self):
+        self.require_branch()
+        return self.on_xet_read_token()
+
+    def xet(self, repo, action, hash):
+        """Version 1 of the protocol, to which the client falls back."""
+        if action == "v1/xorbs":
+            self.hub.xet.add_xorb(hash.rpartition("/")[2], self.body)
+            return Reply(200, {"was_inserted": True})
+        if action == "v1/shards":
+            for stored in self.hub.xet.files_of(self.body):
+                repo.large_files[stored.sha256] = stored
+                self.hub.uploads.append(stored.sha256)
+            return Reply(200, {"result": 1})
+        if action == "v1/reconstructions":
+            if not self.headers.get("Range", "bytes=0-").startswith("bytes=0-"):
+                return Reply(416)
+            url = self.hub.url + self.url.replace(action, "xorb")
+            return Reply(200, reconstruction(repo.large_files[hash].content, url))
+        if action == "xorb":
+            return Reply(206, as_xorb(repo.large_files[hash].content)[0])
+        raise refusal(404, "NoSuchRoute")
 
     def on_preupload(self):
         self.require_branch()
@@ -205,7 +275,7 @@ class Request:
         header, *lines = map(json.loads, self.body.splitlines())
         if header["value"].get("parentCommit", self.commit) != self.commit:
             raise refusal(412, "A commit has happened since")
-        if len(lines) > _FILES_IN_A_COMMIT:
+        if len(lines) > self.hub.files_in_a_commit:
             raise refusal(413, "TooManyFiles")
         changes = {line["value"]["path"]: self.change(**line) for line in lines}
         branch, reply = self.revision, {}

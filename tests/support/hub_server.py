@@ -17,9 +17,11 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 from support.hub_repos import Repo
 from support.hub_routes import READER, STRANGER, WRITER, Reply, Request
+from support.hub_xet import XetStore
 
 __all__ = ["READER", "STRANGER", "WRITER", "serving"]
 
@@ -40,6 +42,10 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos = {}
         self.page_size = 1000
+        self.files_in_a_commit = 1000
+        self.open_when_gated = ()  # The requests that a gated repo answers for anyone.
+        self.transport = "lfs"  # Or "xet", for the clients that start from now on.
+        self.xet = XetStore()
         self.requests = []  # As "GET /api/datasets/org/name/refs".
         self.uploads = []  # The SHA-256 of each large file received.
         self.bytes_sent = 0
@@ -73,7 +79,9 @@ class Hub(ThreadingHTTPServer):
             "HF_ENDPOINT": self.url,
             "HF_HOME": str(home),
             "HF_HUB_DISABLE_TELEMETRY": "1",
-            "HF_HUB_DISABLE_XET": "1",
+            "HF_HUB_DISABLE_XET": str(int(self.transport != "xet")),
+            "HF_XET_XORB_COMPRESSION_POLICY": "none",
+            "HF_XET_CLIENT_RETRY_BASE_DELAY": "1ms",
             "HF_UPDATE_DOWNLOAD_COUNTS": "0",
             # A request for any other host comes here too, and fails.
             "http_proxy": self.url,
@@ -152,6 +160,13 @@ def run_cli(*arguments, **environment):
     runner = CliRunner(env=environment, catch_exceptions=False)
     result = runner.invoke(main, list(map(str, arguments)))
     return result.exit_code, result.output
+
+
+def run_cli_without_waiting(*arguments, **environment):
+    """`run_cli`, and the seconds of each pause that it would have made."""
+    pauses = []
+    with mock.patch("time.sleep", pauses.append):
+        return *run_cli(*arguments, **environment), pauses
 
 
 def _adopt(environment):

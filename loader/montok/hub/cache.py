@@ -51,7 +51,10 @@ class Snapshot:
             check, _, listing = note.read_bytes().partition(b"\n")
             # A damaged listing could make a sound file look wrong for ever.
             if check.decode() == _digest(listing):
-                return {path: Blob(*fields) for path, fields in json.loads(listing).items()}
+                files = {path: Blob(*fields) for path, fields in json.loads(listing).items()}
+                # Masked digests would outlast the login that reveals them.
+                if not any(blob.is_masked for blob in files.values()):
+                    return files
         if self.cache_only:
             raise _NotCached
         from montok.hub.client import list_folder

@@ -44,6 +44,11 @@ class Blob:
     lfs: bool
     """The digest of a large file is its SHA-256. That of any other is git's."""
 
+    @property
+    def is_masked(self) -> bool:
+        """A gated repo lists its large files to anyone, but with asterisks for their digests."""
+        return "*" in self.digest
+
     def holds(self, content: bytes) -> bool:
         if self.lfs:
             return hashlib.sha256(content).hexdigest() == self.digest

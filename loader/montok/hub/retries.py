@@ -9,6 +9,7 @@ import os
 import random
 import re
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
@@ -83,7 +84,20 @@ def timeout() -> float:
 
 
 def status_of(error: BaseException) -> int | None:
-    return error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+    if isinstance(error, errors.HfHubHTTPError):
+        return error.response.status_code
+    match = is_from_xet(error) and re.search(r"HTTP status \w+ error \((\d{3})", str(error))
+    return int(match[1]) if match else None
+
+
+def is_from_xet(error: BaseException) -> bool:
+    """hf_xet makes its own requests, and raises built-in errors with the status in their text."""
+    callers = [frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return callers[-1:] in (["_upload_xet_files"], ["xet_get"])
+
+
+def is_timeout(error: BaseException) -> bool:
+    return isinstance(error, httpx.TimeoutException) or status_of(error) in (408, 504)
 
 
 @contextmanager
@@ -132,6 +146,9 @@ def _root(error: BaseException) -> BaseException:
 def _may_pass(error: BaseException) -> bool:
     if status := status_of(error):
         return status in (408, 429) or status >= 500
+    if is_from_xet(error):
+        # A download's errors are all RuntimeErrors.
+        return isinstance(error, ConnectionError | TimeoutError) or "Request" in str(error)
     # The client parses the reply to a card before it looks at the status: a gateway sends HTML.
     return isinstance(error, httpx.TransportError | JSONDecodeError)
 
@@ -151,8 +168,10 @@ def _wait(error: BaseException, attempt: int) -> float:
 def _trouble(error: BaseException) -> str:
     if isinstance(error, errors.OfflineModeIsEnabled):
         return "HF_HUB_OFFLINE is set"
-    if isinstance(error, httpx.TimeoutException):
+    if isinstance(error, httpx.TimeoutException | TimeoutError):
         return "The Hub did not answer in time"
+    if is_from_xet(error) and not status_of(error):
+        return "The Hub's Xet storage cannot be reached"
     if isinstance(error, httpx.TransportError):
         return f"The Hub cannot be reached ({type(error).__name__})"
     if status_of(error) == 429:
@@ -166,6 +185,13 @@ def _explained(repo: HubAddress, error: BaseException) -> MontokError | None:
     if _may_pass(error) or isinstance(error, errors.OfflineModeIsEnabled):
         fix = "Unset it" if constants.is_offline_mode() else "Check the connection, or wait"
         return OfflineError(f"{_trouble(error)}. {fix}, and run again to reach {repo}.")
+    address = error.response.url.path if isinstance(error, errors.HfHubHTTPError) else ""
+    if address.endswith("/oauth/token"):
+        return AccessError(
+            f"No access to {repo}: the Hub refused trusted publishing{_said(error)}. In the repo's "
+            "settings, name this repository as a trusted publisher, and give no branch: a release "
+            "runs on a tag. Or set HF_TOKEN and unset HF_OIDC_RESOURCE."
+        )
     if isinstance(error, errors.GatedRepoError):
         return AccessError(
             f"No access to {repo}: it is gated. Ask for access on its page, then `hf auth login`."

@@ -17,7 +17,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Load": [load.list_suite, load.fetch],
     "Measure": [measure.show, measure.evaluate, measure.doctor],
     "Adapt a model": [adapt.extend, adapt.resize, adapt.bpb],
-    "Publish": [publish.publish, publish.shards, publish.tag],
+    "Publish": [publish.publish, publish.shards, publish.tag, publish.retire],
 }
 
 

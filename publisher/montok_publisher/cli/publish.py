@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from montok.formats.transformers_folder import DEFAULT_MAX_LENGTH
+from montok.hub.repo import HubRepo
 from montok_manifests.names import describe_size
 from montok_publisher.cli.terminal import say, showing_progress
 from montok_publisher.steps import plan
@@ -99,7 +100,8 @@ def _amount(sizes: list[int]) -> str:
     default=25,
     help="How many, at most: each has a language or more.",
 )
-def shards(recipe: str, overrides: tuple[str, ...], count: int) -> None:
+@click.option("--repo", metavar="ORG/NAME", help="Also check that the token may publish there.")
+def shards(recipe: str, overrides: tuple[str, ...], count: int, repo: str | None) -> None:
     """Check a recipe, and print its shards for `build --shard` as a JSON list.
 
     \b
@@ -109,6 +111,10 @@ def shards(recipe: str, overrides: tuple[str, ...], count: int) -> None:
     from montok_publisher.recipe import load_recipe
 
     languages = sum(map(len, plan.waves(load_recipe(recipe, overrides).jobs)))
+    if repo is not None:
+        from montok_publisher.upload.checks import check_credentials
+
+        check_credentials(HubRepo(repo))
     count = min(count, languages)
     say(json.dumps([f"{index}/{count}" for index in range(1, count + 1)]))
 
@@ -119,7 +125,7 @@ def shards(recipe: str, overrides: tuple[str, ...], count: int) -> None:
 @click.option("--repo", metavar="ORG/NAME", required=True, help="The published suite.")
 @click.option("--tag", required=True, help="The tag to create. A tag never moves.")
 def tag(recipe: str, overrides: tuple[str, ...], repo: str, tag: str) -> None:
-    """Tag a suite on the Hub, if it holds all that a recipe lists.
+    """Tag a suite on the Hub, if it is valid and holds all that a recipe lists.
 
     \b
     Example:
@@ -130,3 +136,23 @@ def tag(recipe: str, overrides: tuple[str, ...], repo: str, tag: str) -> None:
 
     commit = tag_if_complete(load_recipe(recipe, overrides).jobs, repo, tag)
     say(f"{repo} is complete. The tag {tag} is at {commit}.")
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.option("--repo", metavar="DIR", required=True, help="The suite's folder.")
+@click.option("--reason", metavar="TEXT", required=True, help="For whoever loads them.")
+@click.option("--use", metavar="NAME", help="The tokenizer to use instead.")
+@click.option("--delete", is_flag=True, help="Also remove their files. Earlier tags keep them.")
+def retire(names: tuple[str, ...], **options: Any) -> None:
+    """Stop offering tokenizers. They still load by name, with a warning.
+
+    \b
+    Example:
+      montok retire bpe_vie_latn_8192_78mb_unscaled --repo suite --reason "The text had markup"
+    """
+    from montok_publisher import retirement
+
+    for retired in retirement.retire(names, **options):
+        say(f"{retired.name} was {retired.notice}.")
+    say("If the suite is on the Hub, publish it again.")

@@ -266,6 +266,7 @@ def build(
             memory=memory,
             progress=progress,
             report=_print_outcome,
+            whole=shard is None and not any(o.startswith("languages=") for o in overrides),
         )
     if failed := [outcome.manifest.lang for outcome in outcomes if outcome.failed]:
         warn(f"Failed: {', '.join(failed)}. Fix the cause and run again; all else is kept.")
@@ -311,7 +312,9 @@ def _print_outcome(outcome: "BuildOutcome") -> None:
 
 
 @click.command()
-@click.argument("folder", metavar="DIR")
+@click.argument("folder", metavar="DIR|ORG/NAME")
+@click.option("--revision", metavar="REV", help="On the Hub: the branch, tag or commit.")
+@click.option("--full", is_flag=True, help="On the Hub: also download and check each tokenizer.")
 @click.option(
     "--eval",
     metavar="CORPUS",
@@ -319,17 +322,23 @@ def _print_outcome(outcome: "BuildOutcome") -> None:
     help="More text that must round-trip. Of a FLORES-style folder, each language's files.",
 )
 @corpus_options
-def validate(folder: str, eval: tuple[str, ...], **reader: Any) -> None:
+def validate(
+    folder: str, revision: str | None, full: bool, eval: tuple[str, ...], **reader: Any
+) -> None:
     """Check every tokenizer of a suite, its hash, and the index.
 
+    On the Hub, the listed hashes, the index and the card are checked without a download.
+
     \b
-    Example:
+    Examples:
       montok validate suite --eval held_out.txt
+      montok validate org/name --revision v1
     """
     from montok_publisher.validation import validate_suite
 
+    text = Corpus(eval, **reader) if eval else None
     with showing_progress() as progress:
-        report = validate_suite(folder, Corpus(eval, **reader) if eval else None, progress)
+        report = validate_suite(folder, text, progress, revision=revision, full=full)
     for fault in report.faults:
         say(fault)
     state = "is not valid" if report.faults else "is valid"

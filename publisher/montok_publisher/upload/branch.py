@@ -1,22 +1,33 @@
 """Commit to a branch that others commit to as well, over a connection that may fail."""
 
+import logging
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from urllib.parse import quote
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, constants, get_session
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from montok.hub.client import api, head
 from montok.hub.repo import MAIN, HubRepo
-from montok.hub.retries import call, status_of
+from montok.hub.retries import call, is_from_xet, is_timeout, status_of
 from montok_manifests.errors import MontokError, ValidationError
 from montok_publisher.upload.remote import Changes, OnDisk, Remote
 
+_log = logging.getLogger(__name__)
+
+FILES_IN_A_SMALL_COMMIT = 100
+"""The most that the Hub advises. It may run out of time for more."""
+
 # Each lost race is another publisher's commit, so this is met only in a very large crowd.
 _MOST_RACES = 200
+# A refused commit counts towards the Hub's hourly limit. So after one, a publisher picks its next
+# try from a span with room for this many commits, and few of a crowd meet again.
+_TURNS = 40
+_LONGEST_PAUSE = 1200
 _BYTES_BETWEEN_REPORTS = 50_000_000
 
 Sent = Callable[[list[str]], None]
@@ -27,6 +38,12 @@ class CommitStep:
     message: str
     changes: Callable[[Remote], Changes]
     """What is still to do, given what the branch holds. Nothing, once the step is done."""
+    parts: Sequence["CommitStep"] = ()
+    """Smaller steps that do the same, if the Hub cannot take so much at once."""
+
+
+class _TooLarge(MontokError):
+    pass
 
 
 @dataclass
@@ -35,6 +52,10 @@ class Branch:
     pr_title: str | None = None
     """To work in the open pull request of this title, which the first commit opens if need be."""
     ref: str = MAIN
+    _refused_after: float = 0
+    """The seconds that the slowest refused commit of this step took."""
+    _uploaded: dict[OnDisk, CommitOperationAdd] = field(default_factory=dict)
+    """Files that have arrived and wait for a commit. Another attempt need not read them again."""
 
     def find_pull_request(self) -> None:
         def find() -> str:
@@ -51,11 +72,20 @@ class Branch:
 
     def apply(self, step: CommitStep, sent: Sent) -> str:
         """Returns a commit at which the step has been seen to be done."""
+        self._refused_after = 0
         for race in range(_MOST_RACES):
-            commit = call(self.repo, partial(self._attempt, step, sent))
+            try:
+                commit = call(self.repo, partial(self._attempt, step, sent))
+            except _TooLarge:
+                _log.warning("The Hub did not take a large commit. Sending smaller ones.")
+                return [self.apply(part, sent) for part in step.parts][-1]
             if commit:
                 return commit
-            time.sleep(random.uniform(0, min(0.1 * 2**race, 10)))
+            span = max(min(0.1 * 2**race, 10), _TURNS * self._refused_after)
+            seconds = random.uniform(0, min(span, _LONGEST_PAUSE))
+            if seconds > 10:
+                _log.warning("Others are publishing too. Trying again in %.0f s.", seconds)
+            time.sleep(seconds)
         raise MontokError(
             f"{self.repo} changed under each of {_MOST_RACES} attempts to commit. What was sent "
             "is kept: run again when fewer are publishing."
@@ -77,6 +107,7 @@ class Branch:
         if head(self.repo, self.ref).commit != parent:
             return None
         deletions = [CommitOperationDelete(path) for path, new in changes.items() if new is None]
+        start = time.monotonic()
         try:
             made = api().create_commit(
                 self.repo.id,
@@ -87,10 +118,15 @@ class Branch:
                 create_pr=self._lacks_pull_request,
                 parent_commit=parent,
             )
-        except HfHubHTTPError as error:
+        except Exception as error:
             if status_of(error) in (409, 412):
+                self._refused_after = max(self._refused_after, time.monotonic() - start)
                 return None
+            is_large = step.parts and len(changes) > FILES_IN_A_SMALL_COMMIT
+            if is_large and (status_of(error) == 413 or is_timeout(error)):
+                raise _TooLarge from None
             raise
+        self._uploaded.clear()  # The client commits an operation only once.
         self.ref = made.pr_revision or self.ref
         # If another has just sent the same, the client commits nothing and returns any head.
         left = step.changes(Remote(self.repo, made.oid))
@@ -103,25 +139,45 @@ class Branch:
 
     def _upload(self, changes: Changes, sent: Sent) -> list[CommitOperationAdd]:
         """The Hub keeps large files by hash, so one that has arrived is never sent again."""
-        additions = [_addition(path, new) for path, new in changes.items() if new is not None]
-        waiting: list[CommitOperationAdd] = []
-        for addition in additions:
-            waiting.append(addition)
-            enough = sum(each.upload_info.size for each in waiting) >= _BYTES_BETWEEN_REPORTS
-            if enough or addition is additions[-1]:
-                api().preupload_lfs_files(
-                    self.repo.id,
-                    waiting,
-                    repo_type=self.repo.kind,
-                    revision=self.ref,
-                    create_pr=self._lacks_pull_request,
-                    free_memory=False,
-                    # With the repo's own, the client could drop a file and keep its manifest.
-                    gitignore_content="# Nothing.\n",
-                )
-                sent([each.path_in_repo for each in waiting])
+        additions = []
+        waiting: list[tuple[bytes | OnDisk, CommitOperationAdd]] = []
+        for path, new in changes.items():
+            if isinstance(new, OnDisk) and new in self._uploaded:
+                additions.append(self._uploaded[new])
+            elif new is not None:
+                additions.append(_addition(path, new))
+                waiting.append((new, additions[-1]))
+            if sum(each.upload_info.size for _, each in waiting) >= _BYTES_BETWEEN_REPORTS:
+                self._transfer(waiting, sent)
                 waiting = []
+        self._transfer(waiting, sent)
         return additions
+
+    def _transfer(self, files: list[tuple[bytes | OnDisk, CommitOperationAdd]], sent: Sent) -> None:
+        try:
+            api().preupload_lfs_files(
+                self.repo.id,
+                [addition for _, addition in files],
+                repo_type=self.repo.kind,
+                revision=self.ref,
+                create_pr=self._lacks_pull_request,
+                free_memory=False,
+                # With the repo's own, the client could drop a file and keep its manifest.
+                gitignore_content="# Nothing.\n",
+            )
+        except Exception as error:
+            if is_from_xet(error):
+                self._check_xet_token()
+            raise
+        self._uploaded |= {new: addition for new, addition in files if isinstance(new, OnDisk)}
+        sent([addition.path_in_repo for _, addition in files])
+
+    def _check_xet_token(self) -> None:
+        """hf_xet drops the Hub's reply, and with it how long to wait. So ask the same again."""
+        repo = f"{constants.ENDPOINT}/api/{self.repo.kind}s/{self.repo}"
+        url = f"{repo}/xet-write-token/{quote(self.ref, safe='')}"
+        query = {"create_pr": "1"} if self._lacks_pull_request else {}
+        hf_raise_for_status(get_session().get(url, params=query, headers=build_hf_headers()))
 
 
 def _addition(path: str, new: bytes | OnDisk) -> CommitOperationAdd:

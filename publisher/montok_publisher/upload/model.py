@@ -15,6 +15,7 @@ from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry
 from montok_manifests.names import Name, parse_name
 from montok_publisher.upload.branch import CommitStep
+from montok_publisher.upload.checks import check_credentials
 from montok_publisher.upload.remote import Changes, Remote
 from montok_publisher.upload.transfer import (
     Destination,
@@ -22,7 +23,6 @@ from montok_publisher.upload.transfer import (
     Plan,
     Work,
     refuse_faults,
-    require_token,
     send,
 )
 from montok_publisher.validation import entry_faults
@@ -42,7 +42,7 @@ def publish_model(
     repo, store = HubRepo(to.repo, "model"), open_store(folder)
     entry = resolve(store, Query.of(parse_name(str(name))))
     files = pretrained_files(store, Query.of(entry.name), max_length)
-    require_token(repo, to)
+    check_credentials(repo, pr=to.pr, dry_run=to.dry_run)
     progress("Validating", 0, 1)
     refuse_faults(entry_faults(store, entry))  # Validating all the others could take hours.
     return send(_ModelUpload(entry, files, to.overwrite), repo, to, progress, announce)
@@ -79,5 +79,5 @@ class _ModelUpload:
         notes = remote.notes()
         if notes is None:
             return changes
-        card = render_model_card(self.entry, remote.repo.id) + notes
+        card = render_model_card(self.entry, remote.repo.id, remote.card) + notes
         return {**changes, **remote.differing({CARD_PATH: card})}

@@ -74,10 +74,13 @@ class Remote:
     def manifests(self) -> list[Manifest]:
         return self._store.manifests() if self.commit else []
 
+    @cached_property
+    def card(self) -> bytes:
+        return self.read(CARD_PATH) or b""
+
     def notes(self) -> bytes | None:
         """What a person wrote below the card, or None if all of the README is someone else's."""
-        card = self.read(CARD_PATH) or b""
-        return own_notes(card) if card.strip() else b""
+        return own_notes(self.card) if self.card.strip() else b""
 
     def card_warnings(self, notes: bytes = b"", overwrite: bool = False) -> list[str]:
         """Why the card, or the local `notes` below it, will not be sent."""
@@ -104,7 +107,7 @@ class Remote:
 
 @dataclass(frozen=True)
 class Difference:
-    files: dict[Name | str, dict[str, OnDisk | None]]
+    files: dict[str, dict[str, OnDisk | None]]
     """For each tokenizer, its files to send and to delete."""
     manifests: dict[str, Manifest]
     """By language, those that change, as they will be."""
@@ -117,30 +120,41 @@ class Difference:
         return {**files, **{m.path: format_manifest(m) for m in self.manifests.values()}}
 
 
-def compare(folder: Path, manifests: Sequence[Manifest], remote: Remote) -> Difference:
+def compare(
+    folder: Path, manifests: Sequence[Manifest], remote: Remote, overwrite: bool = False
+) -> Difference:
+    """With `overwrite`, a name that is retired only on the Hub is offered again."""
     published = {local.lang: remote.manifest(local.lang) for local in manifests}
+    joined = []
+    for local in manifests:
+        start = published[local.lang]
+        joined.append(changes.add(changes.reinstate(start, local) if overwrite else start, local))
     known = {entry.name: entry for old in published.values() for entry in old.all_tokenizers}
-    entries = [entry for local in manifests for entry in local.all_tokenizers]
-    there = remote.look_up(path for e in entries for path in _paths(e, known.get(e.name)))
+    kept = {entry.name for manifest in joined for entry in manifest.all_tokenizers}
+    entries = [e for local in manifests for e in local.all_tokenizers if e.name in kept]
+    deleted = [entry for name, entry in known.items() if name not in kept]
+    paths = (path for e in (*entries, *deleted) for path in _paths(e, known.get(e.name)))
+    there = remote.look_up(paths)
 
-    files: dict[Name | str, dict[str, OnDisk | None]] = {}
+    files: dict[str, dict[str, OnDisk | None]] = {
+        str(entry.name): dict.fromkeys(sorted(_own_paths(entry) & there.keys()))
+        for entry in deleted
+    }
     replaced = []
     for entry in entries:
         old = known.get(entry.name)
         differing = [file for file in entry.files if not _holds(there.get(file.path), folder, file)]
-        files[entry.name] = {file.path: OnDisk(folder, file) for file in differing}
+        files[str(entry.name)] = {file.path: OnDisk(folder, file) for file in differing}
         if old and not changes.same_bytes(old, entry):
             # Another copy of the old tokenizer would leave the name with two meanings.
-            stale = {file.path for file in old.files if _is_named_for(file.path, entry.name)}
-            stale -= {file.path for file in entry.files}
-            files[entry.name] |= dict.fromkeys(sorted(stale & there.keys()))
+            stale = _own_paths(old) - {file.path for file in entry.files}
+            files[str(entry.name)] |= dict.fromkeys(sorted(stale & there.keys()))
             replaced.append(entry.name)
         elif any(file.path in there for file in differing) or (
             not old and _is_taken(there, folder, entry)
         ):
             replaced.append(entry.name)
 
-    joined = (changes.add(published[local.lang], local) for local in manifests)
     return Difference(files, {m.lang: m for m in joined if _differ(m, published[m.lang])}, replaced)
 
 
@@ -159,9 +173,10 @@ def _conventional_paths(name: Name | str) -> list[str]:
     return [format_path(name), format_path(name, optimal=True)] if isinstance(name, Name) else []
 
 
-def _is_named_for(path: str, name: Name | str) -> bool:
+def _own_paths(entry: Entry | Unknown) -> set[str]:
     """A manifest may come from anyone, and must not get another file deleted by listing it."""
-    return bool(re.match(rf"\w+_tokenizers/{re.escape(str(name))}[./]", path))
+    own = rf"\w+_tokenizers/{re.escape(str(entry.name))}[./]"
+    return {file.path for file in entry.files if re.match(own, file.path)}
 
 
 def _is_taken(there: Mapping[str, Blob], folder: Path, entry: Entry | Unknown) -> bool:

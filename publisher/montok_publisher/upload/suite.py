@@ -19,8 +19,9 @@ from montok_cards.card import CARD_PATH, derived_files, own_notes
 from montok_cards.index import INDEX_PATH, render_index
 from montok_manifests.changes import conflicts
 from montok_manifests.errors import InputError, ValidationError, first_few
-from montok_manifests.manifest import Entry, Manifest, Unknown, format_manifest
-from montok_publisher.upload.branch import CommitStep
+from montok_manifests.manifest import Entry, Manifest, Retirement, Unknown, format_manifest
+from montok_publisher.upload.branch import FILES_IN_A_SMALL_COMMIT, CommitStep
+from montok_publisher.upload.checks import check_credentials
 from montok_publisher.upload.remote import Changes, Difference, Remote, compare
 from montok_publisher.upload.transfer import (
     Destination,
@@ -28,12 +29,12 @@ from montok_publisher.upload.transfer import (
     Plan,
     Work,
     refuse_faults,
-    require_token,
     send,
 )
 from montok_publisher.validation import validate_suite
 
-FILES_IN_A_COMMIT = 100
+# The Hub allows only so many commits an hour. One of 25 shards of MonTok's recipe fits in this.
+FILES_IN_A_COMMIT = 500
 ATTRIBUTES_PATH = ".gitattributes"
 
 
@@ -47,7 +48,7 @@ def publish(
     """Validate the suite in `folder`, `announce` what differs from the repo, and send that."""
     to = Destination(to) if isinstance(to, str) else to
     repo, store = HubRepo(to.repo), open_store(folder)
-    require_token(repo, to)
+    check_credentials(repo, pr=to.pr, dry_run=to.dry_run)
     manifests = store.manifests()
     refuse_faults(validate_suite(store.folder, progress=progress).faults)
     if store.manifests() != manifests:
@@ -72,14 +73,12 @@ class _SuiteUpload:
         return b"".join(map(format_manifest, self.manifests))
 
     def is_in(self, remote: Remote) -> bool:
-        return not compare(self.folder, self.manifests, remote).changes
+        return not compare(self.folder, self.manifests, remote, self.overwrite).changes
 
     def work(self, remote: Remote) -> Work:
         _refuse_foreign_index(remote)
-        whole = {manifest.lang: manifest for manifest in remote.manifests()}
         difference = self._compare(self.manifests, remote)
-        whole |= difference.manifests
-        description = self._describe(remote, [whole[lang] for lang in sorted(whole)])
+        description = self._describe(remote, difference)
         sent = (path for files in difference.files.values() for path in files)
         patterns = {f"{path.partition('/')[0]}/**" for path in sent}
         attributes = _attribute_changes(remote, patterns)
@@ -88,21 +87,26 @@ class _SuiteUpload:
         if attributes:
             set_rules = partial(_attribute_changes, patterns=patterns)
             steps.append(CommitStep("Store tokenizers as large files", set_rules))
-        for batch in _batches(self.manifests, difference):
-            message = f"Publish {first_few([manifest.lang for manifest in batch])}"
-            steps.append(CommitStep(message, partial(self._changes, batch)))
-        if steps or description:
-            steps.append(CommitStep("Write the index and the card", self._describe))
+        card = self._step([], described=True)
+        batches = list(_batches(self.manifests, difference, FILES_IN_A_COMMIT))
+        for batch in batches:
+            is_last = batch is batches[-1]
+            small = _batches(batch, difference, FILES_IN_A_SMALL_COMMIT)
+            parts = [*map(self._step, small), *([card] if is_last else [])]
+            steps.append(replace(self._step(batch, described=is_last), parts=parts))
+        if description and not batches:
+            steps.append(card)
         notes = [
             *_failure_notes(self.manifests),
             *_hidden_by_manifests(remote, self.manifests),
+            *_retirement_notes(remote, self.manifests, self.overwrite),
             *remote.card_warnings(self.notes, self.overwrite),
         ]
         changes = {**attributes, **difference.changes, **description}
         return Work(changes, steps, difference.replaced, notes)
 
     def _compare(self, manifests: Sequence[Manifest], remote: Remote) -> Difference:
-        difference = compare(self.folder, manifests, remote)
+        difference = compare(self.folder, manifests, remote, self.overwrite)
         if self.overwrite:
             return difference
         if difference.replaced:
@@ -115,52 +119,78 @@ class _SuiteUpload:
                 raise InputError(found[0].message(remote.repo))
         return difference
 
-    def _changes(self, batch: Sequence[Manifest], remote: Remote) -> Changes:
-        return self._compare(batch, remote).changes
+    def _step(self, batch: Sequence[Manifest], described: bool = False) -> CommitStep:
+        def changes(remote: Remote) -> Changes:
+            difference = self._compare(batch, remote)
+            return {
+                **difference.changes,
+                **(self._describe(remote, difference) if described else {}),
+            }
 
-    def _describe(self, remote: Remote, manifests: Sequence[Manifest] = ()) -> Changes:
+        langs = first_few([manifest.lang for manifest in batch])
+        return CommitStep(f"Publish {langs}" if batch else "Write the index and the card", changes)
+
+    def _describe(self, remote: Remote, difference: Difference) -> Changes:
         """The index, the card and its plots. The notes on the Hub outrank local ones."""
-        manifests, notes = manifests or remote.manifests(), remote.notes()
+        whole = {manifest.lang: manifest for manifest in remote.manifests()} | difference.manifests
+        manifests, notes = [whole[lang] for lang in sorted(whole)], remote.notes()
         if notes is None:
             return remote.differing({INDEX_PATH: render_index(manifests)})
         if self.notes.strip() and (self.overwrite or not notes.strip()):
             notes = self.notes
-        return remote.differing(derived_files(manifests, notes, remote.repo.id))
+        return remote.differing(derived_files(manifests, notes, remote.repo.id, remote.card))
 
 
-def _batches(manifests: Sequence[Manifest], difference: Difference) -> Iterator[list[Manifest]]:
+_Item = Entry | Unknown | Retirement
+
+
+def _batches(
+    manifests: Sequence[Manifest], difference: Difference, most_files: int
+) -> Iterator[list[Manifest]]:
     """Parts of the manifests, a commit's worth at a time. A language may span several commits."""
     batch: list[Manifest] = []
-    room = FILES_IN_A_COMMIT
+    room = most_files
     for manifest in manifests:
-        costs = [len(difference.files[entry.name]) for entry in manifest.all_tokenizers]
+        items: list[_Item] = [*manifest.all_tokenizers, *(r for r in manifest.retired if r.deleted)]
+        costs = [len(difference.files.get(str(item.name), ())) for item in items]
         if not any(costs) and manifest.lang not in difference.manifests:
             continue
-        part: list[Entry | Unknown] = []
+        part: list[_Item] = []
         if room < 1 + sum(costs[:1]) and batch:
             yield batch
-            batch, room = [], FILES_IN_A_COMMIT
+            batch, room = [], most_files
         room -= 1
-        for entry, cost in zip(manifest.all_tokenizers, costs, strict=True):
+        for item, cost in zip(items, costs, strict=True):
             if cost > room and part:
                 yield [*batch, _part_of(manifest, part, last=False)]
-                batch, part, room = [], [], FILES_IN_A_COMMIT - 1
-            part.append(entry)
+                batch, part, room = [], [], most_files - 1
+            part.append(item)
             room -= cost
         batch.append(_part_of(manifest, part, last=True))
     if batch:
         yield batch
 
 
-def _part_of(manifest: Manifest, tokenizers: Sequence[Entry | Unknown], last: bool) -> Manifest:
-    known = tuple(entry for entry in tokenizers if isinstance(entry, Entry))
-    unknown = [entry for entry in tokenizers if isinstance(entry, Unknown)]
+def _part_of(manifest: Manifest, items: Sequence[_Item], last: bool) -> Manifest:
+    known = tuple(item for item in items if isinstance(item, Entry))
+    retired = tuple(each for each in manifest.retired if not each.deleted or each in items)
+    unknown = [item for item in items if isinstance(item, Unknown)]
     unknown += manifest.unknown_in("skipped")
     if last:
         unknown += manifest.unknown_in("targets")
     else:  # Targets and the recipe wait until all tokenizers are there.
         manifest = replace(manifest, targets=(), recipe=None)
-    return replace(manifest, tokenizers=known, unknown=tuple(unknown))
+    return replace(manifest, tokenizers=known, unknown=tuple(unknown), retired=retired)
+
+
+def _retirement_notes(
+    remote: Remote, manifests: Sequence[Manifest], overwrite: bool
+) -> Iterator[str]:
+    offered = (entry.name for manifest in manifests for entry in manifest.offered.tokenizers)
+    retired = {name for m in manifests for name in remote.manifest(m.lang).retirements}
+    if names := [name for name in offered if str(name) in retired]:
+        effect = "That is undone." if overwrite else "That stays, unless you pass --overwrite."
+        yield f"{remote.repo} has retired {first_few(names)}. {effect}"
 
 
 def _failure_notes(manifests: Sequence[Manifest]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from montok.hub.client import api, head
-from montok.hub.repo import MAIN, HubRepo, is_commit, parse_revision
+from montok.hub.repo import MAIN, PREFIX, HubRepo, is_commit, parse_revision
 from montok.hub.retries import call
 from montok_manifests.errors import InputError, ValidationError, first_few
 from montok_manifests.manifest import Manifest
@@ -11,13 +11,20 @@ from montok_manifests.names import Family, Name, parse_target
 from montok_publisher.job import Job
 from montok_publisher.steps.plan import recipe_key, waves
 from montok_publisher.upload.remote import read_suite
+from montok_publisher.validation import validate_suite
 
 
 def tag_commit(repo: str, tag: str, commit: str) -> None:
-    """Tag a commit of a dataset. It is no error if the tag is there already."""
+    """Validate a commit of a suite, and tag it. It is no error if the tag is there already."""
     if not is_commit(commit):
         raise InputError(f"{commit!r} is not a commit. Give the whole hash, as read_suite does.")
-    create_tag(HubRepo(repo), parse_tag(tag), commit)
+    dataset, tag = HubRepo(repo), parse_tag(tag)
+    if not tagged(dataset, tag):
+        faults = validate_suite(f"{PREFIX}{repo}", revision=commit).faults
+        if faults:
+            more = f" `montok validate {repo}` shows all {len(faults)} faults." * bool(faults[1:])
+            raise ValidationError(f"{repo} is not valid, and was not tagged: {faults[0]}{more}")
+    create_tag(dataset, tag, commit)
 
 
 def parse_tag(tag: str) -> str:

@@ -7,18 +7,20 @@ from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
-from huggingface_hub import constants, get_token
+from huggingface_hub import constants
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from montok.hub.client import Head, api, head
 from montok.hub.repo import MAIN, HubRepo
 from montok.hub.retries import call
 from montok.runtime.progress import Progress, silent
-from montok_manifests.errors import AccessError, InputError, NotFoundError, ValidationError
+from montok_cards.card import CARD_PATH
+from montok_manifests.errors import InputError, NotFoundError, ValidationError
 from montok_manifests.names import Name
 from montok_publisher.upload.branch import Branch, CommitStep
+from montok_publisher.upload.checks import check_card
 from montok_publisher.upload.remote import Changes, OnDisk, Remote
-from montok_publisher.upload.tags import create_tag, parse_tag, tagged
+from montok_publisher.upload.tags import create_tag, parse_tag, tag_commit, tagged
 
 _log = logging.getLogger(__name__)
 
@@ -103,6 +105,8 @@ def send(
         commit = _start(branch, to)
         has_tag = bool(commit and to.tag and _is_tagged(upload, repo, to.tag))
         work = upload.work(Remote(repo, commit))
+        if isinstance(card := work.changes.get(CARD_PATH), bytes):
+            check_card(repo, card)
         plan = _plan(repo, commit is None, work)
         for note in work.notes:
             _log.warning("%s", note)
@@ -121,7 +125,10 @@ def send(
             sent([])
             commit = branch.apply(step, sent)
     if to.tag and not has_tag:
-        create_tag(repo, to.tag, commit)
+        if repo.kind == "dataset":  # The tag also covers what others have published.
+            tag_commit(repo.id, to.tag, commit)
+        else:
+            create_tag(repo, to.tag, commit)
     return Outcome(plan, _url(branch), commit)
 
 
@@ -178,14 +185,6 @@ def _url(branch: Branch) -> str:
     folder = "datasets/" if branch.repo.kind == "dataset" else ""
     proposal = branch.ref.replace("refs/pr", "/discussions") if branch.ref != MAIN else ""
     return f"{constants.ENDPOINT}/{folder}{branch.repo}{proposal}"
-
-
-def require_token(repo: HubRepo, to: Destination) -> None:
-    """Before a long validation. The token is not kept: that of trusted publishing expires."""
-    if not to.dry_run and not call(repo, lambda: bool(get_token())):
-        raise AccessError(
-            f"Publishing to {repo} takes a token. Run `hf auth login`, or set HF_TOKEN."
-        )
 
 
 def refuse_faults(faults: Sequence[str]) -> None:

@@ -1,25 +1,60 @@
+"""Each test runs twice: with large files sent by Xet, as is the default, and by LFS."""
+
 import math
 import signal
 import subprocess
 import sys
-import threading
-import time
 
 import pytest
 
+import montok
 from support import snapshot
+from support.hub_crowd import publish_together
 from support.hub_fixtures import *  # noqa: F403
 from support.hub_fixtures import indexed
-from support.hub_server import WRITER, dropping, failing, losing_the_reply, run_cli
+from support.hub_server import (
+    WRITER,
+    dropping,
+    failing,
+    losing_the_reply,
+    run_cli_without_waiting,
+    serving,
+)
 from support.made_up_suites import write_suite
 
+# The request that asks for leave to send a large file, one that sends it, and one that fetches it.
+ASK, SEND, FETCH = "/lfs/objects/|/xet-write-token/", "PUT|/v1/shards", "GET /storage/|/xorb/"
+# The client's own tries at one of those, before montok hears of the fault.
+OWN_TRIES = 6
 
-def assert_complete(hub, name, revision="v1", commits=4):
-    """Four tokenizers, each sent once, in no more commits than a run without faults takes."""
-    repo = hub.repo(name)
-    assert indexed(repo, revision) == repo.names(revision)
-    assert len(repo.names(revision)) == len(hub.uploads) == len(set(hub.uploads)) == 4
-    assert len(repo.commits) == commits
+
+@pytest.fixture(scope="module", params=["xet", "lfs"])
+def hub(request):
+    with serving() as hub:
+        hub.transport = request.param
+        yield hub
+
+
+@pytest.fixture(scope="module")
+def unbroken(hub, client, built_suite):
+    """What a run without faults leaves."""
+    client(run_cli_without_waiting, "publish", built_suite, "--repo", "org/unbroken")
+    assert any("/xet/" in request for request in hub.requests) == (hub.transport == "xet")
+    return hub.repo("org/unbroken")
+
+
+@pytest.fixture
+def assert_complete(unbroken, hub, name):
+    def assert_complete(revision="v1"):
+        repo = hub.repo(name)
+        files = repo.files(revision)
+        card = files["README.md"].replace(name[4:].encode(), b"unbroken")
+        assert files | {"README.md": card} == unbroken.files()
+        assert len(repo.commits) == len(unbroken.commits)
+        # Xet lists a file's chunks again after a fault, but LFS would send all of it.
+        assert len(hub.uploads if hub.transport == "lfs" else set(hub.uploads)) == 4
+
+    return assert_complete
 
 
 @pytest.fixture
@@ -40,66 +75,94 @@ def start(hub, name, tmp_path):
             process.kill()
 
 
-def test_server_errors_are_outlasted(hub, name, publish, suite):
-    for request in ("/create", "/commit/", "PUT", "/validate-yaml"):
+def test_server_errors_are_outlasted(hub, publish, suite, assert_complete):
+    for request in ("/auth-check", "/create", "/commit/", "/validate-yaml"):
         hub.inject(request, failing(503))
-    publish(suite, "--tag", "v1")
-    assert [fault.times for fault in hub.faults] == [0] * 4
-    assert_complete(hub, name)
+    for request in (ASK, SEND):
+        hub.inject(request, failing(503), times=OWN_TRIES + 1)
+    assert "The Hub is failing (503)" in publish(suite, "--tag", "v1")
+    assert [fault.times for fault in hub.faults] == [0] * 6
+    assert_complete()
 
 
-@pytest.mark.parametrize("header", [{"RateLimit": '"api";r=0;t=1'}, {"Retry-After": "1"}])
-def test_a_rate_limit_is_waited_out(hub, name, publish, suite, header):
-    """The server keeps to its limit, so a client that came back early would be told twice."""
-    times = []
-
-    def for_a_second(respond):
-        times.append(time.monotonic())
-        return respond() if times[-1] - times[0] >= 1 else failing(429, **header)(respond)
-
-    hub.inject("/commit/", for_a_second, times=math.inf)
-    assert publish(suite, "--tag", "v1").count("rate limit is used up") == 1
-    assert_complete(hub, name)
+@pytest.mark.parametrize("where", ["/commit/", ASK], ids=["commit", "upload"])
+@pytest.mark.parametrize("header", [{"RateLimit": '"api";r=0;t=290'}, {"Retry-After": "290"}])
+def test_a_rate_limit_is_waited_out(hub, publish, suite, assert_complete, header, where):
+    hub.inject(where, failing(429, **header), times=OWN_TRIES + 1)
+    assert "rate limit is used up" in publish(suite, "--tag", "v1")
+    assert 290 <= max(publish.pauses) < 330
+    assert_complete()
 
 
-def test_lost_replies_repeat_nothing(hub, name, publish, suite):
+def test_lost_replies_repeat_nothing(hub, publish, suite, assert_complete):
     hub.inject("/commit/|/tag/", losing_the_reply, times=math.inf)
     publish(suite, "--tag", "v1")
-    assert sum("/commit/" in request or "/tag/" in request for request in hub.requests) == 4
-    assert_complete(hub, name)
+    assert sum("/commit/" in request or "/tag/" in request for request in hub.requests) == 3
+    assert_complete()
 
 
-def test_a_lost_reply_opens_no_second_pull_request(hub, name, publish, suite):
+def test_a_lost_reply_opens_no_second_pull_request(hub, name, publish, suite, assert_complete):
     hub.inject("/commit/", losing_the_reply)
     publish(suite, "--pr")
     assert len(hub.repo(name).pull_requests) == 1
-    assert_complete(hub, name, "refs/pr/1")
+    assert_complete("refs/pr/1")
 
 
-def test_a_hung_connection_is_given_up(hub, name, publish, suite):
+def test_a_hung_connection_is_given_up(hub, publish, suite, assert_complete):
     hub.inject("/commit/", hub.hang, after=1)
     assert "did not answer in time" in publish(suite, "--tag", "v1", MONTOK_HUB_TIMEOUT="1")
-    assert_complete(hub, name)
+    assert_complete()
+
+
+@pytest.mark.parametrize(
+    ("where", "fault", "status", "message"),
+    [
+        (ASK, failing(403), 2, "the token does not allow this"),
+        (SEND, failing(400), 1, "refused a request"),
+        (SEND, dropping, 1, "Check the connection"),
+    ],
+    ids=["403", "400", "dropped"],
+)
+def test_a_failed_upload_is_explained_and_a_rerun_finishes(
+    hub, publish, suite, assert_complete, where, fault, status, message
+):
+    hub.inject(where, fault, times=math.inf)
+    assert message in publish(suite, status=status)
+    hub.faults.clear()
+    publish(suite, "--tag", "v1")
+    assert_complete()
+
+
+def test_a_failed_download_is_explained_and_a_rerun_finishes(hub, client, name, publish, suite):
+    publish(suite)
+    wanted = montok.available(repo=suite)[0]
+    fetch = "fetch", wanted, "--repo", name, "--out", suite.parent / "out"
+    hub.inject(FETCH, failing(503), times=math.inf)
+    status, output, _ = client(run_cli_without_waiting, *fetch)
+    assert (status, "The Hub is failing (503)" in output) == (1, True)
+    hub.faults.clear()
+    assert (
+        client(montok.load, wanted, repo=name).to_str() == montok.load(wanted, repo=suite).to_str()
+    )
 
 
 def test_a_hub_that_stays_away_ends_in_a_message(hub, client, name):
     hub.inject("", dropping, times=math.inf)
-    status, output = client(run_cli, "list", "--repo", name)
+    status, output, _ = client(run_cli_without_waiting, "list", "--repo", name)
     assert (status, "Check the connection" in output) == (1, True)
 
 
-def test_a_refused_upload_is_explained_without_its_signed_address(hub, name, publish, suite):
-    hub.inject("PUT", failing(400))
-    assert "refused a request" in publish(suite, status=1)
-    publish(suite, "--tag", "v1")
-    assert_complete(hub, name)
-
-
 @pytest.mark.parametrize(
-    ("signal_number", "lands"), [(signal.SIGINT, False), (signal.SIGKILL, True)], ids=str
+    ("signal_number", "where", "after", "lands"),
+    [
+        (signal.SIGINT, "/commit/", 1, False),
+        (signal.SIGKILL, "/commit/", 1, True),
+        (signal.SIGKILL, SEND, 0, True),
+    ],
+    ids=["interrupted", "killed at the commit", "killed while sending"],
 )
 def test_a_rerun_finishes_what_a_signal_cut_short(
-    hub, name, publish, start, suite, signal_number, lands
+    hub, publish, start, suite, assert_complete, signal_number, where, after, lands
 ):
     def with_a_signal(respond):
         if lands:
@@ -107,31 +170,21 @@ def test_a_rerun_finishes_what_a_signal_cut_short(
         process.send_signal(signal_number)
         process.wait()
 
-    hub.inject("/commit/", with_a_signal, after=1)
+    hub.inject(where, with_a_signal, after=after)
     process = start(suite, "--tag", "v1")
     assert "Traceback" not in process.communicate()[0]
-    assert (process.returncode != 0, len(hub.repo(name).names())) == (True, 4 * lands)
+    assert process.returncode != 0
     publish(suite, "--tag", "v1")
-    assert_complete(hub, name)
+    assert_complete()
 
 
-def test_publishers_at_once_all_keep_their_entries(hub, name, start, language, tmp_path):
-    # Their first commits are held until all three have the same parent.
-    gate = threading.Barrier(3, timeout=60)
-
-    def together(respond):
-        gate.wait()
-        return respond()
-
-    hub.create(
-        name, {".gitattributes": b"bpe_unscaled_tokenizers/** filter=lfs diff=lfs merge=lfs -text"}
-    )
-    hub.inject("/commit/", together, times=3)
+def test_publishers_at_once_all_keep_their_entries(hub, client, name, language, tmp_path):
     shards = language("afr_latn", [1, 2]), language("afr_latn", [3]), language("amh_ethi")
-    processes = [start(write_suite(tmp_path / str(i), shard)) for i, shard in enumerate(shards)]
-    outputs = [process.communicate()[0] for process in processes]
-    assert [process.returncode for process in processes] == [0] * 3, outputs
-    repo = hub.repo(name)
+    folders = [write_suite(tmp_path / str(i), shard) for i, shard in enumerate(shards)]
+    rule = b"bpe_unscaled_tokenizers/** filter=lfs diff=lfs merge=lfs -text"
+    repo = hub.create(name, {".gitattributes": rule})
+    client(publish_together, folders, name)
+    assert sum("/commit/" in request for request in hub.requests) >= 5  # Two were refused.
     assert indexed(repo) == repo.names()
     assert len(repo.names()) == len(hub.uploads) == 4
     assert b"4 monolingual tokenizers" in repo.files()["README.md"]

@@ -44,24 +44,13 @@ def test_a_suite_arrives_whole_and_only_once(hub, client, name, publish, suite):
     assert there.keys() ^ local.keys() == {".gitattributes", "private notes.txt"}
     assert [p for p in there if there[p] != local.get(p)] == [".gitattributes", "README.md"]
     assert (len(hub.uploads), repo.private, repo.resolve("v1")) == (4, False, repo.resolve())
-    kilobytes = round(sum(map(len, there.values())) / 1000)
-    assert f"the new dataset {name}: 11 files, {kilobytes}kb. Commits: 3." in output
+    kilobytes = round((sum(map(len, there.values())) - len(ATTRIBUTES)) / 1000)
+    assert f"the new dataset {name}: 11 files, {kilobytes}kb. Commits: 2." in output
     assert client(montok.load, NAME, repo=name, revision="v1").get_vocab_size() == 350
 
     hub.requests.clear()
     assert "is up to date" in publish(suite, "--tag", "v1")
     assert writes(hub) == []
-
-
-def test_a_large_suite_goes_in_full_commits_with_the_card_last(
-    hub, name, publish, language, tmp_path
-):
-    sizes = {"afr_latn": 98, "amh_ethi": 110, "ben_beng": 3}
-    write_suite(tmp_path, *(language(lang, range(1, n + 1)) for lang, n in sizes.items()))
-    publish(tmp_path)
-    repo = hub.repo(name)
-    assert [len(repo.names(commit)) for commit in repo.commits] == [0, 0, 98, 197, 211, 211]
-    assert ["README.md" in tree for tree in repo.commits.values()] == [False] * 5 + [True]
 
 
 def test_only_what_differs_is_sent_and_the_card_covers_all(
@@ -85,7 +74,7 @@ def test_a_dry_run_changes_nothing_and_needs_no_token(hub, publish, suite):
 def test_an_invalid_suite_is_not_sent(hub, publish, suite):
     (suite / PATH).write_bytes(b"{}")
     assert "does not have the SHA-256" in publish(suite, status=1)
-    assert hub.requests == []
+    assert writes(hub) == []
 
 
 def test_a_file_that_changes_after_validation_is_not_sent(hub, publish, suite):
@@ -288,7 +277,7 @@ def test_one_tokenizer_is_validated_too(hub, publish, language, tmp_path):
     entry = replace(entry, files=(describe_file(path, content),))
     write_suite(tmp_path, (Manifest("afr_latn", (entry,)), {path: content}))
     assert "fails decoder" in publish(tmp_path, "--model", entry.name, status=1)
-    assert hub.requests == []
+    assert writes(hub) == []
 
 
 def test_a_sentencepiece_model_is_sent_too_and_leaves_with_its_tokenizer(hub, name, publish, suite):

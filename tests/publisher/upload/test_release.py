@@ -17,9 +17,15 @@ import yaml
 from montok.suites.stores import open_store
 from montok_publisher.build import build
 from montok_publisher.recipe import load_recipe
+from montok_publisher.steps.plan import optimal_sizes, shard_of
+from montok_publisher.upload.suite import FILES_IN_A_COMMIT
 from montok_publisher.upload.tags import gaps_in
 from support import ROOT, SAMPLE, write_recipe
+from support.hub_crowd import publish_together
+from support.hub_fixtures import *  # noqa: F403
+from support.hub_fixtures import indexed
 from support.hub_server import WRITER, serving
+from support.made_up_suites import write_suite
 
 WORKFLOWS = ROOT / ".github/workflows"
 WORKFLOW = yaml.safe_load((WORKFLOWS / "release.yml").read_text())
@@ -101,6 +107,22 @@ def test_a_release_is_tagged_only_once_every_shard_has_published(tmp_path):
             assert published[path.relative_to(tmp_path / "local").as_posix()] == path.read_bytes()
 
 
+def test_montoks_recipe_takes_under_100_commits_in_25_shards(hub, client, name, language, tmp_path):
+    jobs = load_recipe(ROOT / "examples/montok.yaml").jobs
+    folders = []
+    for index in range(1, 26):
+        shard = shard_of(jobs, f"{index}/25")
+        files = sum(len(job.names(0)) + optimal_sizes(job) for job in shard)
+        # Each shard is one commit, so a small one can stand for it.
+        assert files + len({job.language for job in shard}) <= FILES_IN_A_COMMIT
+        folders.append(write_suite(tmp_path / str(index), language(shard[0].language)))
+    seconds = client(publish_together, folders, name)
+    repo = hub.repo(name)
+    assert (len(indexed(repo)), len(repo.commits)) == (25, 27)
+    assert sum("/commit/" in request for request in hub.requests) < 100
+    assert seconds < 2 * 3600
+
+
 @pytest.mark.parametrize(
     ("override", "gap"),
     [
@@ -130,14 +152,14 @@ def test_no_expression_is_inside_a_shell_line_and_permissions_are_the_least():
     jobs = WORKFLOW["jobs"]
     assert not any("${{" in step.get("run", "") for job in jobs.values() for step in job["steps"])
     assert WORKFLOW["permissions"] == {}
-    assert jobs["plan"]["permissions"] == {"contents": "read"}
-    for name in ("build", "tag"):
+    for name in ("plan", "build", "tag"):
         assert jobs[name]["permissions"] == {"contents": "read", "id-token": "write"}
 
 
-@pytest.mark.parametrize("job", ["build", "tag"])
+@pytest.mark.parametrize("job", ["plan", "build", "tag"])
 @pytest.mark.parametrize(("token", "resource"), [("", "datasets/org/suite"), ("hf_x", "")])
 def test_trusted_publishing_is_used_unless_there_is_a_token(job, token, resource):
-    template = WORKFLOW["jobs"][job]["steps"][-1]["env"]["HF_OIDC_RESOURCE"]
+    *_, step = (step for step in WORKFLOW["jobs"][job]["steps"] if "run" in step)
+    template = step["env"]["HF_OIDC_RESOURCE"]
     contexts = {"secrets": Context(HF_TOKEN=token), "env": Context(REPO="org/suite")}
     assert evaluated(template, **contexts) == resource

@@ -1,0 +1,75 @@
+"""What the Hub would refuse half-way through a publish, asked before the first commit."""
+
+import logging
+import os
+import textwrap
+
+from huggingface_hub import RepoCard, get_token
+
+from montok.hub.client import api
+from montok.hub.repo import HubRepo
+from montok.hub.retries import call
+from montok_cards.metadata import split_card
+from montok_manifests.errors import AccessError, InputError, NotFoundError
+from montok_manifests.licenses import parse_license
+
+_log = logging.getLogger(__name__)
+
+
+def check_credentials(repo: HubRepo, *, pr: bool = False, dry_run: bool = False) -> None:
+    """Refuse a token that could not publish. It is not kept: that of trusted publishing expires."""
+    if not call(repo, lambda: bool(get_token())):
+        advice = f"Publishing to {repo} takes a token. Run `hf auth login`, or set HF_TOKEN."
+        if not dry_run:
+            raise AccessError(advice)
+        _log.warning("%s", advice)
+        return
+    if pr:  # Any valid token may propose a change.
+        call(repo, api().whoami)
+    try:
+        call(repo, lambda: api().auth_check(repo.id, repo_type=repo.kind, write=not pr))
+    except AccessError:
+        raise
+    except NotFoundError:
+        _check_may_create(repo)
+
+
+def _check_may_create(repo: HubRepo) -> None:
+    if os.environ.get("HF_OIDC_RESOURCE"):
+        raise AccessError(
+            f"The Hub has no {repo.kind} {repo}, and trusted publishing cannot create one. "
+            "Create it, and name the publisher in its settings."
+        )
+    user, owner = call(repo, api().whoami), repo.id.partition("/")[0]
+    role = user.get("auth", {}).get("accessToken", {}).get("role")
+    orgs = (org["name"] for org in user.get("orgs", ()) if org.get("roleInOrg") != "read")
+    is_member = owner.lower() in (name.lower() for name in (user["name"], *orgs))
+    # What a fine-grained token may do shows when the repo is created, which is no commit yet.
+    if role == "read" or (role == "write" and not is_member):
+        raise AccessError(
+            f"The Hub has no {repo.kind} {repo} that this token can see, and the token cannot "
+            f"create it. Check the name, or use a token that may write in {owner}."
+        )
+
+
+def check_card(repo: HubRepo, card: bytes) -> None:
+    """The Hub has the last word on a card's metadata, and on which licence ids there are."""
+
+    def ask() -> None:
+        try:
+            RepoCard(card.decode(errors="replace")).validate(repo.kind)
+        except ValueError as error:
+            why = _license_fault(card) or textwrap.shorten(str(error), 300)
+            raise InputError(f"The Hub would refuse the card, so nothing was sent: {why}") from None
+
+    call(repo, ask)
+
+
+def _license_fault(card: bytes) -> str | None:
+    licenses = split_card(card)[0].get("license", [])
+    try:
+        for license in licenses if isinstance(licenses, list) else [licenses]:
+            parse_license(str(license))
+    except InputError as error:
+        return f"{error} Run `montok train` or `montok build` again with it: no id changes."
+    return None

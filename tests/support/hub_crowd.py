@@ -1,0 +1,63 @@
+"""Publishers that start together, on a clock of their own. The client and the Hub are real."""
+
+import heapq
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from unittest import mock
+
+from huggingface_hub import HfApi
+
+from montok_publisher.upload import branch, publish
+
+
+class _Clock:
+    """Threads run one at a time. When one sleeps, the next that is due goes on at once."""
+
+    def __init__(self):
+        self.now, self._due, self._order = 0.0, [], count()
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        turn = self.turn_in(seconds)
+        self.pass_on()
+        turn.wait()
+
+    def turn_in(self, seconds):
+        turn = threading.Event()
+        heapq.heappush(self._due, (self.now + seconds, next(self._order), turn))
+        return turn
+
+    def pass_on(self):
+        if self._due:
+            self.now, _, turn = heapq.heappop(self._due)
+            turn.set()
+
+
+def publish_together(folders, repo, seconds_a_commit=30, seed=0):
+    """For `client`. Returns the seconds that it would have taken."""
+    clock, create_commit = _Clock(), HfApi.create_commit
+
+    def slowly(*arguments, **options):
+        clock.sleep(seconds_a_commit)
+        return create_commit(*arguments, **options)
+
+    def publisher(folder, turn):
+        turn.wait()
+        try:
+            publish(folder, repo)
+        finally:
+            clock.pass_on()
+
+    with (
+        mock.patch.multiple(branch, time=clock, random=random.Random(seed)),
+        mock.patch.object(HfApi, "create_commit", slowly),
+        ThreadPoolExecutor(len(folders)) as threads,
+    ):
+        ends = threads.map(publisher, folders, [clock.turn_in(0) for _ in folders])
+        clock.pass_on()
+        list(ends)
+    return clock.now
