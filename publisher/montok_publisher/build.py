@@ -12,7 +12,7 @@ from montok.runtime.files import cannot_write, output_folder
 from montok.runtime.progress import Progress, labelled, silent
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
-from montok_manifests.errors import MontokError
+from montok_manifests.errors import MontokError, first_few
 from montok_manifests.manifest import Manifest
 from montok_publisher.executors import Executor
 from montok_publisher.job import Job
@@ -25,6 +25,8 @@ with needs_extra("train"):
 __all__ = ["BuildOutcome", "build", "build_suite", "train"]
 
 _log = logging.getLogger(__name__)
+
+_MOST_NAMES = 20
 
 _Waves = list[list[list[Job]]]
 
@@ -53,10 +55,13 @@ def build_suite(
     memory: int | None = None,
     progress: Progress = silent,
     report: Callable[[BuildOutcome], None] = lambda outcome: None,
+    whole: bool = True,
 ) -> list[BuildOutcome]:
     """Bring the suite in `out` up to date with `jobs`, and `report` each language as it ends.
 
-    Languages run here, one after another, or else on the workers of an `executor`.
+    Languages run here, one after another, or else on the workers of an `executor`. A warning names
+    the tokenizers that no job asks for: unless the jobs are a `whole` recipe, only in their
+    languages.
     """
     folder, ordered = output_folder(out), waves(jobs)
     check_destination(folder)
@@ -66,7 +71,7 @@ def build_suite(
     for outcome in run(ordered, folder, Resources(threads, memory, progress)):
         report(outcome)
         outcomes.append(outcome)
-    _warn_of_leftovers(jobs, outcomes, FolderStore(folder).manifests())
+    _warn_of_leftovers(jobs, outcomes, FolderStore(folder).manifests(), whole)
     return outcomes
 
 
@@ -74,27 +79,23 @@ build = build_suite
 
 
 def _warn_of_leftovers(
-    jobs: Sequence[Job], outcomes: list[BuildOutcome], suite: list[Manifest]
+    jobs: Sequence[Job], outcomes: list[BuildOutcome], suite: list[Manifest], whole: bool
 ) -> None:
     if len({manifest.about for manifest in suite} - {None}) > 1:
         _log.warning("The card has the first language's title. Build all languages to change it.")
-    # Without a size, a name carries that of the corpus, so a corpus that grew gives new names.
-    unsized = {(job.language, job.type) for job in jobs if not job.size}
-    current = {entry.name for outcome in outcomes for entry in outcome.manifest.tokenizers}
-    new = {(name.family.of_any_size(), name.vocab) for o in outcomes for name in o.trained}
-    earlier = [
-        name
-        for name in (entry.name for manifest in suite for entry in manifest.tokenizers)
-        if (name.lang, name.type) in unsized and name not in current
-        if (name.family.of_any_size(), name.vocab) in new
-    ]
-    if earlier:
-        _log.warning(
-            "The suite keeps %d tokenizers from another size of corpus, such as %s, so loading "
-            "needs a size. Build into a new folder to have the new ones alone.",
-            len(earlier),
-            earlier[0],
-        )
+    # Of a language that failed, or that is here as a reference, only a part has been made.
+    in_part = {outcome.manifest.lang for outcome in outcomes if outcome.errors}
+    in_part |= {job.language for job in jobs if job.only_as_reference}
+    built = {outcome.manifest.lang for outcome in outcomes}
+    asked = {entry.name for outcome in outcomes for entry in outcome.manifest.tokenizers}
+    for manifest in suite:
+        unasked = [entry.name for entry in manifest.offered.tokenizers if entry.name not in asked]
+        if unasked and manifest.lang not in in_part and (whole or manifest.lang in built):
+            _log.warning(
+                "The suite keeps %s, which the recipe no longer asks for. "
+                "`montok retire` takes tokenizers back.",
+                first_few(unasked, _MOST_NAMES),
+            )
 
 
 def _here(ordered: _Waves, folder: Path, resources: Resources) -> Iterator[BuildOutcome]:
@@ -124,7 +125,11 @@ def _on_workers(
                 yield result
 
 
-def _as_worker(folder: Path, start: Path, resources: Resources, jobs: list[Job]) -> BuildOutcome:
+def _as_worker(
+    folder: Path, start: Path, resources: Resources, jobs: list[Job], memory_limit: int | None
+) -> BuildOutcome:
+    if memory_limit:
+        resources = replace(resources, memory=min(resources.memory_budget(), memory_limit))
     if not folder.is_dir():
         raise MontokError(f"it cannot see {folder}; give an --out that all machines share")
     return build_language([job.anchored(start) for job in jobs], folder, resources, Mode.REBUILD)

@@ -1,6 +1,8 @@
 """Where languages are built. Dask and Slurm do the scheduling, and workers write to the suite."""
 
 import logging
+import os
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -10,15 +12,22 @@ from typing import Any, Protocol
 from montok.runtime.extras import needs_extra
 from montok.runtime.workers import DEFAULT_MEMORY, Resources
 from montok_manifests.errors import InputError, MontokError, first_line
+from montok_manifests.names import describe_size
 
 _log = logging.getLogger(__name__)
 
-Task = Callable[[], Any]
+Task = Callable[[int | None], Any]
+"""It is given its worker's memory limit in bytes, if the scheduler sets one."""
 RunAll = Callable[[Sequence[Task]], Iterator[tuple[int, Any]]]
 """Yields each task's number as it ends, with its result or, if it was lost, a `MontokError`."""
 
 _SLURM_MINUTES = 240
 _SLURM_CPUS = 4
+_OUT_OF_TIME = (
+    "Slurm stopped its job at the time limit, or for one of higher priority. What it finished is "
+    "kept. Run again, with a longer --slurm time=HH:MM:SS if need be."
+)
+_OUT_OF_MEMORY = "Slurm stopped its job at the memory limit. Run again with a larger --slurm mem=."
 
 
 class Executor(Protocol):
@@ -38,9 +47,15 @@ class Dask:
             import distributed
 
         def run_all(tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
-            numbers = {client.submit(task, pure=False): i for i, task in enumerate(tasks)}
+            numbers = {client.submit(_on_dask, task, pure=False): i for i, task in enumerate(tasks)}
             for future in distributed.as_completed(numbers):
-                yield numbers[future], _result_of(future.result)
+                try:
+                    result = future.result()
+                except distributed.KilledWorker as error:
+                    result = _killed(error.last_worker.memory_limit)
+                except Exception as error:
+                    result = _failed(error)
+                yield numbers[future], result
 
         # A worker builds one language at a time, on threads of its own. Dask would take the memory
         # that this needs for a leak, and restart the worker.
@@ -77,12 +92,19 @@ class Slurm:
         def run_all(tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
             try:
                 with executor.batch():  # One job array.
-                    jobs = [executor.submit(task) for task in tasks]
+                    jobs = [executor.submit(_on_slurm, task) for task in tasks]
             except RuntimeError as error:
                 raise InputError(f"Slurm refused the jobs: {error}. Check --slurm.") from None
             unfinished.update({job: number for number, job in enumerate(jobs)})
             for job in submitit.helpers.as_completed(jobs, poll_frequency=0.5):
-                yield unfinished.pop(job), _result_of(job.result)
+                try:
+                    result = job.result()
+                except Exception as error:
+                    reason = {"TIMEOUT": _OUT_OF_TIME, "OUT_OF_MEMORY": _OUT_OF_MEMORY}.get(
+                        job.state
+                    )
+                    result = MontokError(reason) if reason else _failed(error)
+                yield unfinished.pop(job), result
 
         try:
             executor = submitit.AutoExecutor(logs, self.cluster)
@@ -105,9 +127,53 @@ class Slurm:
         return {"timeout_min": _SLURM_MINUTES, "slurm_additional_parameters": defaults | options}
 
 
-def _result_of(result: Callable[[], Any]) -> Any:
+def _on_dask(task: Task) -> Any:
+    import distributed
+
+    return task(distributed.get_worker().memory_manager.memory_limit)
+
+
+def _killed(memory_limit: int | None) -> MontokError:
+    """Dask does not record why a worker died. One that dies at each try has used up its memory."""
+    if memory_limit:
+        return MontokError(
+            "Every Dask worker that took it died, most likely killed at its memory limit of "
+            f"{describe_size(memory_limit)}. Start fewer workers, with `--memory-limit 0`."
+        )
+    return MontokError(
+        "Every Dask worker that took it died, most likely for lack of memory. "
+        "Start fewer workers, or give a smaller --memory."
+    )
+
+
+class _TimeIsUp(BaseException):
+    """Not an Exception, which a build would record before it went on with its next job."""
+
+
+def _on_slurm(task: Task) -> Any:
+    """submitit would take Slurm's warning of the time limit for a preemption, and requeue."""
+    from submitit import JobEnvironment
+
+    def stop(*_: object) -> None:
+        raise _TimeIsUp
+
+    signal.signal(signal.Signals[f"SIG{JobEnvironment.USR_SIG}"], stop)
     try:
-        return result()
-    except Exception as error:  # Each scheduler has its own errors for a worker that died.
-        reason = f"{type(error).__name__}: {first_line(error)}"
-        return MontokError(f"Its worker failed ({reason}). See its log.")
+        return task(_slurm_memory())
+    except _TimeIsUp:
+        return MontokError(_OUT_OF_TIME)
+
+
+def _slurm_memory() -> int | None:
+    """A cluster may enforce the limit without a cgroup."""
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{key}") or 0)
+        for key in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return (per_node or per_cpu * cpus) * 2**20 or None
+
+
+def _failed(error: Exception) -> MontokError:
+    """Each scheduler has its own errors for a worker that died."""
+    reason = f"{type(error).__name__}: {first_line(error)}"
+    return MontokError(f"Its worker failed ({reason}). See its log.")

@@ -236,8 +236,7 @@ def test_a_corpus_that_grew_leaves_the_earlier_set_with_a_note(tmp_path, caplog)
     for repeats in (1, 2, 2):
         write_lines(tmp_path / "text.txt", lines_of(ENGLISH) * repeats)
         built(recipe, tmp_path / "suite")
-    (note,) = caplog.messages
-    assert "keeps 2 tokenizers from another size of corpus, such as bpe_eng_latn_300_1kb" in note
+    assert ["keeps bpe_eng_latn_300_1kb" in note for note in caplog.messages] == [True, True]
     assert len(montok.available(repo=tmp_path / "suite")) == 4
 
 

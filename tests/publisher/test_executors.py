@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +13,10 @@ import distributed
 import pytest
 
 import montok
+from montok.runtime.workers import Resources
 from montok.suites.stores import open_store
 from montok_publisher.build import build
-from montok_publisher.executors import Dask
+from montok_publisher.executors import Dask, Slurm
 from montok_publisher.recipe import load_recipe
 from montok_publisher.steps.plan import shard_of
 from support import SAMPLE, snapshot, write_recipe
@@ -130,6 +132,40 @@ def test_sbatch_gets_our_defaults_and_the_users_options(cli, recipe, tmp_path, m
     lines = (tmp_path / "script").read_text().splitlines()
     for option in ("partition=cpu", "time=1:00:00", "mem=12000M", "cpus-per-task=4"):
         assert f"#SBATCH --{option}" in lines
+
+
+def running_out_of_time(memory_limit):
+    """As a build does, it goes on after an error."""
+    with suppress(Exception):
+        signal.raise_signal(signal.SIGUSR2)
+
+
+def memory_limit_of_job(memory_limit):
+    return memory_limit
+
+
+def test_slurms_limits_reach_the_job_and_its_time_limit_ends_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "4096")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    with Slurm(cluster="local").start(tmp_path / "suite", Resources()) as run_all:
+        results = dict(run_all([running_out_of_time, memory_limit_of_job]))
+    assert "at the time limit" in str(results[0])
+    assert results[1] == 4 * 2**30
+
+
+def test_a_dask_worker_that_is_killed_for_memory_says_so(tmp_path):
+    def greedy(memory_limit):
+        held = b"x" * memory_limit
+        return threading.Event().wait(60) or len(held)
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(n_workers=1, memory_limit="300MB", **options) as cluster,
+        Dask(cluster.scheduler_address).start(tmp_path, Resources()) as run_all,
+    ):
+        ((_, result),) = run_all([greedy])
+    assert "memory limit of 300mb. Start fewer workers, with `--memory-limit 0`" in str(result)
 
 
 def test_a_scheduler_that_does_not_answer_is_named(cli, recipe):

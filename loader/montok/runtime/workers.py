@@ -21,6 +21,7 @@ from montok_manifests.errors import MontokError
 DEFAULT_MEMORY = 8 * 10**9
 _MEMORY_PER_CHECKER = 2 * 10**9
 """One takes about a quarter of this at 262,144 entries. The rest is the trainers'."""
+_CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # Versions 2 and 1.
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -32,6 +33,20 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of a container or a batch job: its own cgroup's, and those above that."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():
+            _, controllers, group = line.split(":", 2)
+            if file := _CGROUP_FILES.get(controllers):
+                own = Path(group.lstrip("/"))
+                for folder in (own, *own.parents):
+                    with suppress(OSError, ValueError):  # No limit is written as `max`.
+                        yield int(
+                            (root / "sys/fs/cgroup" / controllers / folder / file).read_bytes()
+                        )
+
+
 @dataclass(frozen=True)
 class Resources:
     threads: int | None = None
@@ -41,10 +56,9 @@ class Resources:
     progress: Progress = silent
 
     def memory_budget(self) -> int:
-        limits = [DEFAULT_MEMORY]
+        limits = [DEFAULT_MEMORY, *cgroup_limits()]
         with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
             limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-            limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))  # A container's.
         return self.memory or min(limits)
 
     def checkers(self) -> int:

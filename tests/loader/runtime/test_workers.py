@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from montok.runtime.workers import ChildProcess, side_by_side
+from montok.runtime.workers import ChildProcess, cgroup_limits, side_by_side
 from montok_manifests.errors import MontokError
 
 IMPORT = "from montok.runtime.workers import ChildProcess\n"
@@ -140,3 +140,17 @@ def test_a_child_ends_with_its_parent(tmp_path, how):
         start = time.monotonic()
         held.read()  # Returns once the child is gone.
         assert time.monotonic() - start < 30
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "file"),
+    [("0::", "", "memory.max"), ("4:memory:", "memory", "memory.limit_in_bytes")],
+)
+def test_a_job_has_the_limits_of_its_own_cgroup_and_those_above(tmp_path, line, folder, file):
+    limits = {"": "9000", "slurm/job_7": "4000", "slurm/job_7/task": "max", "slurm/job_8": "1"}
+    for group, limit in limits.items():
+        (tmp_path / "sys/fs/cgroup" / folder / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "sys/fs/cgroup" / folder / group / file).write_text(f"{limit}\n")
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"5:cpu:/slurm/job_8\n{line}/slurm/job_7/task\n")
+    assert list(cgroup_limits(tmp_path)) == [4000, 9000]
