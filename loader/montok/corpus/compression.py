@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from montok.runtime.extras import needs_extra
 
-_CHUNK = 1 << 16
+CHUNK = 1 << 16
 
 
 def decompress(file: Any, suffix: str) -> Any:
@@ -20,14 +20,11 @@ def decompress(file: Any, suffix: str) -> Any:
     return DECOMPRESSORS[suffix](buffered)
 
 
-class _Joined(io.RawIOBase):
-    """Compressed streams end to end, as parallel compressors and Wikipedia's dumps write them.
+class Chunks(io.RawIOBase):
+    """A file that reads from an iterator."""
 
-    `bz2.open` and `lzma.open` take a damaged later stream, or xz's padding, for the file's end.
-    """
-
-    def __init__(self, file: IO[bytes], decompressor: Callable[[], Any]) -> None:
-        self._chunks, self._chunk = _decompressed(file, decompressor), b""
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._chunk = chunks, b""
 
     def readable(self) -> bool:
         return True
@@ -40,15 +37,19 @@ class _Joined(io.RawIOBase):
 
 
 def _decompressed(file: IO[bytes], decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """Compressed streams end to end, as parallel compressors and Wikipedia's dumps write them.
+
+    `bz2.open` and `lzma.open` take a damaged later stream, or xz's padding, for the file's end.
+    """
     left_over = b""
-    while data := left_over or file.read(_CHUNK):
+    while data := left_over or file.read(CHUNK):
         stream, data, left_over = decompressor(), data.lstrip(b"\0"), b""
         if not data:
             continue
         while not stream.eof:
-            if stream.needs_input and not (data := data or file.read(_CHUNK)):
+            if stream.needs_input and not (data := data or file.read(CHUNK)):
                 raise EOFError("it ends in the middle of a compressed stream")
-            chunk, data = stream.decompress(data, _CHUNK), b""
+            chunk, data = stream.decompress(data, CHUNK), b""
             if chunk:
                 yield chunk
         left_over = stream.unused_data
@@ -63,8 +64,8 @@ def _unzstd(file: IO[bytes]) -> Any:
 
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
-    ".bz2": lambda file: _Joined(file, bz2.BZ2Decompressor),
-    ".xz": lambda file: _Joined(file, lzma.LZMADecompressor),
+    ".bz2": lambda file: Chunks(_decompressed(file, bz2.BZ2Decompressor)),
+    ".xz": lambda file: Chunks(_decompressed(file, lzma.LZMADecompressor)),
     ".zst": _unzstd,
     ".zstd": _unzstd,
 }

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from montok.corpus.readers import is_corpus_file
 from montok.corpus.sources import Source, files_in, find_sources
 from montok.corpus.spec import Corpus, CorpusSpec, as_corpus
 from montok.corpus.stream import Batch, Reading, TextDigest
+from montok.corpus.suffixes import is_corpus_file
 from montok_manifests.errors import InputError
 from montok_manifests.languages import language_name, parse_language
 from montok_manifests.manifest import Text

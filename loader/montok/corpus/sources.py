@@ -2,23 +2,27 @@
 
 import glob
 import io
-import logging
 import lzma
 import os
 import re
+import tarfile
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from montok.corpus import readers
+from montok.corpus import readers, suffixes
+from montok.corpus.fields import first_step
+from montok.corpus.plain_text import undecodable
+from montok.corpus.records import read_records
 from montok.corpus.spec import Corpus, Rows
-from montok.corpus.tables import text_of
 from montok.hub.repo import MAIN, PREFIX, HubAddress, HubRepo
 from montok.runtime.extras import needs_extra
+from montok.runtime.files import refuse_placeholder
 from montok_manifests.errors import (
     AccessError,
     InputError,
@@ -27,8 +31,7 @@ from montok_manifests.errors import (
     OfflineError,
 )
 
-_log = logging.getLogger(__name__)
-
+_DAMAGE = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 _DATASET = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^/]+))?/?")
 
 
@@ -50,8 +53,9 @@ class Source:
 def find_sources(corpus: Corpus) -> list[Source]:
     """Resolve every address now, so that a mistyped last one does not fail an hour in."""
     sources: dict[str, Source] = {}
+    noted: set[str] = set()
     for address in corpus.addresses:
-        for source in _resolve(address, corpus):
+        for source in _resolve(address, corpus, noted):
             sources.setdefault(source.identity, source)  # A file named twice is read once.
     return list(sources.values())
 
@@ -62,7 +66,7 @@ def files_in(folder: str) -> list[str]:
     return sorted(name for name in inside if not os.path.isdir(name))
 
 
-def _resolve(address: str, corpus: Corpus) -> Iterator[Source]:
+def _resolve(address: str, corpus: Corpus, noted: set[str]) -> Iterator[Source]:
     on_hub = address.startswith(PREFIX)
     dataset = _DATASET.fullmatch(address.removeprefix(PREFIX))
     # Without the prefix, `data/tets` is more likely a mistyped path than a dataset.
@@ -73,19 +77,19 @@ def _resolve(address: str, corpus: Corpus) -> Iterator[Source]:
         part = ", ".join(filter(None, (corpus.config, corpus.split or "train")))
         yield Source(f"{name} ({part})", name, f"{name} ({part})", "row", rows)
     elif on_hub:
-        for name in _hub_files(address):
-            rows = partial(_hub_rows, name, corpus)
+        for name in _hub_files(address, corpus):
+            rows = partial(_hub_rows, name, corpus, noted)
             yield Source(name, name, address, readers.row_word(name), rows)
     else:
         path = Path(os.path.expanduser(address))
         # A name that is not UTF-8 could not be written to a manifest.
         public_name = os.fsencode(Path(os.path.abspath(path)).name).decode(errors="replace")
-        for name in _local_files(path):
-            rows = partial(_local_rows, name, corpus)
+        for name in _local_files(path, corpus):
+            rows = partial(_local_rows, name, corpus, noted)
             yield Source(os.path.realpath(name), name, public_name, readers.row_word(name), rows)
 
 
-def _local_files(path: Path) -> list[str]:
+def _local_files(path: Path, corpus: Corpus) -> list[str]:
     # A file that exists is never a pattern, even when it is called x[1].txt.
     exists = os.path.lexists(path)
     matches = [str(path)] if exists else sorted(glob.glob(str(path), recursive=True))
@@ -96,11 +100,12 @@ def _local_files(path: Path) -> list[str]:
         )
     files = []
     for match in matches:
-        files += _corpus_files(match, files_in(match)) if Path(match).is_dir() else [match]
+        is_folder = Path(match).is_dir()
+        files += suffixes.chosen_in(match, files_in(match), corpus) if is_folder else [match]
     return files or _no_files(str(path))
 
 
-def _hub_files(address: str) -> list[str]:
+def _hub_files(address: str, corpus: Corpus) -> list[str]:
     from huggingface_hub import HfFileSystem
 
     with _hub_errors(address):
@@ -111,28 +116,23 @@ def _hub_files(address: str) -> list[str]:
             found = [path for path in hub.glob(address) if hub.isfile(path)]
         else:
             hub.info(address)  # Says why, if it is not there.
-            found = _corpus_files(address, list(hub.find(address)))
+            found = suffixes.chosen_in(address, list(hub.find(address)), corpus)
     visible = (path for path in sorted(found) if "/." not in path)
     return [f"hf://{path}" for path in visible] or _no_files(address)
 
 
-def _corpus_files(folder: str, names: list[str]) -> list[str]:
-    if others := [name for name in names if not readers.is_corpus_file(name)]:
-        _log.warning("Files left out of %s: %d, such as %s.", folder, len(others), min(others))
-    return sorted(filter(readers.is_corpus_file, names))
-
-
 def _no_files(address: str) -> NoReturn:
     raise InputError(
-        f"{address} holds no {', '.join(readers.SUFFIXES)} file. To read other files as text, "
-        "name them or give a pattern, such as 'folder/*'."
+        f"{address} holds no {', '.join(suffixes.DATA)}, .md or .xlsx file, and no archive. "
+        "To read source code, pass --documents files. To read other files as text, name them or "
+        "give a pattern, such as 'folder/**/*'."
     )
 
 
-def _local_rows(name: str, corpus: Corpus) -> Rows:
+def _local_rows(name: str, corpus: Corpus, noted: set[str]) -> Rows:
     with _file_errors(name, corpus), io.BufferedReader(io.FileIO(name), 1 << 20) as stream:
-        readers.check_start(name, stream.peek())
-        yield from readers.read_rows(stream, name, corpus)
+        refuse_placeholder(name, stream.peek())
+        yield from readers.read_rows(stream, name, corpus, noted)
 
 
 @contextmanager
@@ -142,8 +142,8 @@ def _file_errors(name: str, corpus: Corpus) -> Iterator[None]:
     except MontokError:
         raise
     except UnicodeError:
-        raise readers.undecodable(name, corpus) from None
-    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
+        raise undecodable(name, corpus) from None
+    except (OSError, *_DAMAGE) as error:
         if reason := getattr(error, "strerror", None):
             raise InputError(f"Cannot read {name}: {reason}. Check the file.") from None
         raise InputError(
@@ -152,19 +152,21 @@ def _file_errors(name: str, corpus: Corpus) -> Iterator[None]:
         ) from None
 
 
-def _hub_rows(name: str, corpus: Corpus) -> Rows:
+def _hub_rows(name: str, corpus: Corpus, noted: set[str]) -> Rows:
     from huggingface_hub import HfFileSystem
 
     from montok.hub.retries import explaining
 
     # The stream asks for one range of bytes after another, so little more is fetched than is read.
+    # Reading ahead in Parquet would run on into other columns, such as audio.
+    cache = "none" if name.lower().endswith(".parquet") else "readahead"
     with (
         _hub_errors(name),
-        HfFileSystem(skip_instance_cache=True).open(name, "rb") as stream,
+        HfFileSystem(skip_instance_cache=True).open(name, "rb", cache_type=cache) as stream,
         _file_errors(name, corpus),
         explaining(HubAddress(name)),  # A failed request is an OSError, like a damaged file.
     ):
-        yield from readers.read_rows(stream, name, corpus)
+        yield from readers.read_rows(stream, name, corpus, noted)
 
 
 def _dataset_rows(id: str, revision: str | None, name: str, corpus: Corpus) -> Rows:
@@ -173,16 +175,34 @@ def _dataset_rows(id: str, revision: str | None, name: str, corpus: Corpus) -> R
     from montok.hub.client import check_access
 
     with _hub_errors(name):
-        split = corpus.split or "train"
         try:
-            records = datasets.load_dataset(
-                id, corpus.config, split=split, revision=revision, streaming=True
-            )
+            builder = datasets.load_dataset_builder(id, corpus.config, revision=revision)
         except OSError:  # datasets has dropped the Hub's own answer by now, so ask for it again.
             check_access(HubRepo(id), revision or MAIN)
             raise
-        for number, record in enumerate(records, 1):
-            yield number, text_of(record, corpus.text_field, f"{name}, row {number}")
+        split = corpus.split or "train"
+        if files := _files_with_text(builder, split):
+            texts = (text for file in files for _, text in _hub_rows(file, corpus, set()))
+            yield from enumerate(texts, 1)
+            return
+        records = builder.as_streaming_dataset(split)
+        if records.column_names:  # Or audio beside the text would be decoded.
+            column, _ = first_step(records.column_names, corpus.text_field, name)
+            records = records.select_columns(column)
+        yield from read_records(records, name, corpus)
+
+
+def _files_with_text(builder: Any, split: str) -> list[str]:
+    """Those of a split from which datasets would fetch or decode more than the text.
+
+    They are the tables beside a folder of audio or images, or else Parquet files.
+    """
+    files = list((builder.config.data_files or {}).get(split, ()))
+    if getattr(builder.config, "filters", None) or not all(f.startswith(PREFIX) for f in files):
+        return []
+    if tables := getattr(builder, "METADATA_FILENAMES", None):
+        return [file for file in files if file.rpartition("/")[2] in tables]
+    return files if all(file.endswith(".parquet") for file in files) else []
 
 
 class _CorpusNotFound(InputError, NotFoundError):

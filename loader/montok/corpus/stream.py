@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from montok.corpus.readers import too_long, undecodable
+from montok.corpus.plain_text import too_long, undecodable
 from montok.corpus.sources import Source, find_sources
 from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, CorpusSpec, Rows, as_corpus
 from montok.runtime.progress import READING, Progress, silent

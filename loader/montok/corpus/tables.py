@@ -1,22 +1,26 @@
-"""Formats with named fields, one of which holds the text: JSON Lines, Parquet, CSV and TSV."""
+"""CSV and TSV as spreadsheets save them: with any separator, and perhaps a title or no header."""
 
 import csv
-import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile, islice
 from typing import IO, Any
 
+from montok.corpus.fields import find_field, names_field
+from montok.corpus.plain_text import decoded_lines
 from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, Rows
-from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
 
-Lines = Iterator[tuple[int, str]]
-"""With their numbers, and without their endings."""
+Cells = tuple[int, list[str]]
+"""A row, with the number of its first line."""
 
-_HEADER_LINES = 30  # How far down a title may push the header.
+HEADER_LINES = 30  # How far down a title may push the header.
+OR_BY_NUMBER = " or, if there is no header, give its number from 1"
+
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\udcfe"  # No decoded line holds this.
 # Spreadsheets do leave out empty cells at the end of a row, so this is no error.
@@ -26,72 +30,47 @@ _SHORT_ROW = (
 )
 
 
-def read_json_lines(lines: Lines, name: str, corpus: Corpus) -> Rows:
-    advice = f'Every line must be one JSON object, such as {{"{corpus.text_field}": "..."}}.'
-    for number, line in lines:
-        if not line.strip():
-            continue
-        place = f"{name}, line {number}"
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", error)
-            raise InputError(f"{place} is not valid JSON ({reason}). {advice}") from None
-        if not isinstance(record, dict):
-            raise InputError(f"{place} is not a JSON object. {advice}")
-        yield number, text_of(record, corpus.text_field, place)
-
-
-def read_parquet(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    with needs_extra("train"):
-        import pyarrow.parquet
-
-    # With a buffer, a row group is read as it is needed, and not whole.
-    file = pyarrow.parquet.ParquetFile(
-        stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-    )
-    field = _find_field(file.schema_arrow.names, corpus.text_field, name)
-    batches = file.iter_batches(batch_size=1024, columns=[field], use_threads=False)
-    for number, record in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-        yield number, text_of(record, field, f"{name}, row {number}")
-
-
-def read_csv(usual_separator: str, numbered: Lines, name: str, corpus: Corpus) -> Rows:
-    """As spreadsheets save it: with any separator, and perhaps a title."""
-    lines = (f"{line}\n" for _, line in numbered)
-    top = list(islice(lines, _HEADER_LINES))
-    if not any(map(str.strip, top)) and len(top) < _HEADER_LINES:
+def read_csv(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
+    lines = (f"{line}\n" for _, line in decoded_lines(stream, name, corpus))
+    top, separators = list(islice(lines, HEADER_LINES)), usual_separator + _SEPARATORS
+    if not any(map(str.strip, top)) and len(top) < HEADER_LINES:
         return
     csv.field_size_limit(MAX_DOCUMENT_BYTES)
-    above, separator = _find_header(top, usual_separator + _SEPARATORS, corpus.text_field)
-    rows = csv.reader(
-        chain(top[above:], lines),
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if corpus.quotes else csv.QUOTE_NONE,
-        # Spaces after a separator are text, unless the header has them too.
-        skipinitialspace=f"{separator} " in top[above],
-        strict=True,
+    if corpus.text_field.isdecimal():
+        separator, first = _usual_row(top, separators, corpus)
+        if number := column_number(corpus.text_field, first):
+            rows = _rows(chain(top, lines), 0, name, corpus, separator, spaced=False)
+            yield from _without_header(rows, number - 1, len(first), name, separator)
+            return
+    above, separator = _find_header(top, separators, corpus.text_field)
+    # Spaces after a separator are text, unless the header has them too.
+    spaced = f"{separator} " in top[above]
+    rows = _rows(chain(top[above:], lines), above, name, corpus, separator, spaced)
+    number, header = next(rows)
+    among = f" among the first {HEADER_LINES} lines" * (len(top) == HEADER_LINES)
+    place = f"{name}, line {number}, taken as the header{among},"
+    column = header.index(find_field(header, corpus.text_field, place, OR_BY_NUMBER))
+    yield from _under_header(rows, column, header, name, separator)
+
+
+def column_number(field: str, first_row: list[str]) -> int | None:
+    """The column that `field` counts to, from 1. pandas writes headers such as `,0,1`: a name."""
+    if not field.isdecimal() or len(field) > 6 or not 1 <= int(field) <= len(first_row):
+        return None
+    is_header = field in first_row and all(map(str.isdecimal, first_row[1:]))
+    return None if is_header else int(field)
+
+
+def _rows(
+    lines: Iterable[str], above: int, name: str, corpus: Corpus, separator: str, spaced: bool
+) -> Iterator[Cells]:
+    rows, number = (
+        _reader(lines, corpus, separator, skipinitialspace=spaced, strict=True),
+        above + 1,
     )
-    number = above + 1
     try:
-        among = f" among the first {_HEADER_LINES} lines" * (len(top) == _HEADER_LINES)
-        header, place = next(rows), f"{name}, line {number}, taken as the header{among},"
-        column = header.index(_find_field(header, corpus.text_field, place))
-        number = above + rows.line_num + 1
-        named, warned = max(i for i, title in enumerate(header, 1) if title.strip()), False
         for cells in rows:
-            if cells == header and named > 1:
-                pass  # Tables were joined end to end.
-            elif len(cells) > column and not any(cells[len(header) :]):
-                if len(cells) < named and cells[column].strip() and not warned:
-                    _log.warning(_SHORT_ROW, name, number, len(cells), named)
-                    warned = True
-                yield number, cells[column].encode()
-            elif any(map(str.strip, cells)):
-                raise InputError(
-                    f"{name}, line {number} has {len(cells)} cells, and the header has "
-                    f"{len(header)}. Fix the row; text that holds {separator!r} needs quotes."
-                )
+            yield number, cells
             number = above + rows.line_num + 1
     except csv.Error as error:
         raise InputError(
@@ -100,32 +79,60 @@ def read_csv(usual_separator: str, numbered: Lines, name: str, corpus: Corpus) -
         ) from None
 
 
-def text_of(record: Mapping[str, Any], field: str, place: str) -> bytes:
-    """The text in a record. A null is an empty row."""
-    text = record[field if field in record else _find_field(record, field, place)]
-    if not isinstance(text, str | None):
-        raise InputError(
-            f"{place}: the field {field!r} is of type {type(text).__name__}, not text. "
-            "Name a text field with --text-field."
-        )
-    return (text or "").encode(errors="surrogatepass")
+def _reader(lines: Iterable[str], corpus: Corpus, separator: str, **options: Any) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if corpus.quotes else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, quoting=quoting, **options)
 
 
-def _find_field(fields: Iterable[str], field: str, place: str) -> str:
-    names = list(fields)
-    exact = [name for name in names if name == field]
-    matches = exact or [name for name in names if _names_field(name, field)]
-    if len(matches) == 1:
-        return matches[0]
-    present = ", ".join(repr(name[:40]) for name in names[:20]) or "none"
-    raise InputError(
-        f"{place} has {'more than one' if matches else 'no'} field {field!r}. "
-        f"Its fields are: {present}. Name the one with the text in --text-field."
+def _under_header(
+    rows: Iterator[Cells], column: int, header: list[str], name: str, separator: str
+) -> Rows:
+    named, warned = max(i for i, title in enumerate(header, 1) if title.strip()), False
+    for number, cells in rows:
+        if cells == header and named > 1:
+            pass  # Tables were joined end to end.
+        elif len(cells) > column and not any(cells[len(header) :]):
+            if len(cells) < named and cells[column].strip() and not warned:
+                _log.warning(_SHORT_ROW, name, number, len(cells), named)
+                warned = True
+            yield number, cells[column].encode()
+        elif any(map(str.strip, cells)):
+            raise _ragged((number, cells), f"the header has {len(header)}", name, separator)
+
+
+def _without_header(
+    rows: Iterator[Cells], column: int, width: int, name: str, separator: str
+) -> Rows:
+    """Narrower rows at the top are a title. Any later one would leave its columns in doubt."""
+
+    def is_title(row: Cells) -> bool:
+        return len(row[1]) < width or bool(re.fullmatch("sep=.?", "".join(row[1])))
+
+    for number, cells in dropwhile(is_title, rows):
+        if len(cells) >= width and not any(cells[width:]):
+            yield number, cells[column].encode()
+        elif any(map(str.strip, cells)):
+            raise _ragged((number, cells), f"most rows have {width}", name, separator)
+
+
+def _ragged(row: Cells, expected: str, name: str, separator: str) -> InputError:
+    return InputError(
+        f"{name}, line {row[0]} has {len(row[1])} cells, and {expected}. Fix the row; text that "
+        f"holds {separator!r} needs quotes."
     )
 
 
-def _names_field(name: str, field: str) -> bool:
-    return name.strip().casefold() == field.strip().casefold()
+def _usual_row(top: list[str], separators: str, corpus: Corpus) -> tuple[str, list[str]]:
+    """The separator that gives the most rows one number of cells, and the first of those rows."""
+    tables = []
+    for separator in (*separators, _NO_SEPARATOR):
+        rows = [cells for cells in _reader(top, corpus, separator) if any(map(str.strip, cells))]
+        for width, alike in Counter(map(len, rows)).most_common(1):
+            first = next(cells for cells in rows if len(cells) == width)
+            if width > 1 or separator == _NO_SEPARATOR:
+                tables.append((alike * (width > 1), separator, first))
+    _, separator, first = max(tables, key=lambda table: table[0], default=(0, _NO_SEPARATOR, []))
+    return separator, first
 
 
 def _find_header(top: list[str], separators: str, field: str) -> tuple[int, str]:
@@ -134,7 +141,7 @@ def _find_header(top: list[str], separators: str, field: str) -> tuple[int, str]
         (above, separator)
         for above, line in enumerate(top)
         for separator in separators
-        if any(_names_field(cell, field) for cell in _cells(line, separator))
+        if any(names_field(cell, field) for cell in _cells(line, separator))
     ]
     if naming:
         above, separator = naming[0]

@@ -50,7 +50,11 @@ corpus_options = _together(
         default=DOCUMENTS[0],
         help="What a document of plain text is. Paragraphs and files keep their newlines.",
     ),
-    click.option("--text-field", default="text", help="The field or column with the text."),
+    click.option(
+        "--text-field",
+        default="text",
+        help="The text's field: a name, a path such as translation.af, or a column's number.",
+    ),
     click.option("--encoding", default="utf-8", help="The encoding of every text file."),
     click.option("--quotes/--no-quotes", default=True, help='Whether " quotes CSV/TSV cells.'),
     click.option("--config", metavar="NAME", help="The config of a Hub dataset."),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from montok import InputError
-from montok.corpus import Corpus, Reading, read_documents, readers
+from montok.corpus import Corpus, Reading, plain_text, read_documents
 from support import generated_lines, json_lines, parquet, table, write_lines
 
 TEXTS = [
@@ -203,12 +203,12 @@ FAULTS = {
         }.items()
         for suffix in ("txt", "csv", "jsonl.gz", "parquet")
     },
-    "sheet.xlsx": (b"PK", r"is a \.xlsx file.*save it as"),
+    "sheet.ods": (b"PK", r"is a \.ods file.*save it as"),
     "bytes.jsonl": (b'{"text": "a"}\n{"text": "\xe9"}\n', r"line 2 is not valid utf-8"),
     "surrogate.jsonl": (b'{"text": "\\ud800"}\n', r"line 1 is not valid utf-8"),
     "broken.jsonl": (b'{"text": "a"}\n\n{"text": "b\n', r"line 3 is not valid JSON"),
     "deep.jsonl": (b"[" * 100_000, r"line 1 is not valid JSON"),
-    "array.json": (b'[{"text": "a"}]', r"line 1 is not a JSON object"),
+    "array.jsonl": (b'{"text": "a"}\n["b"]', r"line 2 is not a JSON object"),
     "field.jsonl": (b'{"text": "a"}\n{"body": "b"}\n', r"line 2 has no field 'text'.*'body'"),
     "number.jsonl": (b'{"text": 5}\n', r"line 1: the field 'text' is of type int"),
     "field.csv": (b"\nid;body\n1;a\n", r"line 2.* has no field 'text'.*'id', 'body'"),
@@ -232,7 +232,7 @@ FAULTS = {
     "blank.txt": (BOM + b" \r\n\n", r"holds no text"),
     "empty.csv": (b"", r"holds no text"),
     "header.csv": (b"id,text\n", r"holds no text"),
-    "archive.tar.gz": (gzip.compress(b"x"), r"is a \.tar file.*Unpack"),
+    "archive.7z": (b"7z", r"is a \.7z file.*Unpack"),
     **{
         f"cut.txt.{suffix}": (pack(LONG)[:-9], r"cut short") for suffix, pack in COMPRESSORS.items()
     },
@@ -265,7 +265,7 @@ def test_an_unknown_encoding_is_refused(encoding):
 
 
 def test_a_line_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(readers, "MAX_DOCUMENT_BYTES", 100)
+    monkeypatch.setattr(plain_text, "MAX_DOCUMENT_BYTES", 100)
     with pytest.raises(InputError, match=r"line 2 is longer than.*limit"):
         read(tmp_path / "a.txt", b"short\n" + b"word " * 100_000)
 

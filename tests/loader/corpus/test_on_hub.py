@@ -1,8 +1,12 @@
 import gzip
+import io
 import json
+import random
 import subprocess
 import sys
+import zipfile
 
+import pyarrow.parquet
 import pytest
 
 from support import json_lines, parquet
@@ -19,7 +23,32 @@ configs:
   - {split: train, path: bn/train.jsonl}
 ---
 """
+SPOKEN = [f"Sin {number}" for number in range(40)]
+
+
+def speech():
+    """As FLEURS and Common Voice are stored."""
+    audio = [{"bytes": random.Random(text).randbytes(10**5), "path": "a.wav"} for text in SPOKEN]
+    pairs = [{"af": text, "en": "x"} for text in SPOKEN]
+    table = pyarrow.table({"text": SPOKEN, "audio": audio, "translation": pairs})
+    info = json.dumps({"info": {"features": {"audio": {"_type": "Audio"}}}})
+    table = table.replace_schema_metadata({"huggingface": info})
+    pyarrow.parquet.write_table(table, file := io.BytesIO(), row_group_size=10)
+    return file.getvalue()
+
+
+def archive():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as zipped:
+        zipped.writestr("a.json", '["een", "twee"]')
+    return file.getvalue()
+
+
 REPOS = {
+    "org/speech": {"data/train-00000-of-00001.parquet": speech()},
+    "org/clips": {
+        "train/metadata.jsonl": b'{"file_name": "a.wav", "text": "een"}\n',
+        "train/a.wav": bytes(4 * 10**6),
+    },
     "org/files": {
         "README.md": b"Not text to train on",
         "afr_latn.txt": b"\xef\xbb\xbfeen\r\ntwee\r\n",
@@ -28,6 +57,7 @@ REPOS = {
         "parts/.cache/old.txt": b"Nor this",
         "parts/NOTES.md": b"Nor this",
         "cut.txt.gz": gzip.compress(b"some text\n" * 1000)[:-9],
+        "all.zip": archive(),
         "empty.txt.gz": b"",
         "huge.txt": b"123456789\n" * 5_000_000,
     },
@@ -84,6 +114,7 @@ def read(hub, tmp_path_factory):
     [
         ("/afr_latn.txt", ["een", "twee"]),
         ("@main/afr_latn.txt", ["een", "twee"]),
+        ("/all.zip", ["een", "twee"]),
         ("/parts", ["one", "two"]),
         ("/parts/*.parquet", ["two"]),
     ],
@@ -97,6 +128,17 @@ def test_only_the_start_of_a_huge_file_is_fetched(read, hub):
     before = hub.bytes_sent
     assert len(read("hf://datasets/org/files/huge.txt", budget=1000)["documents"]) == 100
     assert hub.bytes_sent - before < len(REPOS["org/files"]["huge.txt"]) / 4
+
+
+@pytest.mark.parametrize(
+    ("repo", "field", "documents"),
+    [("speech", "text", SPOKEN), ("speech", "translation.af", SPOKEN), ("clips", "Text", ["een"])],
+)
+def test_audio_beside_the_text_is_not_fetched(read, hub, repo, field, documents):
+    before = hub.bytes_sent
+    reply = read(f"hf://datasets/org/{repo}", text_field=field)
+    assert reply.get("documents") == documents, reply
+    assert hub.bytes_sent - before < sum(map(len, REPOS[f"org/{repo}"].values())) / 20
 
 
 def test_a_dataset_is_read_by_config_and_split(read):
@@ -117,7 +159,7 @@ def test_a_dataset_is_read_by_config_and_split(read):
         ("hf://datasets/org/none", {}, "private or does not exist"),
         ("hf://datasets/org/set", {}, "'kk', 'bn'"),
         ("hf://datasets/org/set", {"config": "kk", "split": "dev"}, "'train', 'test'"),
-        ("hf://datasets/org/set", {"config": "kk", "text_field": "body"}, "row 1 has no field"),
+        ("hf://datasets/org/set", {"config": "kk", "text_field": "body"}, "has no field 'body'"),
         ("org/set", {}, "is not a file or a folder"),
     ],
 )

@@ -1,0 +1,69 @@
+"""What a file's name says of its format, and which files of a folder or an archive are read."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from montok.corpus.compression import DECOMPRESSORS
+from montok.corpus.spec import Corpus
+
+_log = logging.getLogger(__name__)
+
+JSON = (".jsonl", ".ndjson", ".jl", ".json")
+DATA = (".txt", *JSON, ".csv", ".tsv", ".parquet")
+MARKDOWN = (".md", ".markdown")
+ARCHIVES = (".zip", ".tar")
+SOURCE_CODE = (
+    *(".asm", ".bash", ".c", ".cc", ".clj", ".cpp", ".cs", ".css", ".cu", ".cxx", ".dart", ".erl"),
+    *(".ex", ".f90", ".go", ".h", ".hpp", ".hs", ".java", ".js", ".jsx", ".kt", ".lean"),
+    *(".lua", ".m", ".ml", ".php", ".pl", ".ps1", ".py", ".pyi", ".r", ".rb", ".rs", ".rst"),
+    *(".scala", ".sh", ".sql", ".swift", ".tex", ".toml", ".ts", ".tsx", ".vue", ".yaml", ".yml"),
+)
+
+_SHORT_FORMS = {".tgz": ".gz", ".tbz2": ".bz2", ".txz": ".xz", ".tzst": ".zst"}
+_NOT_TEXT = ("readme", "license", "licence", "dataset_info", "dataset_infos", "dataset_dict")
+
+
+def suffixes_of(name: str) -> tuple[str, str]:
+    """That of the format and that of the compression, in lower case. Either may be empty."""
+    path = PurePath(name.lower())
+    if path.suffix in _SHORT_FORMS:
+        return ".tar", _SHORT_FORMS[path.suffix]
+    if path.suffix in DECOMPRESSORS:
+        return PurePath(path.stem).suffix, path.suffix
+    return path.suffix, ""
+
+
+def is_corpus_file(name: str, kinds: Sequence[str] = DATA) -> bool:
+    """Whether a folder's file is part of the corpus, as its README and licence are not."""
+    suffix, compression = suffixes_of(name)
+    if PurePath(name).stem.lower() in _NOT_TEXT:
+        return False
+    return suffix in kinds or (not suffix and bool(compression))
+
+
+def kinds_in_archive(corpus: Corpus) -> Sequence[str]:
+    """Among source code, JSON and tables are settings and fixtures, with no field of text."""
+    if corpus.documents == "lines":
+        return (*DATA, *MARKDOWN, ".xlsx")
+    return (".txt", *MARKDOWN, *SOURCE_CODE)
+
+
+def chosen_in(folder: str, names: Sequence[str], corpus: Corpus) -> list[str]:
+    """Beside a folder's data, Markdown, spreadsheets and archives are its notes and its copies."""
+    usual = DATA if corpus.documents == "lines" else kinds_in_archive(corpus)
+    for kinds in (usual, (*DATA, *MARKDOWN, ".xlsx", *ARCHIVES)):
+        if chosen := {name for name in names if is_corpus_file(name, kinds)}:
+            note_left_out(folder, [name for name in names if name not in chosen], corpus)
+            return sorted(chosen)
+    return []
+
+
+def note_left_out(place: str, names: Sequence[str], corpus: Corpus) -> None:
+    if not names:
+        return
+    has_code = any(suffixes_of(name)[0] in SOURCE_CODE for name in names)
+    advice = " To read source code, pass --documents files." * (
+        has_code and corpus.documents == "lines"
+    )
+    _log.warning("Files left out of %s: %d, such as %s.%s", place, len(names), min(names), advice)

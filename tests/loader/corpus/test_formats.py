@@ -1,0 +1,252 @@
+"""Corpora as people have them. Each file is written by the library or format that people use."""
+
+import gzip
+import io
+import json
+import tarfile
+import tracemalloc
+import zipfile
+
+import openpyxl
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from montok import InputError
+from montok.corpus import Corpus, plain_text, read_documents, records, spreadsheets
+from support import generated_lines, json_lines, parquet, table
+
+TEXTS = ["2020-01-01", "One, two", 'She said "yes"; [left]', " Қазақ тілі", "আমি পড়ি", "NA"]
+PLAIN = "".join(f"{text}\n" for text in TEXTS).encode()
+RECORDS = [{"id": n, "text": text} for n, text in enumerate(TEXTS)]
+PAIRS = [{"translation": {"af": text, "en": "x"}} for text in TEXTS]
+ROWS = [[n, "kaz", text] for n, text in enumerate(TEXTS, 1)]
+NUMBERED = "".join(f"{n}\t{text}\n" for n, text in enumerate(TEXTS, 1)).encode()
+FILES = {
+    "corpus/README.md": b"Not text",
+    "corpus/a.txt": b"\xef\xbb\xbf" + "\r\n".join(TEXTS[:2]).encode(),
+    "corpus/b.jsonl.gz": gzip.compress(json_lines(TEXTS[2:4])),
+    "corpus/c/d.csv": table(TEXTS[4:]),
+    "corpus/logo.png": b"\x89PNG",
+    "__MACOSX/corpus/._a.txt": bytes(80),
+}
+
+
+def as_json(value, **options):
+    return json.dumps(value, **options).encode()
+
+
+def as_json_lines(rows):
+    return b"\n".join(map(as_json, rows))
+
+
+def as_parquet(rows):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in reversed(files.items()):
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def tarred(files, compression=""):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode=f"w:{compression}") as archive:
+        for name, content in files.items():
+            (member := tarfile.TarInfo(f"./{name}")).size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def read(path, content=None, budget=None, **options):
+    if content is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return list(read_documents(Corpus(path, **options), budget))
+
+
+HEADER = ["id", "lang", "Text"]
+SAME_TEXT = {
+    "array.json": (as_json(RECORDS), "text"),
+    "indented.json": (b"\xef\xbb\xbf" + as_json(RECORDS, indent=2).replace(b"\n", b"\r\n"), "text"),
+    "strings.json.gz": (gzip.compress(as_json([*TEXTS, None])), "text"),
+    "objects.json": (b"\n".join(as_json(record, indent=1) for record in RECORDS), "text"),
+    "wrapped.json": (as_json({"version": 1, "data": RECORDS}, indent=1), "data.text"),
+    "nested.jsonl": (as_json_lines([*PAIRS, {"translation": None}]), "Translation.AF"),
+    "nested.parquet": (as_parquet(PAIRS), "translation.af"),
+    "dotted.jsonl": (json_lines(TEXTS, "a.b"), "a.b"),
+    "dotted.parquet": (parquet(TEXTS, "a.b"), "a.b"),
+    "lists.jsonl": (json_lines([TEXTS[:4], [], TEXTS[4:]]), "text"),
+    "lists.parquet": (parquet([TEXTS[:4], TEXTS[4:]]), "text"),
+    "chat.jsonl": (as_json({"messages": [{"content": t} for t in TEXTS]}), "messages.content"),
+    "no-header.csv": (table(TEXTS).partition(b"\n")[2], "2"),
+    "titled.csv": (b"sep=;\nMy corpus\n\n" + table(TEXTS, ";").partition(b"\n")[2] + b";\n", "2"),
+    "one-column.csv": (table(TEXTS, header=["text"]).partition(b"\n")[2], "1"),
+    "numbered.tsv": (NUMBERED, "2"),
+    "pandas.csv": (table(TEXTS, header=["", "1"]), "1"),
+    "leipzig-sentences.txt": (NUMBERED, "2"),
+    "beside-a-table.txt": (PLAIN, "2"),
+    "plain.xlsx": (workbook([HEADER, *ROWS]), "text"),
+    "titled.xlsx": (workbook([["Text"], [], HEADER, *ROWS, [], [7, "", "#N/A"]]), "text"),
+    "sheets.xlsx": (workbook([["Notes"]], [HEADER, *ROWS[:2]], [HEADER, *ROWS[2:]]), "text"),
+    "no-header.xlsx": (workbook(ROWS), "3"),
+    "files.zip": (zipped(FILES), "text"),
+    "indexed.zip": (zipped({"a.parquet": parquet(TEXTS)}), "text"),
+    "files.tar": (tarred(FILES), "text"),
+    "files.tgz": (tarred(FILES, "gz"), "text"),
+    **{f"files.tar.{kind}": (tarred(FILES, kind), "text") for kind in ("gz", "bz2", "xz")},
+    "files.tar.zst": (pyarrow.compress(tarred(FILES), "zstd", asbytes=True), "text"),
+}
+
+
+@pytest.mark.parametrize("name", SAME_TEXT)
+def test_every_form_gives_the_same_documents(tmp_path, name):
+    content, field = SAME_TEXT[name]
+    assert read(tmp_path / name, content, text_field=field) == TEXTS
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+@given(
+    texts=st.lists(st.text(st.characters(exclude_categories=["Cs"]))),
+    block=st.integers(1, 30),
+    options=st.fixed_dictionaries(
+        {"indent": st.sampled_from([None, 1]), "ensure_ascii": st.booleans()}
+    ),
+)
+def test_an_array_is_the_same_wherever_its_blocks_end(tmp_path_factory, texts, block, options):
+    texts = [*texts, "last"]
+    items = [{"n": -1.5e-7, "ok": False, "text": text} if len(text) % 2 else text for text in texts]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records, "_BLOCK", block)
+        documents = read(
+            tmp_path_factory.getbasetemp() / "a.json", as_json([None, *items], **options)
+        )
+    assert documents == [text for text in texts if text.strip()]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.zip", "a.tar.gz"])
+def test_the_start_of_a_large_file_is_read_in_little_memory(tmp_path, name):
+    content = as_json(["word " * 200] * 30_000)
+    pack = {"a.zip": zipped, "a.tar.gz": lambda files: tarred(files, "gz")}.get(name)
+    (tmp_path / name).write_bytes(pack({"a.json": content}) if pack else content)
+    tracemalloc.start()
+    count = len(read(tmp_path / name, budget=10_010))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (count, peak < len(content) / 5) == (10, True)
+
+
+LONG = {"a.txt": b"one\n" * 128, "b.txt": "\n".join(generated_lines(2000)).encode()}
+FAULTS = {
+    "cut.json": (as_json(RECORDS)[:-1], "no closing ].*cut short"),
+    "cut-item.json": (as_json(RECORDS, indent=1)[:-9], "line 24 is not valid JSON"),
+    "broken.json": (b'[\n{"text": "a"},\n{"text": b}]', "line 3 is not valid JSON"),
+    "bytes.json": (b'[\n"a",\n"caf\xe9"]', "line 3 is not valid utf-8"),
+    "utf-16.json": ('["some text"]'.encode("utf-16"), "--encoding"),
+    "numbers.json": (b'["a", 5]', r"line 1 \(item 2\) is of type int"),
+    "field.json": (as_json(PAIRS), "has no field 'text'.*'translation'"),
+    "record.jsonl": (as_json({"text": {"af": "a"}}), "fields of its own: 'af'.*field text.af"),
+    "no-header.tsv": (NUMBERED, "has no field 'text'.*give its number from 1"),
+    "field.xlsx": (workbook([["id", "body"], [1, "text"]]), "row 1.*no field 'text'.*'body'"),
+    "text.xlsx": (PLAIN, "not what its name says"),
+    "other.xlsx": (zipped({"a.txt": PLAIN}), "not a whole workbook"),
+    "cut.zip": (zipped(LONG)[:-30], "cut short"),
+    "flipped.zip": (zipped(LONG)[:99] + b"????" + zipped(LONG)[103:], "damaged|not valid"),
+    "bytes.zip": (zipped({"a/b.txt": b"a\n\xff"}), "/a/b.txt, line 2 is not valid utf-8"),
+    "code.zip": (zipped({"a.py": PLAIN}), "holds no text"),
+    "cut.tar": (tarred(LONG)[:3000], "cut short"),
+    "cut-between.tar": (tarred(LONG)[:1024], "cut short"),
+    "header.tar": (tarred(LONG)[:1024] + b"?" + tarred(LONG)[1025:], "damaged"),
+    "checksum.tar.gz": (tarred(LONG, "gz")[:-8] + bytes(8), "damaged"),
+    "indexed.tar": (tarred({"a.parquet": parquet(TEXTS)}), "a.parquet cannot be read as a stream"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_names_the_file_and_the_cause(tmp_path, name):
+    content, message = FAULTS[name]
+    with pytest.raises(InputError, match=f"{name}.*({message})"):
+        read(tmp_path / name, content)
+
+
+def test_a_row_of_another_width_is_refused_without_a_header(tmp_path):
+    with pytest.raises(InputError, match="line 3 has 3 cells, and most rows have 2"):
+        read(tmp_path / "a.csv", b"1,a\n2,b\n3,c, d\n", text_field="2")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.zip", zipped({"a.txt": b"x" * 10**6}), {}),
+        ("a.tgz", tarred({"a.txt": b"x\n" * 10**5}, "gz"), {"documents": "files"}),
+        ("a.json", as_json(["x" * 10**6]), {}),
+        ("a.xlsx", workbook([["text"], ["x" * 2000]]), {}),
+    ],
+    ids=range(4),
+)
+def test_limits_count_what_is_unpacked(tmp_path, monkeypatch, name, content, options):
+    for module in (plain_text, records):
+        monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 1000)
+    monkeypatch.setattr(spreadsheets, "MAX_UNPACKED_BYTES", len(content))
+    with pytest.raises(InputError, match=f"{name}.*the limit for"):
+        read(tmp_path / name, content, **options)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_paragraphs_and_files_keep_their_newlines_and_indentation(tmp_path, ending):
+    content = "\ufeff\nif a:\n    b\n \n\n\tc\n".replace("\n", ending).encode()
+    assert read(tmp_path / "a.txt", content, documents="paragraphs") == ["if a:\n    b", "\tc"]
+    assert read(tmp_path / "a.txt", documents="files") == ["if a:\n    b\n \n\n\tc"]
+    assert read(tmp_path / "a.jsonl", json_lines(["a", "b"]), documents="files") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("names", "documents", "chosen"),
+    [
+        (["README.md", "a.md", "b/c.MD"], "lines", ["a.md", "b/c.MD"]),
+        (["NOTES.md", "a.txt", "a.zip", "dataset_info.json"], "lines", ["a.txt"]),
+        (["a.py", "b.md", "package.json"], "files", ["a.py", "b.md"]),
+    ],
+)
+def test_a_folder_gives_its_text_and_not_what_lies_beside_it(tmp_path, names, documents, chosen):
+    (tmp_path / "b").mkdir()
+    for name in names:
+        (tmp_path / name).write_text(name)
+    assert read(tmp_path, documents=documents) == chosen
+
+
+CONLLU = "# sent_id = 1\n# text = Ek lees\n1\tEk\tek\tPRON\t_\t_\t2\tnsubj\t_\t_\n"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "cause", "fix"),
+    [
+        (".txt", NUMBERED.decode(), "numbered lines", "--text-field 2"),
+        (".conllu", CONLLU, "CoNLL-U", "# text = "),
+        ("", '<doc id="1" url="u" title="t">\nEk lees\n</doc>\n', "WikiExtractor", "grep"),
+        (".txt", "id\ttext\n1\tEk lees\n", "a table", ".tsv"),
+        (".py", "if a:\n    b\n", "no token will hold a newline", "--documents files"),
+    ],
+)
+def test_markup_gets_one_note_with_the_cause_and_the_fix(
+    tmp_path, caplog, suffix, text, cause, fix
+):
+    content = text.replace("\n", "\r\n").encode("utf-8-sig")
+    (tmp_path / f"a{suffix}.gz").write_bytes(gzip.compress(content))
+    (tmp_path / f"b{suffix}").write_bytes(content)
+    read(tmp_path / "*")
+    (note,) = caplog.messages
+    assert (f"a{suffix}.gz" in note, cause in note, fix in note) == (True, True, True)
