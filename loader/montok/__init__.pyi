@@ -5,6 +5,7 @@ from .embeddings.resize_model import resize_embeddings as resize_embeddings
 from .evaluation.api import diagnose as diagnose
 from .evaluation.api import evaluate as evaluate
 from .extension.api import extend as extend
+from .extension.trimming import trim as trim
 from .runtime import AccessError as AccessError
 from .runtime import InputError as InputError
 from .runtime import MissingExtraError as MissingExtraError

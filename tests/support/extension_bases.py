@@ -18,7 +18,7 @@ from tokenizers import (
 )
 
 import montok
-from montok.extension import checks
+from montok.suites import auto_tokenizer
 from support import SAMPLE, lines_of
 
 LLAMA_3 = (
@@ -138,7 +138,7 @@ KAZAKH, BENGALI = sample("kaz_cyrl"), sample("ben_beng")
 @pytest.fixture(autouse=True)
 def without_transformers(monkeypatch):
     """For the modules that import it. The reload has tests of its own."""
-    monkeypatch.setattr(checks, "find_spec", lambda name: None)
+    monkeypatch.setattr(auto_tokenizer, "find_spec", lambda name: None)
 
 
 @cache

@@ -4,26 +4,37 @@ import gc
 import json
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
 from montok.corpus import CorpusSpec
 from montok.extension import checks
-from montok.extension.plan import ExtensionPlan, ExtensionRequest, plan_extension
+from montok.extension.base import OpenedBase, learns_alike, start_loading
+from montok.extension.folder import NewFolder
+from montok.extension.plan import (
+    EXPAND_SKIPS_ASCII,
+    ExtensionPlan,
+    ExtensionRequest,
+    plan_extension,
+)
 from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE, Extension
-from montok.formats.transformers_folder import JSON_FILE, inherited_companions
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import check_writable, output_folder
 from montok.runtime.progress import Progress, silent
+from montok.suites.auto_tokenizer import AutoLoader, auto_loader
 from montok.suites.folders import files_in, real_paths_in, refuse_other_tokenizer, write_tokenizer
 from montok.suites.lookup import TokenizerSpec
 from montok.text.scripts import script_of_text
 from montok_manifests.errors import InputError
+
+if TYPE_CHECKING:
+    from montok.extension.inputs import ExtensionInputs
+    from montok.extension.methods import Grown, Task
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +46,7 @@ _WEIGHTS = (
 
 @dataclass(frozen=True)
 class Extended:
-    """What `montok.extend` returns."""
+    """What `montok.extend` and `montok.trim` return."""
 
     tokenizer: Tokenizer = field(repr=False)
     record: Extension = field(repr=False)
@@ -62,14 +73,14 @@ def extend(
     base: TokenizerSpec,
     corpus: CorpusSpec | None = None,
     *,
-    add: int,
+    add: int | None = None,
     method: str = "add",
     out: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
     **options: Any,
 ) -> Extended:
-    """Give a BPE tokenizer `add` new tokens from a corpus, or from a `donor` tokenizer.
+    """Give a tokenizer `add` new tokens from a corpus, or from a `donor` tokenizer.
 
     >>> extend("openai-community/gpt2", "hindi.txt", add=8000, join_marks=True, out="tokenizer")
 
@@ -91,11 +102,8 @@ def carry_out(
 ) -> Extended:
     """`extend`, for a caller that shows the warnings itself."""
     # First of all, so that transformers loads while numba does.
-    with checks.auto_tokenizer_ready() as reload, _without_cycle_collection():
-        plan = plan_extension(base, request)
-        if out is not None:  # Refuse before the work what would be refused after it.
-            check_destination(out, overwrite, plan.base.paths)
-        extended = _assemble(plan, reload, progress)
+    with auto_loader() as auto, without_cycle_collection():
+        extended = _carry_out(plan_extension(base, request), auto, out, overwrite, progress)
         if out is not None:
             extended.save(out, overwrite=overwrite)
     return extended
@@ -119,46 +127,79 @@ def check_destination(out: str | Path, overwrite: bool, base_paths: Collection[s
     return folder
 
 
-def _assemble(plan: ExtensionPlan, reload: checks.Reload | None, progress: Progress) -> Extended:
+def _carry_out(
+    plan: ExtensionPlan,
+    auto: AutoLoader | None,
+    out: str | Path | None,
+    overwrite: bool,
+    progress: Progress,
+) -> Extended:
     """From text to a checked tokenizer, its record and its summary."""
+    if out is not None:  # Refuse before the work what would be refused after it.
+        check_destination(out, overwrite, plan.base.paths)
+    as_loaded = start_loading(plan.base, auto)
     with needs_extra("train"):  # They import numba, which a dry run does without.
         from montok.extension import inputs, marks, methods, summary
+        from montok.extension.record import record_of
 
-    base, text = plan.base, inputs.read_inputs(plan, progress)
+    request, text = plan.request, inputs.read_inputs(plan, progress)
     found = script_of_text(text.examples)
-    task = methods.Task(plan.request, text.chunks, plan.script or found, progress)
-    grown = methods.grow(plan.start, task)
+    task = methods.Task(request, text.chunks, plan.script or found, progress, plan.donor)
+    plan, grown = _grow(plan, as_loaded, text, task)
+    base = plan.base
     if not grown.tokens:
         raise InputError(
-            f"{plan.corpus or plan.request.donor} gives no token that {base.file.label} lacks. "
+            f"{plan.corpus or request.donor} gives no token that {base.file.label} lacks. "
             "Give more text or a larger donor, and check --lang and --min-frequency."
-            + (f" {methods.EXPAND_SKIPS_ASCII}" if plan.request.method == "expand" else "")
+            + (f" {EXPAND_SKIPS_ASCII}" if request.method == "expand" else "")
         )
-    marks_cost = marks.cost_of_cutting_at_marks(plan.start, text, task)
 
     progress("Checking")
-    files = {JSON_FILE: grown.file.content, **inherited_companions(plan.start, base.settings)}
-    texts = checks.texts_to_try(base.file, text.examples, grown.tokens)
-    reloaded = reload(files, texts) if reload else None  # It runs beside the other checks.
-    after, record = grown.file.exact, methods.record_of(base, task, grown)
-    checks.check_extension(base, after, record, texts)
-    scores = [summary.score(each, base.tokenizer, after, record) for each in text.samples]
-    if reloaded:
-        checks.check_reloaded(reloaded, after, texts)
+    texts = checks.texts_to_try(grown.file, text.examples, grown.tokens)
+    folder = NewFolder(base, grown.file, texts, auto)  # transformers runs beside the other checks.
+    after, record = grown.file.exact, record_of(base, grown, task, plan.language)
+    if plan.donor and request.method == "swap":
+        checks.check_swap(base, plan.donor, grown.file, texts)
+    else:
+        checks.check_extension(base, after, record, texts)
     report = summary.summarise(
         plan,
         record,
-        scores,
+        [summary.score(each, base, grown.file, record) for each in text.samples],
         script_of_text=found,
-        marks_cost=marks_cost,
+        marks_cost=marks.cost_of_cutting_at_marks(plan.start, text, task),
         words_cleaned=text.words_cleaned,
-        reloaded=reload is not None,
+        reloaded=auto is not None,
+        conversion=checks.check_conversion(base, text.examples),
     )
-    return Extended(grown.file.tokenizer, record, report, files, base.paths)
+    return Extended(grown.file.tokenizer, record, report, folder.checked(), base.paths)
+
+
+def _grow(
+    plan: ExtensionPlan,
+    as_loaded: Callable[[OpenedBase], OpenedBase],
+    text: "ExtensionInputs",
+    task: "Task",
+) -> tuple[ExtensionPlan, "Grown"]:
+    """The plan for the base as its loader has it, and the result.
+
+    A BPE mostly learns the same from the base as its file has it, and so need not wait.
+    """
+    from montok.extension.methods import grow
+
+    guess, early = plan.start, None
+    if guess.kind == "BPE" and task.request.method == "add":
+        early = grow(guess, task)
+    plan = plan.with_base(as_loaded(plan.base))
+    if early and plan.base.loaded is None:
+        return plan, early
+    if early and learns_alike(guess, plan.start, checks.some_of(text.examples, 20)):
+        return plan, replace(early, file=early.file.with_steps_of(plan.start))
+    return plan, grow(plan.start, task)
 
 
 @contextmanager
-def _without_cycle_collection() -> Iterator[None]:
+def without_cycle_collection() -> Iterator[None]:
     """A vocabulary is a great many objects and no cycle. Searching them takes a tenth of a run."""
     enabled = gc.isenabled()
     gc.disable()

@@ -1,40 +1,55 @@
 """The tokenizer to extend: opening it, refusing what cannot be extended, and its ways with text."""
 
-import json
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer
 
 from montok.formats.extension_record import BaseIdentity
-from montok.formats.tokenizer_json import SPACE, TokenizerFile
+from montok.formats.sentencepiece import SentencePieceFile
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import Settings
+from montok.suites.auto_tokenizer import AutoLoader, Loaded, loaded_from_memory
 from montok.suites.folders import read_settings, real_paths_in
-from montok.suites.lookup import FoundTokenizer
+from montok.suites.lookup import FoundTokenizer, needs_transformers, not_loaded
 from montok.text.scripts import letters_of
-from montok.text.splits import cuts_at_marks, joining_marks
+from montok.text.splits import cuts_at_marks, joining_marks, without_model
 from montok_manifests.errors import InputError
 
-_SUPPORTED = "Only byte-level and SentencePiece-style BPE tokenizers can be extended"
+_SUPPORTED = "montok takes WordPiece, and BPE or Unigram that is byte-level or SentencePiece-style"
 
 
 @dataclass(frozen=True)
 class OpenedBase:
+    """At first as its files have it. `start_loading` gives what its own loader makes of it."""
+
     file: TokenizerFile
     """With the added tokens of its settings too, and with ids that stay put when it grows."""
-    tokenizer: Tokenizer = field(repr=False)
-    """It gives the ids of `file`, without padding, truncation or dropout."""
+    original: TokenizerFile
+    """It gives the same ids, and may have been parsed already."""
     identity: BaseIdentity
     settings: Settings = field(repr=False)
     paths: frozenset[str]
     """The real paths of its files, which no extension may replace."""
+    folder: Path | None
+    pretrained: Any = field(repr=False)
+    model: SentencePieceFile | None = field(repr=False)
+    """The `.model` that it was converted from, unless transformers has the last word."""
+    loaded: Loaded | None = field(default=None, repr=False)
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """Without padding, truncation or dropout."""
+        return self.original.exact
 
 
 def open_base(opened: FoundTokenizer) -> OpenedBase:
     original = json_file_of(opened)
     settings = read_settings(opened.folder, opened.pretrained)
-    _check_extendable(original)
+    _check_class(original.label, settings)
     id_of = original.tokenizer.token_to_id
     # The ids that the library gives count, even where the file states others.
     own = [t | {"id": id_of(t["content"])} for t in original.added_tokens if t["content"]]
@@ -42,24 +57,71 @@ def open_base(opened: FoundTokenizer) -> OpenedBase:
     file = original.with_fixed_ids(own + only_listed)
     if len(set(file.vocab.values())) < len(file.vocab) or not file.vocab:
         raise InputError(f"{file.label} does not give each token an id of its own. Fix it first.")
-    # Parsing takes time, and the original has been parsed already.
-    tokenizer = (file if only_listed else original).exact
-    identity = BaseIdentity(file.label, file.size, original.fingerprint)
-    return OpenedBase(file, tokenizer, identity, settings, _paths_of(opened))
+    return OpenedBase(
+        file=file,
+        original=file if only_listed else original,
+        identity=BaseIdentity(file.label, file.size, original.fingerprint),
+        settings=settings,
+        paths=_paths_of(opened),
+        folder=opened.folder,
+        pretrained=opened.pretrained,
+        model=opened.file if isinstance(opened.file, SentencePieceFile) else None,
+    )
+
+
+def start_loading(base: OpenedBase, auto: AutoLoader | None) -> Callable[[OpenedBase], OpenedBase]:
+    """Set transformers to work. The result waits for it, and gives the base as it has it."""
+    if base.pretrained is not None:
+        return lambda base: _as_loaded(base, loaded_from_memory(base.pretrained))
+    if base.folder and base.settings.names_class:
+        if auto:
+            loading = auto.load(base.folder, base.file.label)
+            return lambda base: _as_loaded(base, loading.result())
+        if base.model or base.file.kind != "BPE":  # Their classes leave the most unsaid.
+            raise needs_transformers(base.file.label)
+    return lambda base: base
+
+
+def _as_loaded(base: OpenedBase, loaded: Loaded | str) -> OpenedBase:
+    if isinstance(loaded, str):
+        raise not_loaded(base.file.label, loaded)
+    original = check_extendable(TokenizerFile(loaded.content, base.file.label))
+    file = original.with_fixed_ids(original.added_tokens).stored_like(base.file)
+    settings = base.settings.with_loaded(loaded.config)
+    _check_class(file.label, settings)
+    return replace(
+        base,
+        file=file,
+        original=original,
+        identity=replace(base.identity, size=file.size),
+        settings=settings,
+        model=None,
+        loaded=loaded,
+    )
 
 
 def json_file_of(opened: FoundTokenizer) -> TokenizerFile:
-    return opened.file if isinstance(opened.file, TokenizerFile) else opened.file.converted()
+    file = opened.file
+    return check_extendable(file if isinstance(file, TokenizerFile) else file.converted())
 
 
-def _check_extendable(file: TokenizerFile) -> None:
-    if file.kind != "BPE":
+def check_extendable(file: TokenizerFile) -> TokenizerFile:
+    if file.is_extendable:
+        return file
+    if file.kind not in ("BPE", "Unigram"):
         raise InputError(f"{file.label} is a {file.kind} tokenizer. {_SUPPORTED}.")
     if file.prefix or file.suffix:
         raise InputError(f"{file.label} marks the ends or middles of words. {_SUPPORTED}.")
-    before_model = json.dumps(file.steps("normalizer") + file.steps("pre_tokenizer"))
-    if not file.byte_level and json.dumps(SPACE) not in before_model:
-        raise InputError(f"{file.label} writes a space neither as Ġ nor as ▁. {_SUPPORTED}.")
+    raise InputError(f"{file.label} writes a space neither as Ġ nor as ▁. {_SUPPORTED}.")
+
+
+def _check_class(label: str, settings: Settings) -> None:
+    if settings.is_whisper:
+        raise InputError(
+            f"{label} is Whisper's tokenizer. Whisper finds its languages and timestamps by their "
+            "place at the end of the vocabulary, and would read new ids as timestamps. "
+            "Fine-tune it with the vocabulary that it has."
+        )
 
 
 def _paths_of(opened: FoundTokenizer) -> frozenset[str]:
@@ -69,8 +131,39 @@ def _paths_of(opened: FoundTokenizer) -> frozenset[str]:
     return frozenset([os.path.realpath(os.path.expanduser(opened.file.label))])
 
 
+def learns_alike(one: TokenizerFile, other: TokenizerFile, examples: Sequence[str]) -> bool:
+    """Whether two BPEs have the same model, and cut the same words out of the examples."""
+    if (one.vocab, one.merges, one.ignores_merges) != (
+        other.vocab,
+        other.merges,
+        other.ignores_merges,
+    ):
+        return False
+    return added_texts(one) == added_texts(other) and _words(one, examples) == _words(
+        other, examples
+    )
+
+
+def _words(file: TokenizerFile, texts: Sequence[str]) -> list[str]:
+    steps = without_model(file.steps("normalizer"), file.steps("pre_tokenizer"))
+    return [
+        piece
+        for text in map(steps.normalizer.normalize_str, texts)
+        for piece, (start, end) in steps.pre_tokenizer.pre_tokenize_str(text)
+        if any(map(str.isalpha, text[start:end]))
+    ]
+
+
 def added_texts(file: TokenizerFile) -> set[str]:
     return {token["content"] for token in file.added_tokens}
+
+
+def bytes_in_text(file: TokenizerFile, token: str) -> bytes:
+    """What a token stands for, with a space before it if it starts a word."""
+    if file.kind != "WordPiece":
+        return file.bytes_of(token)
+    continues = token.startswith(file.prefix) and token != file.prefix
+    return (token.removeprefix(file.prefix) if continues else f" {token}").encode()
 
 
 def tokens_of_script(file: TokenizerFile, script: str | None) -> list[str]:

@@ -1,60 +1,125 @@
-"""What must hold before an extension is written. A fault here is never left to the user."""
+"""What must hold before a new vocabulary is written. A fault here is never left to the user."""
 
-import gc
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
-from pathlib import Path
+from collections.abc import Sequence
 
 from tokenizers import Tokenizer
+from tokenizers.models import BPE
 
 from montok.evaluation.checks import lost_text, unreachable_tokens
-from montok.extension.base import OpenedBase
+from montok.extension.base import OpenedBase, added_texts, bytes_in_text
 from montok.formats.extension_record import Extension
-from montok.formats.tokenizer_json import TokenizerFile
-from montok.runtime.files import write_together
-from montok.runtime.workers import ChildProcess
-from montok.text.round_trip import EDGE_CASE_STRINGS, measure
-from montok_manifests.errors import ValidationError
-
-Reloaded = Future[list[list[int]]]
-"""The ids that AutoTokenizer gives for some texts, special tokens included."""
-Reload = Callable[[Mapping[str, bytes], Sequence[str]], Reloaded]
-
-_EXAMPLES_TO_TRY = 100
+from montok.formats.sentencepiece import USER_DEFINED, SentencePieceFile
+from montok.formats.tokenizer_json import SPACE, TokenizerFile
+from montok.text.round_trip import EDGE_CASE_STRINGS, encoded, measure
+from montok_manifests.errors import InputError, ValidationError
 
 
-def texts_to_try(base: TokenizerFile, examples: Sequence[str], new: Sequence[str]) -> list[str]:
-    """Edge-case strings, some of the corpus, and the base's added tokens between `new` tokens."""
-    texts = (base.bytes_of(token).decode(errors="ignore") for token in reversed(new))
-    added = sorted(token["content"] for token in base.added_tokens)[:_EXAMPLES_TO_TRY]
+def texts_to_try(file: TokenizerFile, examples: Sequence[str], tokens: Sequence[str]) -> list[str]:
+    """Edge-case strings, some of the corpus, and the added tokens between the last `tokens`."""
+    texts = (bytes_in_text(file, token).decode(errors="ignore") for token in reversed(tokens))
+    added = some_of(sorted(added_texts(file)))
     between = [text + token + text for token, text in zip(added, texts, strict=False)]
-    return [*EDGE_CASE_STRINGS, *examples[:: 1 + len(examples) // _EXAMPLES_TO_TRY], *between]
+    return [*EDGE_CASE_STRINGS, *some_of(examples), *between]
+
+
+def some_of(texts: Sequence[str], most: int = 100) -> Sequence[str]:
+    return texts[:: 1 + len(texts) // most]
 
 
 def check_extension(
-    base: OpenedBase, after: Tokenizer, record: Extension, texts: list[str]
+    base: OpenedBase, after: Tokenizer, record: Extension, texts: Sequence[str]
 ) -> None:
-    expected = {token: record.id_map[id] for token, id in base.file.vocab.items()}
-    expected |= {token.token: token.id for token in record.tokens}
-    moved = [token for token, id in expected.items() if after.token_to_id(token) != id]
-    fault = (
-        (moved and f"tokens that lost their ids, such as {moved[0]!r}")
+    _refuse(
+        base,
+        _moved(base.file, after, record)
         or _unreachable(after, [token.id for token in record.tokens])
-        or lost_text(_newly_lost(base.tokenizer, after, texts))
+        or lost_text(_newly_lost(base.tokenizer, after, texts)),
     )
+
+
+def check_trim(base: OpenedBase, after: Tokenizer, record: Extension, texts: Sequence[str]) -> None:
+    """A text whose tokens all stay is encoded as before."""
+    unknown = base.file.unknown_id
+    changed = (
+        text
+        for text, old, new in zip(
+            texts, _ids(base.tokenizer, texts), _ids(after, texts), strict=True
+        )
+        if unknown not in old and None not in (kept := [record.id_map[id] for id in old])
+        if kept != new
+    )
+    fault = next((f"other tokens for {text[:60]!r}" for text in changed), None)
+    _refuse(base, _moved(base.file, after, record) or fault)
+
+
+def check_swap(
+    base: OpenedBase, donor: TokenizerFile, after: TokenizerFile, texts: Sequence[str]
+) -> None:
+    """Text without an added token of either is encoded as the donor does it."""
+    added = added_texts(donor) ^ added_texts(after)
+    texts = [text for text in texts if not any(token in text for token in added)]
+    theirs, ours = (
+        [list(map(file.exact.id_to_token, ids)) for ids in _ids(file.exact, texts)]
+        for file in (donor, after)
+    )
+    changed = (text for text, a, b in zip(texts, theirs, ours, strict=True) if a != b)
+    _refuse(base, next((f"other tokens than the donor for {t[:60]!r}" for t in changed), None))
+
+
+def check_conversion(base: OpenedBase, examples: Sequence[str]) -> list[str]:
+    """Refuse a `.model` that its `tokenizer.json` cannot stand for, and give any warnings.
+
+    The two libraries read the same table of normalisation, but differ on a few runs of marks.
+    """
+    if (model := base.model) is None:
+        return []
+    symbols = [entry.piece for entry in model.proto.pieces if entry.type == USER_DEFINED]
+    probes = [f"{symbol}a{symbol} a {symbol}" for symbol in some_of(symbols)]
+    # sentencepiece never finds a control symbol in text.
+    special = [token["content"] for token in base.file.added_tokens if token["special"]]
+    texts = [text for text in some_of(examples) if not any(token in text for token in special)]
+    differing = _differing(model, base.tokenizer, texts)
+    normalized = [model.processor.Normalize(text).replace(SPACE, " ") for text in differing]
+    if faults := _differing(model, base.tokenizer, probes + normalized):
+        raise InputError(
+            f"No tokenizer.json gives the ids of {model.label} for {faults[0][:60]!r}. "
+            "Give the folder of its model, whose tokenizer transformers defines."
+        )
+    warning = (
+        f"tokenizers normalises {len(differing)} of {len(texts)} sampled texts in another way "
+        "than sentencepiece, as it does for any converted .model, so their ids differ."
+    )
+    return [warning] if differing else []
+
+
+def _differing(model: SentencePieceFile, tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
+    """Unigram's ties, such as `0 00` and `00 0`, depend on rounding, so order does not count."""
+    pairs = zip(texts, _ids(tokenizer, texts), strict=True)
+    return [text for text, ids in pairs if sorted(ids) != sorted(model.processor.Encode(text))]
+
+
+def _refuse(base: OpenedBase, fault: str | None) -> None:
     if fault:
         raise ValidationError(
-            f"Extending {base.file.label} gave {fault}. "
-            "Nothing was written. Try another --method, and please report this."
+            f"Changing {base.file.label} gave {fault}. Nothing was written. Please report this."
         )
+
+
+def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+    return [ids for _, batch in encoded(tokenizer, texts) for ids in batch]
+
+
+def _moved(base: TokenizerFile, after: Tokenizer, record: Extension) -> str | None:
+    expected = {token: record.id_map[id] for token, id in base.vocab.items()}
+    expected |= {token.token: token.id for token in record.tokens}
+    moved = (token for token, id in expected.items() if after.token_to_id(token) != id)
+    return next((f"tokens that lost their ids, such as {token!r}" for token in moved), None)
 
 
 def _unreachable(after: Tokenizer, ids: Sequence[int]) -> str | None:
     model = after.model
+    if not isinstance(model, BPE):
+        return unreachable_tokens(after, ids=ids)
     # With `ignore_merges`, the model would find any token by looking it up.
     ignore_merges, model.ignore_merges = model.ignore_merges, False
     fault = unreachable_tokens(after, ids=ids)
@@ -65,55 +130,3 @@ def _unreachable(after: Tokenizer, ids: Sequence[int]) -> str | None:
 def _newly_lost(before: Tokenizer, after: Tokenizer, texts: Sequence[str]) -> list[str]:
     lost = measure(after, texts).lost
     return sorted({*lost} - {*measure(before, lost).lost})
-
-
-# Opening the files as their users will, with AutoTokenizer
-
-
-@contextmanager
-def auto_tokenizer_ready() -> Iterator[Reload | None]:
-    """None where transformers is not installed.
-
-    Importing it takes a good part of a run, and twice as long with torch. So that happens
-    meanwhile, in a process of its own that does without torch.
-    """
-    with ExitStack() as stack:
-        if find_spec("transformers") is None:
-            yield None
-        elif "transformers" in sys.modules:
-            pool = stack.enter_context(ThreadPoolExecutor(1))
-            yield lambda files, texts: pool.submit(_reload, files, texts)
-        else:
-            child = stack.enter_context(ChildProcess("opens it", prepare=_import_transformers))
-            pool = stack.enter_context(ThreadPoolExecutor(1))
-            yield lambda files, texts: pool.submit(lambda: child.call(_reload, files, texts))
-
-
-def check_reloaded(reloaded: Reloaded, tokenizer: Tokenizer, texts: Sequence[str]) -> None:
-    advice = "Nothing was written. Check the tokenizer_config.json of the base."
-    if error := reloaded.exception():
-        reason = str(error).rstrip(".")
-        raise ValidationError(f"AutoTokenizer cannot open the result: {reason}. {advice}")
-    expected = tokenizer.encode_batch_fast(texts)
-    for text, ids, encoding in zip(texts, reloaded.result(), expected, strict=True):
-        if ids != encoding.ids:
-            raise ValidationError(
-                f"AutoTokenizer and tokenizer.json give other ids for {text[:60]!r}. {advice}"
-            )
-
-
-def _import_transformers() -> None:
-    gc.disable()  # The process is short, and its imports make little garbage among many objects.
-    sys.modules["torch"] = None  # type: ignore[assignment]
-    from transformers import AutoTokenizer, PreTrainedTokenizerFast  # noqa: F401
-
-
-def _reload(files: Mapping[str, bytes], texts: Sequence[str]) -> list[list[int]]:
-    from transformers import AutoTokenizer
-
-    with tempfile.TemporaryDirectory() as folder:
-        write_together(Path(folder), files)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    tokenizer.backend_tokenizer.model.dropout = None
-    ids: list[list[int]] = tokenizer(list(texts), verbose=False)["input_ids"]
-    return ids

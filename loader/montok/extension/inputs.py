@@ -5,17 +5,17 @@ Either becomes counted chunks of text, which any base's split can then cut into 
 
 import math
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
 
-from montok.corpus import Batch, HoldOut, Reading
+from montok.corpus import HoldOut, Reading
 from montok.corpus.sample import Sample, read_start
-from montok.extension.base import added_texts, puts_space_before_text
+from montok.extension.base import added_texts, bytes_in_text, puts_space_before_text
+from montok.extension.examples import Examples
 from montok.extension.plan import Clean, ExtensionPlan
 from montok.formats import byte_level
+from montok.formats.sentencepiece import REMOVE_EXTRA_SPACES
 from montok.formats.tokenizer_json import MARK_SPACES, SPACE, TokenizerFile
 from montok.learning.counts.pretokens import (
     Strings,
@@ -29,11 +29,9 @@ from montok.pipeline import Pipeline
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of
 from montok.text.splits import SPLITS, Step, recognise, without_model
-from montok_manifests.errors import InputError
 
 _MAX_EVAL_BYTES = 10 * 10**6
 _HELD_OUT_BYTES = 100_000
-_WINDOW_BYTES, _MAX_WINDOWS = 2000, 100
 _DONOR_EXAMPLES = 5000
 _HEAVIEST = 10**9
 
@@ -62,45 +60,6 @@ def read_inputs(plan: ExtensionPlan, progress: Progress) -> ExtensionInputs:
     return _cleaned(inputs, plan.cleaner)
 
 
-class Examples:
-    """Text from windows at even distances through a corpus. The distance doubles as it grows.
-
-    A long document counts as parts of a window's size, and a part is kept if it begins in a window.
-    So every byte is as likely to be kept as any other, however the corpus is cut into batches.
-    """
-
-    def __init__(self) -> None:
-        self._parts: dict[int, bytes] = {}  # By their place in the corpus.
-        self._read, self._distance = 0, _WINDOW_BYTES
-
-    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            starts = list(accumulate(map(len, batch.documents), initial=self._read))
-            self._read = starts[-1]
-            while self._read > _MAX_WINDOWS * self._distance:
-                self._thin_out()
-            for window in range(starts[0] - starts[0] % self._distance, self._read, self._distance):
-                self._note(window, batch.documents, starts)
-            yield batch
-
-    def texts(self) -> list[str]:
-        # A part may begin or end within a character.
-        return [part.decode(errors="ignore") for part in self._parts.values()]
-
-    def _thin_out(self) -> None:
-        self._distance *= 2
-        parts = self._parts.items()
-        self._parts = {at: part for at, part in parts if at % self._distance < _WINDOW_BYTES}
-
-    def _note(self, window: int, documents: Sequence[bytes], starts: Sequence[int]) -> None:
-        first = max(bisect_right(starts, window) - 1, 0)
-        stop = min(bisect_right(starts, window + _WINDOW_BYTES - 1), len(documents))
-        for document, start in zip(documents[first:stop], starts[first:stop], strict=True):
-            at = window + (start - window) % _WINDOW_BYTES
-            if part := document[at - start : at - start + _WINDOW_BYTES]:
-                self._parts[at] = part
-
-
 def _from_corpus(plan: ExtensionPlan, given: list[Sample], progress: Progress) -> ExtensionInputs:
     assert plan.corpus
     reading = Reading(plan.corpus, plan.budget, progress, plan.sources)
@@ -118,7 +77,7 @@ def _from_donor(donor: TokenizerFile, given: list[Sample]) -> ExtensionInputs:
     """The donor's tokens are the corpus, each as frequent as its rank or score suggests."""
     texts, weights, added = [], [], added_texts(donor)
     for token, share in sorted(_shares(donor).items(), key=lambda entry: -entry[1]):
-        text = donor.bytes_of(token)
+        text = bytes_in_text(donor, token)
         # A part of a character comes back by itself, on the way to the tokens that hold all of it.
         if token not in added and text and text.decode(errors="ignore").encode() == text:
             texts.append(text)
@@ -129,12 +88,13 @@ def _from_donor(donor: TokenizerFile, given: list[Sample]) -> ExtensionInputs:
 
 def _shares(donor: TokenizerFile) -> dict[str, float]:
     """A guess at each token's share of the donor's corpus."""
-    if donor.kind == "BPE":
-        tokens = dict.fromkeys(map("".join, donor.merges))
-        return {token: 1 / rank for rank, token in enumerate(tokens, 10)}
-    if donor.kind == "Unigram":
+    if donor.scores:
         return {piece: math.exp(min(score, 0)) for piece, score in donor.scores.items() if score}
-    raise InputError(f"{donor.label} is a {donor.kind} tokenizer. Give a BPE or Unigram donor.")
+    merged = map("".join, donor.merges)
+    tokens = dict.fromkeys(
+        merged if donor.merges else sorted(donor.vocab, key=donor.vocab.__getitem__)
+    )
+    return {token: 1 / rank for rank, token in enumerate(tokens, 10)}
 
 
 def _cleaned(inputs: ExtensionInputs, clean: Clean) -> ExtensionInputs:
@@ -152,20 +112,20 @@ def _cleaned(inputs: ExtensionInputs, clean: Clean) -> ExtensionInputs:
 
 def pretokens_of(chunks: Sequences, base: TokenizerFile, progress: Progress = silent) -> Sequences:
     """The distinct pre-tokens that the base's model would be given, counted, as plain UTF-8."""
-    normalizers = [
-        step
-        for step in base.steps("normalizer")
-        if step["type"] not in (*_EDGE_STEPS, "ByteLevel") and step != MARK_SPACES
-    ]
+    # A chunk begins with its blank. WhitespaceSplit would take it, for Metaspace to put it back.
+    keeps_blanks = base.kind != "WordPiece" and not base.byte_level
+    left_out = ("Metaspace", "WhitespaceSplit") if keeps_blanks else ("Metaspace",)
     steps = [
         step | {"add_prefix_space": False} if step["type"] == "ByteLevel" else step
         for step in base.steps("pre_tokenizer")
-        if step["type"] != "Metaspace"
+        if step["type"] not in left_out
     ]
     parts: Iterable[Strings] = _reporting(parts_of(chunks), len(chunks.weights), progress)
     if added := added_texts(base):
         parts = map(partial(_without_added, re.compile(any_of(added).encode())), parts)
-    parts = map(partial(_normalized, normalizers), parts)
+    parts = map(partial(_normalized, inner_normalizers(base)), parts)
+    if base.kind == "WordPiece":
+        return count_strings(map(_splitter(steps), parts))
     if not base.byte_level:
         # The file may have no split at all. SentencePiece's trainer has one, and so must ours, or
         # it would learn phrases and numbers of a kind that the model has never seen.
@@ -175,6 +135,16 @@ def pretokens_of(chunks: Sequences, base: TokenizerFile, progress: Progress = si
     if (known := recognise(steps[lone_digits:])) and not known.superwords:
         return count_strings(parts, known.split, lone_digits)
     return count_strings(map(_splitter(steps), parts))
+
+
+def inner_normalizers(base: TokenizerFile) -> list[Step]:
+    """Those that apply within a text, and leave it plain UTF-8."""
+    return [
+        step
+        for step in base.steps("normalizer")
+        if step["type"] not in (*_EDGE_STEPS, "ByteLevel")
+        and step not in (MARK_SPACES, REMOVE_EXTRA_SPACES)
+    ]
 
 
 def _reporting(parts: Iterable[Strings], total: int, progress: Progress) -> Iterator[Strings]:

@@ -49,7 +49,7 @@ def cost_of_cutting_at_marks(
     joined = with_marks_joined(base) or base
     documents = inputs.samples[0].documents if inputs.samples else None
     text = " ".join(documents or inputs.examples)
-    if joined is base or task.request.method == "expand" or not _has_marks(text):
+    if joined is base or task.request.method in ("expand", "swap") or not _has_marks(text):
         return None
     words = [b" " + word.encode() for word in text.split()]
     counted = count_strings([Strings(words, [1] * len(words))])

@@ -1,41 +1,35 @@
-"""The methods, each from a base and text to a new `tokenizer.json`, and the record of the change.
+"""The methods, each from a base and text to a new `tokenizer.json`.
 
 A method is a function here, an entry of `_METHODS`, and a name in `extension_record.METHODS`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
 from montok.extension.base import (
-    OpenedBase,
+    bytes_in_text,
     prepends_in_normalizer,
     tokens_of_script,
     with_marks_joined,
 )
 from montok.extension.inputs import pretokens_of
 from montok.extension.plan import ExtensionRequest
-from montok.formats import byte_level
-from montok.formats.extension_record import Extension, NewToken
+from montok.extension.swap import swap
 from montok.formats.tokenizer_json import IdMap, TokenizerFile, added_token
 from montok.learning.counts.pretokens import parts_of
 from montok.learning.sequences import Sequences
 from montok.learning.trainers.continued_bpe import Addition, continue_bpe
+from montok.learning.trainers.continued_unigram import Keep, continue_unigram
+from montok.learning.trainers.continued_wordpiece import continue_wordpiece
 from montok.runtime.progress import Progress
+from montok.runtime.workers import available_cores
 from montok.text.characters import is_in_word
 from montok.text.round_trip import encoded
 from montok.text.scripts import written_in
 from montok_manifests.errors import InputError
-
-EXPAND_SKIPS_ASCII = (
-    "expand makes no token of ASCII letters alone, as it would cut up English words. "
-    "For those, use --method add."
-)
-
-_USUAL_WIDTH = 3
-"""Of a character whose first byte is not in the token to say so."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +39,7 @@ class Task:
     script: str | None
     """That of `--lang`, or else of the text, if it shows one."""
     progress: Progress
+    donor: TokenizerFile | None = None
 
     def needed_script(self) -> str:
         if self.script is None:
@@ -57,7 +52,7 @@ class Grown:
     file: TokenizerFile
     id_map: IdMap
     tokens: list[str]
-    """The new ones, which have the last ids, in order and as the vocabulary would write them."""
+    """The new ones, by rising id and as the vocabulary would write them."""
     names: list[str]
     """The same, as `token_to_id` takes them. An added token goes by its plain text."""
 
@@ -68,10 +63,20 @@ def grow(base: TokenizerFile, task: Task) -> Grown:
 
 
 def _add(base: TokenizerFile, task: Task) -> Grown:
-    """More merges after the base's own."""
-    additions = _learn(base, task)
-    tokens = [token for token, _ in additions]
-    file = base.with_tokens(tokens, [merge for _, merge in additions if merge])
+    """More entries after the base's own."""
+    request = task.request
+    if base.kind == "BPE":
+        additions = _learn(base, task)
+        tokens = [token for token, _ in additions]
+        file = base.with_tokens(tokens, [merge for _, merge in additions if merge])
+        return Grown(file, tuple(range(base.size)), tokens, tokens)
+    problem = _pretokens(base, task), base, request.wanted, request.min_frequency, _of_script(task)
+    if base.kind == "Unigram":
+        scores = continue_unigram(*problem, request.threads or available_cores(), task.progress)
+        tokens, file = list(scores), base.with_pieces(scores)
+    else:
+        tokens = continue_wordpiece(*problem, task.progress)
+        file = base.with_tokens(tokens)
     return Grown(file, tuple(range(base.size)), tokens, tokens)
 
 
@@ -79,7 +84,9 @@ def _replace(base: TokenizerFile, task: Task) -> Grown:
     """`add`, once the base's tokens of the script are gone."""
     of_script = tokens_of_script(base, task.needed_script())
     # Single characters stay: without byte fallback, text would be lost with them.
-    smaller, id_map = base.without([t for t in of_script if len(_text_of(base, t)) > 1])
+    blank = " " if base.kind == "WordPiece" else ""
+    longer = [token for token in of_script if len(_text_of(base, token).removeprefix(blank)) > 1]
+    smaller, id_map = base.without(longer)
     return replace(_add(smaller, task), id_map=id_map)
 
 
@@ -92,16 +99,37 @@ def _expand(base: TokenizerFile, task: Task) -> Grown:
     return Grown(_with_added(base, names), tuple(range(base.size)), tokens, names)
 
 
-_METHODS = {"add": _add, "replace": _replace, "expand": _expand}
+def _swap(base: TokenizerFile, task: Task) -> Grown:
+    assert task.donor
+    file, id_map = swap(base, task.donor)
+    old = set(id_map)
+    tokens = [token for token, id in file.vocab.items() if id not in old]
+    return Grown(file, id_map, tokens, tokens)
+
+
+_METHODS = {"add": _add, "replace": _replace, "expand": _expand, "swap": _swap}
 
 
 def _learn(
     base: TokenizerFile, task: Task, keep: Callable[[list[Addition]], list[Addition]] = list
 ) -> list[Addition]:
-    request, pretokens = task.request, pretokens_of(task.chunks, base, task.progress)
-    if request.only_script:
-        pretokens = _only(task.needed_script(), pretokens)
-    return continue_bpe(pretokens, base, request.add, request.min_frequency, task.progress, keep)
+    request, pretokens = task.request, _pretokens(base, task)
+    return continue_bpe(pretokens, base, request.wanted, request.min_frequency, task.progress, keep)
+
+
+def _pretokens(base: TokenizerFile, task: Task) -> Sequences:
+    pretokens = pretokens_of(task.chunks, base, task.progress)
+    return _only(task.needed_script(), pretokens) if task.request.only_script else pretokens
+
+
+def _of_script(task: Task) -> Keep:
+    """A new piece competes with the old ones wherever it fits, so it must be of the script.
+
+    Or the few English words of a corpus would change English text.
+    """
+    if task.script is None:
+        return lambda texts: [True] * len(texts)
+    return partial(written_in, task.script)
 
 
 def _only(script: str, pretokens: Sequences) -> Sequences:
@@ -111,7 +139,7 @@ def _only(script: str, pretokens: Sequences) -> Sequences:
 
 
 def _text_of(base: TokenizerFile, token: str) -> str:
-    return base.bytes_of(token).decode(errors="replace")
+    return bytes_in_text(base, token).decode(errors="replace")
 
 
 # Added tokens that work
@@ -158,58 +186,3 @@ def _with_added(base: TokenizerFile, names: Sequence[str]) -> TokenizerFile:
     return base.with_added_tokens(
         added_token(id, name, {"normalized": True}) for id, name in enumerate(names, base.size)
     )
-
-
-# The record
-
-
-def record_of(base: OpenedBase, task: Task, grown: Grown) -> Extension:
-    of_script = tokens_of_script(base.file, task.script)
-    return Extension(
-        method=task.request.method,
-        base=base.identity,
-        size=grown.file.size,
-        id_map=grown.id_map,
-        tokens=tuple(_new_tokens(base, grown)),
-        script=task.script,
-        script_ids=tuple(sorted(base.file.vocab[token] for token in of_script)),
-        roles_guessed=base.settings.config is None,
-    )
-
-
-def _new_tokens(base: OpenedBase, grown: Grown) -> Iterator[NewToken]:
-    """Each in terms of the base, which is what its embedding will start from."""
-    file, tokenize = base.file, base.tokenizer.model.tokenize
-    # A base with neither byte fallback nor an unknown token has no piece for a new character.
-    last_resort = (min(file.vocab.values()),)
-    first_id = grown.file.size - len(grown.tokens)
-    for id, (token, name) in enumerate(zip(grown.tokens, grown.names, strict=True), first_id):
-        # The raw token: decoded text would lose the parts of characters at its ends.
-        pieces = tokenize(token)
-        width, characters = _USUAL_WIDTH, []
-        for piece in pieces:
-            if file.byte_level:
-                covered, width = _covered_by_piece(piece.value, width)
-            else:  # An unknown token does not contain the text that it covers.
-                covered, width = _covered_by(token.encode()[slice(*piece.offsets)], width)
-            characters.append(covered)
-        ids = tuple([piece.id for piece in pieces]) or last_resort
-        yield NewToken(id, name, _text_of(file, token), ids, tuple(characters) or (1.0,))
-
-
-@lru_cache(1 << 14)
-def _covered_by_piece(piece: str, width: int) -> tuple[float, int]:
-    return _covered_by(byte_level.bytes_of(piece), width)
-
-
-def _covered_by(text: bytes, width: int) -> tuple[float, int]:
-    """How many characters the bytes cover, given the width of one that has begun before them.
-
-    Also gives the width of the last.
-    """
-    covered = 0.0
-    for byte in text:
-        if not 0x80 <= byte < 0xC0:
-            width = 1 + (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0)
-        covered += 1 / width
-    return round(covered, 4), width

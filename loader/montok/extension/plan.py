@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 from montok.corpus import Corpus, CorpusSpec, Source, as_corpus, find_sources
@@ -21,12 +21,17 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.extras import needs_extra
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
 from montok.suites.stores import Repo
-from montok.text.scripts import script_of_language
+from montok.text.scripts import code_of_language
 from montok.text.splits import cuts_at_marks
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
 Clean = Callable[[str], str]
+
+EXPAND_SKIPS_ASCII = (
+    "expand makes no token of ASCII letters alone, as it would cut up English words. "
+    "For those, use --method add."
+)
 
 # indic-nlp chooses its normaliser by language, but has one for each script.
 _INDIC_LANGUAGES = {
@@ -44,8 +49,8 @@ _INDIC_LANGUAGES = {
 
 @dataclass(frozen=True, kw_only=True)
 class ExtensionRequest:
-    add: int
-    """How many new tokens. With `replace` they come on top of what is left, not of the base."""
+    add: int | None = None
+    """How many new tokens. With `replace` they come on top of what is left. `swap` takes none."""
     corpus: CorpusSpec | None = None
     donor: "TokenizerSpec | None" = None
     method: str = "add"
@@ -69,16 +74,42 @@ class ExtensionRequest:
     threads: int | None = None
 
     def __post_init__(self) -> None:
+        llama_cpp.check_runtime(self.runtime)
+        if self.method == "swap":
+            self._check_swap()
+            return
         if (self.corpus is None) == (self.donor is None):
             raise InputError("Give either --corpus or --donor, to take the new tokens from.")
-        llama_cpp.check_runtime(self.runtime)
         if self.method not in METHODS:
             raise InputError(f"{self.method!r} is not a method. Choose {', '.join(METHODS)}.")
+        if self.add is None:
+            raise InputError("Say how many new tokens to learn with --add, such as --add 8000.")
         for option, number in (("--add", self.add), ("--min-frequency", self.min_frequency)):
             if not isinstance(number, int) or not 0 < number < 2**31:
                 raise InputError(f"{option} cannot be {number!r}. Give a positive whole number.")
         if self.donor is not None and self.size is not None:
             raise InputError("--size limits a corpus, and --donor reads none. Leave it out.")
+
+    @property
+    def wanted(self) -> int:
+        return self.add or 0
+
+    def _check_swap(self) -> None:
+        if self.donor is None:
+            raise InputError("--method swap needs --donor, the tokenizer whose vocabulary to take.")
+        unused = {
+            "--add": self.add,
+            "--corpus": self.corpus,
+            "--size": self.size,
+            "--clean": self.clean,
+            "--only-script": self.only_script,
+            "--join-marks": self.join_marks,
+        }
+        if given := [option for option, value in unused.items() if value]:
+            raise InputError(
+                f"--method swap takes the donor as it is, so leave out {given[0]}. "
+                "Text to score on goes to --eval."
+            )
 
 
 @dataclass(frozen=True)
@@ -87,6 +118,7 @@ class ExtensionPlan:
     base: OpenedBase
     start: TokenizerFile
     """What the method starts from: the base's file, with its split repaired if that was asked."""
+    language: str | None
     script: str | None
     """None until the text shows it."""
     corpus: Corpus | None
@@ -103,8 +135,13 @@ class ExtensionPlan:
     def marks_joined(self) -> bool:
         return self.start.steps("pre_tokenizer") != self.base.file.steps("pre_tokenizer")
 
+    def with_base(self, base: OpenedBase) -> "ExtensionPlan":
+        return replace(self, base=base, start=_start(base.file, self.request))
+
     @property
     def split_in_words(self) -> str:
+        if self.request.method == "swap":
+            return "the donor's"
         if self.marks_joined:
             return "repaired to keep combining marks in their words"
         if cuts_at_marks(self.start.steps("pre_tokenizer")):
@@ -113,7 +150,8 @@ class ExtensionPlan:
 
 
 def plan_extension(spec: TokenizerSpec, request: ExtensionRequest) -> ExtensionPlan:
-    script = None if request.lang is None else script_of_language(request.lang)
+    language = None if request.lang is None else code_of_language(request.lang)
+    script = language and language[4:]
     clean = [request.clean] if isinstance(request.clean, str) else list(request.clean)
     cleaner = _cleaner(clean, script)
     budget = None if request.size is None else parse_size(request.size)
@@ -123,10 +161,13 @@ def plan_extension(spec: TokenizerSpec, request: ExtensionRequest) -> ExtensionP
     suite = request.repo, request.revision
     base = open_base(open_tokenizer(spec, *suite))
     donor = None if request.donor is None else json_file_of(open_tokenizer(request.donor, *suite))
+    if donor and request.method == "swap" and request.runtime:
+        donor = llama_cpp.base_for(donor, request.method, request.join_marks)
     return ExtensionPlan(
         request=request,
         base=base,
         start=_start(base.file, request),
+        language=language,
         script=script,
         corpus=corpus,
         sources=sources,
@@ -148,6 +189,13 @@ def _eval_corpora(request: ExtensionRequest) -> list[Corpus]:
 
 
 def _start(base: TokenizerFile, request: ExtensionRequest) -> TokenizerFile:
+    if request.method == "swap":
+        return base
+    if request.method == "expand" and base.kind != "BPE":
+        raise InputError(
+            f"{base.label} is a {base.kind} tokenizer, whose words added tokens would cut apart. "
+            "Use --method add."
+        )
     if request.method == "expand" and puts_space_after_added_tokens(base):
         raise InputError(
             f"{base.label} puts a space after every added token, so none would round-trip. "

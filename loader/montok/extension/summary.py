@@ -1,20 +1,26 @@
 """`summary.json`: what an extension does to text, and what the user must know of it."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tokenizers import Tokenizer
-
+from montok.corpus import Source
 from montok.corpus.sample import Sample
-from montok.extension.base import prepends_in_normalizer
-from montok.extension.marks import MarksCost
-from montok.extension.methods import EXPAND_SKIPS_ASCII
-from montok.extension.plan import ExtensionPlan
+from montok.extension.base import OpenedBase, prepends_in_normalizer
+from montok.extension.plan import EXPAND_SKIPS_ASCII, ExtensionPlan
 from montok.formats.extension_record import Extension
-from montok.formats.transformers_folder import lost_split_warning
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.text.round_trip import encoded
 from montok.text.scripts import share_letters
+
+if TYPE_CHECKING:  # It imports numba, which trimming does without.
+    from montok.extension.marks import MarksCost
+
+_NOT_RELOADED = (
+    "The result was reloaded with tokenizers. The AutoTokenizer check was left out, as "
+    "transformers is not installed."
+)
 
 
 def summarise(
@@ -23,17 +29,66 @@ def summarise(
     scores: list[dict[str, Any]],
     *,
     script_of_text: str | None,
-    marks_cost: MarksCost | None,
+    marks_cost: "MarksCost | None",
     words_cleaned: float | None,
     reloaded: bool,
+    conversion: Sequence[str],
+) -> dict[str, Any]:
+    source = plan.donor.label if plan.donor else [s.public_name for s in plan.sources]
+    summary = _figures(record, source, plan.request.add or len(record.tokens), scores) | {
+        "script_of_text": script_of_text,
+        "marks_joined": plan.marks_joined,
+        "split_floor": asdict(marks_cost) if marks_cost else None,
+        "words_cleaned": words_cleaned,
+        "reloaded_with": "AutoTokenizer" if reloaded else "tokenizers",
+    }
+    warnings = [*conversion, *_warnings(plan, summary, marks_cost)]
+    return summary | {"warnings": warnings, "notes": list(_notes(plan, summary))}
+
+
+def summarise_trim(
+    base: OpenedBase,
+    record: Extension,
+    scored: dict[str, Any],
+    *,
+    uses: Mapping[int, int],
+    sources: Sequence[Source],
+    reloaded: bool,
+    conversion: Sequence[str],
+) -> dict[str, Any]:
+    """`uses` counts the base's ids in the corpus."""
+    lost = sum(count for id, count in uses.items() if record.id_map[id] is None)
+    coverage = 1 - lost / max(sum(uses.values()), 1)
+    warnings = list(conversion)
+    if lost:
+        warnings.append(
+            f"{lost:,} tokens of the corpus ({1 - coverage:.2%}) are not kept, and the model will "
+            "see other pieces for them. To keep them all, leave out --vocab."
+        )
+    unknown = "" if base.file.byte_level or base.file.byte_fallback else ", or becomes unknown"
+    note = (
+        f"Text unlike the corpus takes more tokens than before{unknown}. "
+        "Give a --corpus for each language that the model must still read."
+    )
+    return _figures(record, [source.public_name for source in sources], 0, [scored]) | {
+        "tokens_used": len(uses),
+        "coverage": round(coverage, 6),
+        "reloaded_with": "AutoTokenizer" if reloaded else "tokenizers",
+        "warnings": warnings,
+        "notes": [note] if reloaded else [_NOT_RELOADED, note],
+    }
+
+
+def _figures(
+    record: Extension, source: str | list[str], asked: int, scores: list[dict[str, Any]]
 ) -> dict[str, Any]:
     first = scores[0] if scores else {}
-    summary = {
+    return {
         "method": record.method,
         "base": record.base.label,
-        "source": plan.donor.label if plan.donor else [s.public_name for s in plan.sources],
+        "source": source,
         "script": record.script,
-        "extension_size": plan.request.add,
+        "extension_size": asked,
         "tokens_spliced": len(record.tokens),
         "tokens_removed": record.id_map.count(None),
         "size_before": record.base.size,
@@ -41,28 +96,26 @@ def summarise(
         "fertility_before": first.get("fertility_before"),
         "fertility_after": first.get("fertility_after"),
         "scores": scores,
-        "script_of_text": script_of_text,
-        "marks_joined": plan.marks_joined,
-        "split_floor": asdict(marks_cost) if marks_cost else None,
-        "words_cleaned": words_cleaned,
-        "reloaded_with": "AutoTokenizer" if reloaded else "tokenizers",
     }
-    warnings = list(_warnings(plan, summary, marks_cost))
-    return summary | {"warnings": warnings, "notes": list(_notes(plan, summary))}
 
 
-def score(sample: Sample, before: Tokenizer, after: Tokenizer, record: Extension) -> dict[str, Any]:
+def score(
+    sample: Sample, base: OpenedBase, after: TokenizerFile, record: Extension
+) -> dict[str, Any]:
     """An entry of `scores`: fertility before and after, and how much of the text has new ids."""
     words = sum(len(document.split()) for document in sample.documents)
-    old_tokens = new_tokens = changed = 0
-    used: set[int] = set()
+    changed = 0
+    old_uses, new_uses = Counter[int | None](), Counter[int | None]()
     for (_, olds), (_, news) in zip(
-        encoded(before, sample.documents), encoded(after, sample.documents), strict=True
+        encoded(base.tokenizer, sample.documents),
+        encoded(after.exact, sample.documents),
+        strict=True,
     ):
         for old, new in zip(olds, news, strict=True):
-            old_tokens, new_tokens = old_tokens + len(old), new_tokens + len(new)
             changed += [record.id_map[id] for id in old] != new
-            used.update(new)
+            old_uses.update(old)
+            new_uses.update(new)
+    old_tokens, new_tokens = old_uses.total(), new_uses.total()
     return {
         "text": sample.label,
         "documents": len(sample.documents),
@@ -71,13 +124,15 @@ def score(sample: Sample, before: Tokenizer, after: Tokenizer, record: Extension
         "tokens_after": new_tokens,
         "fertility_before": round(old_tokens / max(words, 1), 4),
         "fertility_after": round(new_tokens / max(words, 1), 4),
+        "unknown_before": old_uses[base.file.unknown_id],
+        "unknown_after": new_uses[after.unknown_id],
         "documents_changed": changed,
-        "new_tokens_used": sum(token.id in used for token in record.tokens),
+        "new_tokens_used": sum(token.id in new_uses for token in record.tokens),
     }
 
 
 def _warnings(
-    plan: ExtensionPlan, summary: Mapping[str, Any], marks_cost: MarksCost | None
+    plan: ExtensionPlan, summary: Mapping[str, Any], marks_cost: "MarksCost | None"
 ) -> Iterator[str]:
     """Where the result is less than was asked for, or needs care."""
     request, spliced = plan.request, summary["tokens_spliced"]
@@ -90,11 +145,17 @@ def _warnings(
         )
     if marks_cost:
         yield marks_cost.warning(summary["fertility_after"])
-    if spliced < request.add:
+    if spliced < request.wanted:
         remedy = "a larger donor" if plan.donor else "more text or a lower --min-frequency"
         yield f"Only {spliced:,} of {request.add:,} tokens were found. For more, give {remedy}."
-    if summary["scores"] and summary["fertility_after"] > summary["fertility_before"]:
-        yield "The text takes more tokens than before. Raise --add, or use --method add."
+    # One unknown token may have stood for a whole word.
+    for first in summary["scores"][:1]:
+        if (
+            first["tokens_after"] > first["tokens_before"]
+            and first["unknown_after"] >= first["unknown_before"]
+        ):
+            remedy = "Give a larger donor" if request.method == "swap" else "Raise --add"
+            yield f"The text takes more tokens than before. {remedy}, or use --method add."
     if request.method == "replace" and not summary["tokens_removed"]:
         yield f"The base has no token to replace in the script {summary['script']}. All ids stay."
     if request.method == "expand" and prepends_in_normalizer(plan.base.file):
@@ -102,8 +163,6 @@ def _warnings(
             "With this base, tokenizers 0.22 and transformers 4 lose the space before an added "
             "token when they decode. Use tokenizers 0.23 or later, or --method add."
         )
-    if plan.marks_joined and (warning := lost_split_warning(plan.base.settings.model_config)):
-        yield warning
     if summary["words_cleaned"]:
         yield (
             f"Cleaning changed {summary['words_cleaned']:.2%} of the words that were learned from. "
@@ -119,10 +178,10 @@ def _notes(plan: ExtensionPlan, summary: Mapping[str, Any]) -> Iterator[str]:
     if plan.request.join_marks and not plan.marks_joined:
         yield "The base's split keeps combining marks in their words already, and is unchanged."
     if summary["reloaded_with"] != "AutoTokenizer":
-        yield (
-            "The result was reloaded with tokenizers. The AutoTokenizer check was left out, as "
-            "transformers is not installed."
-        )
+        yield _NOT_RELOADED
+    if plan.request.method == "swap":
+        yield "Every text has new ids now, and other languages than the donor's take more tokens."
+        return
     yield (
         "Other languages that share letters with this one get new ids too. "
         "Give their text to --eval to see how much of it changes."

@@ -10,7 +10,7 @@ from montok_manifests.records import from_json
 FORMAT = 2
 RECORD_FILE = "montok_extension.json"
 SUMMARY_FILE = "summary.json"
-METHODS = ("add", "replace", "expand")
+METHODS = ("add", "replace", "expand", "swap")
 """Those of `montok extend`."""
 
 # A record states the lowest format that can hold it, so that earlier releases read what they can.

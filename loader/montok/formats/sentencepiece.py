@@ -23,7 +23,8 @@ from montok.formats.tokenizer_json import (
     bpe_model,
 )
 from montok.pipeline import Pipeline, first_keys
-from montok.text.splits import Step
+from montok.text.characters import any_of
+from montok.text.splits import Step, split_step
 from montok_manifests.errors import InputError
 from montok_manifests.roles import roles_among
 
@@ -38,6 +39,11 @@ _SCORE_STEPS = 2**7
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, BYTE = 1, 2, 3, 4, 6
 UNIGRAM, BPE = 1, 2
 
+REMOVE_EXTRA_SPACES: Step = {
+    "type": "Replace",
+    "pattern": {"Regex": r"\A +| +\z|(?<= ) +"},
+    "content": "",
+}
 _DECODERS: tuple[Step, ...] = (
     {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
     {"type": "ByteFallback"},
@@ -79,10 +85,15 @@ class SentencePieceFile:
     def is_plain_bpe(self) -> bool:
         return bool(self.proto.trainer_spec.model_type == BPE)
 
+    @property
+    def is_extendable(self) -> bool:
+        trainer = self.proto.trainer_spec
+        return trainer.model_type in (UNIGRAM, BPE) and not trainer.treat_whitespace_as_suffix
+
     def converted(self) -> TokenizerFile:
         """The `tokenizer.json` that gives the same ids."""
         trainer, pieces = self.proto.trainer_spec, self.proto.pieces
-        if trainer.model_type not in (UNIGRAM, BPE) or trainer.treat_whitespace_as_suffix:
+        if not self.is_extendable:
             raise InputError(
                 f"{self.label} is not a BPE or Unigram model whose words begin with {SPACE}. "
                 "Give one that is."
@@ -93,18 +104,29 @@ class SentencePieceFile:
             learned = (entry.piece for entry in pieces if entry.type == NORMAL)
             merges = merges_of(sorted(learned, key=lambda piece: -scores[piece]))
         unknown = pieces[self.processor.unk_id()].piece
+        symbols = self._symbols_within_text()
         added = [
             added_token(id, entry.piece, {"special": entry.type != USER_DEFINED})
             for id, entry in enumerate(pieces)
-            if entry.type in (UNKNOWN, CONTROL, USER_DEFINED)
+            if entry.type in (UNKNOWN, CONTROL, USER_DEFINED) and entry.piece not in symbols
         ]
-        document = {
-            "version": "1.0",
-            "added_tokens": added,
-            **_json_steps(self.proto.normalizer_spec),
-            "model": _json_model(scores, merges, unknown, any(e.type == BYTE for e in pieces)),
-        }
-        return TokenizerFile(document, self.label)
+        model = _json_model(scores, merges, unknown, any(e.type == BYTE for e in pieces))
+        document: dict[str, Any] = {"version": "1.0", "added_tokens": added}
+        document |= _json_steps(self.proto.normalizer_spec)
+        if symbols:
+            document["pre_tokenizer"] = split_step(any_of(symbols))
+            model |= {"ignore_merges": True} if merges is not None else {}
+        return TokenizerFile(document | {"model": model}, self.label)
+
+    def _symbols_within_text(self) -> set[str]:
+        """The user-defined symbols that cannot be added tokens, and are split off instead.
+
+        An added token ends a text, so the spaces around it would be treated as a text's ends.
+        """
+        spec = self.proto.normalizer_spec
+        acts_on_ends = spec.add_dummy_prefix or spec.remove_extra_whitespaces
+        symbols = (entry.piece for entry in self.proto.pieces if entry.type == USER_DEFINED)
+        return {symbol for symbol in symbols if acts_on_ends or SPACE in symbol}
 
 
 @dataclass(frozen=True)
@@ -248,8 +270,7 @@ def _json_steps(spec: Any) -> dict[str, Step]:
         rules = base64.b64encode(spec.precompiled_charsmap).decode()
         normalizers.append({"type": "Precompiled", "precompiled_charsmap": rules})
     if spec.remove_extra_whitespaces:
-        extra = {"Regex": r"\A +| +\z|(?<= ) +"}
-        normalizers.append({"type": "Replace", "pattern": extra, "content": ""})
+        normalizers.append(REMOVE_EXTRA_SPACES)
     if spec.add_dummy_prefix:
         normalizers.append({"type": "Prepend", "prepend": SPACE})
         decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})

@@ -97,6 +97,15 @@ class TokenizerFile:
         """Whether it is a BPE whose tokens are their text alone, with no mark for a word's edge."""
         return self.kind == "BPE" and not (self.prefix or self.suffix)
 
+    @property
+    def is_extendable(self) -> bool:
+        """Whether montok knows how its tokens write the start of a word."""
+        if self.kind == "WordPiece":
+            return not self.byte_level
+        before_model = json.dumps(self.steps("normalizer") + self.steps("pre_tokenizer"))
+        writes_spaces = self.byte_level or json.dumps(SPACE) in before_model
+        return writes_spaces and (self.is_plain_bpe or self.kind == "Unigram")
+
     @cached_property
     def vocab(self) -> dict[str, int]:
         """The model's own entries, which need not include the added tokens."""
@@ -168,9 +177,20 @@ class TokenizerFile:
         return hashlib.sha256(json.dumps(ids, sort_keys=True).encode()).hexdigest()
 
     @property
+    def unknown_token(self) -> str | None:
+        id = self._model.get("unk_id")
+        token: str | None = (
+            self._model.get("unk_token") if id is None else self._model["vocab"][id][0]
+        )
+        return token or None
+
+    @property
     def unknown_id(self) -> int | None:
         token = self._model.get("unk_token")
-        return self.tokenizer.token_to_id(token) if token else self._model.get("unk_id")
+        if token and token not in self.vocab:
+            return next((id for added, id in self.entries() if added == token), None)
+        id: int | None = self.vocab[token] if token else self._model.get("unk_id")
+        return id
 
     @property
     def byte_fallback(self) -> bool:
@@ -196,6 +216,17 @@ class TokenizerFile:
     def steps(self, stage: Stage) -> list[Step]:
         """In order, with every `Sequence` unpacked."""
         return _unpacked(self._document.get(stage))
+
+    @property
+    def inserted_ids(self) -> set[int]:
+        """Those that it puts around a text or a pair, or pads with."""
+        ids = {padding["pad_id"]} if (padding := self._document.get("padding")) else set()
+        for step in self.steps("post_processor"):
+            ids.update(step[role][1] for role in ("cls", "sep") if role in step)
+            ids.update(
+                id for token in step.get("special_tokens", {}).values() for id in token["ids"]
+            )
+        return ids
 
     @cached_property
     def byte_level(self) -> bool:
@@ -235,19 +266,34 @@ class TokenizerFile:
         return self._with_model(vocab=smaller, merges=merges[:kept])
 
     def with_fixed_ids(self, added_tokens: list[Step]) -> "TokenizerFile":
-        """A BPE with these added tokens, each also in the model's own vocabulary.
+        """With these added tokens, each also in the model's own vocabulary.
 
         An added token above that vocabulary would move when it grows. Within it, it stays.
         """
-        vocab = self.vocab | {token["content"]: token["id"] for token in added_tokens}
-        model = {"type": "BPE"} | self._model | {"vocab": vocab, "merges": self.merges}
+        ids = {token["content"]: token["id"] for token in added_tokens}
+        model = {"type": self.kind} | self._model
+        if self.scores:
+            # The unknown token's score follows the lowest, which therefore must not change.
+            above = sorted(ids.keys() - self.scores.keys(), key=ids.__getitem__)
+            lowest = min(self.scores.values())
+            model["vocab"] = [*model["vocab"], *([token, lowest] for token in above)]
+        else:
+            model["vocab"] = self.vocab | ids
         changes = {"added_tokens": added_tokens, "model": model}
         return TokenizerFile(dict.fromkeys(_SEQUENCES) | self._document | changes, self.label)
 
-    def with_tokens(self, tokens: Iterable[str], merges: Iterable[Merge]) -> "TokenizerFile":
-        """A BPE with more entries after its highest id, and more merges after its last."""
+    def with_tokens(self, tokens: Iterable[str], merges: Sequence[Merge] = ()) -> "TokenizerFile":
+        """A BPE or WordPiece with more entries after its highest id, and merges after its last."""
         vocab = self.vocab | {token: id for id, token in enumerate(tokens, self.size)}
-        return self._with_model(vocab=vocab, merges=[*self.merges, *merges])
+        return self._with_model(vocab=vocab)._with_merges([*self.merges, *merges])
+
+    def with_pieces(self, scores: Mapping[str, float]) -> "TokenizerFile":
+        """A Unigram with more entries after its highest id."""
+        return self._with_model(vocab=[*self._model["vocab"], *scores.items()])
+
+    def stored_like(self, other: "TokenizerFile") -> "TokenizerFile":
+        """With its merges in the form of `other`'s. Before 0.20, tokenizers reads only strings."""
+        return self._with_merges(self.merges, other) if self.merges else self
 
     def with_added_tokens(self, more: Iterable[Step]) -> "TokenizerFile":
         return self._with(added_tokens=[*self.added_tokens, *more])
@@ -262,25 +308,49 @@ class TokenizerFile:
     def with_steps(self, stage: Stage, steps: list[Step]) -> "TokenizerFile":
         return self.with_step(stage, {"type": "Sequence", _SEQUENCES[stage]: steps})
 
+    def with_steps_of(self, other: "TokenizerFile") -> "TokenizerFile":
+        """This model, with all that `other` has around its own."""
+        return other._with(model=other._model | {k: self._model[k] for k in ("vocab", "merges")})
+
     def without(self, tokens: Collection[str]) -> tuple["TokenizerFile", IdMap]:
-        """A BPE less these tokens and their merges, with the gaps in its ids closed."""
+        """Less these tokens and their merges, with the gaps in its ids closed."""
         if not tokens:
             return self, tuple(range(self.size))
-        removed, free = {self.vocab[token] for token in tokens}, iter(range(self.size))
-        id_map = tuple(None if id in removed else next(free) for id in range(self.size))
-        vocab = {token: id_map[id] for token, id in self.vocab.items() if id not in removed}
-        merges = [
-            (left, right)
-            for left, right in self.merges
-            if left in vocab and right in vocab and left + right in vocab
-        ]
-        smaller = self._with_model(vocab=vocab, merges=merges)._with(
-            added_tokens=[token | {"id": id_map[token["id"]]} for token in self.added_tokens],
-            post_processor=_renumbered(self._document.get("post_processor"), id_map),
+        kept = sorted(self.vocab.keys() - tokens, key=self.vocab.__getitem__)
+        new_ids = {self.vocab[token]: id for id, token in enumerate(kept)}
+        id_map = tuple(map(new_ids.get, range(self.size)))
+        return self.with_vocabulary(kept).with_special_tokens_of(self, id_map), id_map
+
+    def with_vocabulary(self, tokens: Sequence[str]) -> "TokenizerFile":
+        """Its model with just these tokens, numbered in this order, and the merges among them."""
+        vocab = {token: id for id, token in enumerate(tokens)}
+        if self.scores:
+            lowest = min(self.scores.values())
+            pieces = [(token, self.scores.get(token, lowest)) for token in tokens]
+            return self._with_model(vocab=pieces, unk_id=vocab.get(self.unknown_token or ""))
+        merges = [(a, b) for a, b in self.merges if a in vocab and b in vocab and a + b in vocab]
+        return self._with_model(vocab=vocab)._with_merges(merges)
+
+    def with_special_tokens_of(self, other: "TokenizerFile", id_map: IdMap) -> "TokenizerFile":
+        """With the added tokens that `id_map` keeps of `other`, and its ways of inserting them."""
+        added = (token | {"id": id_map[token["id"]]} for token in other.added_tokens)
+        padding = other._document.get("padding")
+        return self._with(
+            added_tokens=[token for token in added if token["id"] is not None],
+            post_processor=_renumbered(other._document.get("post_processor"), id_map),
+            padding=padding and padding | {"pad_id": id_map[padding["pad_id"]]},
+            truncation=other._document.get("truncation"),
         )
-        if padding := self._document.get("padding"):
-            smaller = smaller._with(padding=padding | {"pad_id": id_map[padding["pad_id"]]})
-        return smaller, id_map
+
+    def _with_merges(
+        self, merges: Sequence[Merge], like: "TokenizerFile | None" = None
+    ) -> "TokenizerFile":
+        if self.kind != "BPE":
+            return self
+        stored = (like or self)._model.get("merges") or [None]
+        if isinstance(stored[0], str) and not any(" " in a or " " in b for a, b in merges):
+            return self._with_model(merges=[" ".join(merge) for merge in merges])
+        return self._with_model(merges=merges)
 
     def _with(self, **keys: Any) -> "TokenizerFile":
         return TokenizerFile(self._document | keys, self.label)

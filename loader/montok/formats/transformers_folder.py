@@ -6,7 +6,7 @@ A folder is a mapping from file name to bytes here. `suites.folders` reads and w
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -24,7 +24,7 @@ JSON_FILE = "tokenizer.json"
 SENTENCEPIECE_FILE = "tokenizer.model"
 CONFIG_FILE = "tokenizer_config.json"
 _ROLES_FILE = "special_tokens_map.json"
-_MODEL_CONFIG_FILE = "config.json"
+MODEL_CONFIG_FILE = "config.json"
 
 # Each list holds names and patterns.
 MAIN_FILES = (JSON_FILE, SENTENCEPIECE_FILE, "spiece.model", "sentencepiece.bpe.model")
@@ -32,7 +32,7 @@ MAIN_FILES = (JSON_FILE, SENTENCEPIECE_FILE, "spiece.model", "sentencepiece.bpe.
 TEMPLATE_FILES = ("chat_template.json", "chat_template.jinja", "additional_chat_templates/*.jinja")
 COMPANION_FILES = (CONFIG_FILE, _ROLES_FILE, "added_tokens.json", *TEMPLATE_FILES)
 """What transformers reads beside the main file."""
-SETTINGS_FILES = (CONFIG_FILE, _ROLES_FILE, *TEMPLATE_FILES, _MODEL_CONFIG_FILE)
+SETTINGS_FILES = (CONFIG_FILE, _ROLES_FILE, *TEMPLATE_FILES, MODEL_CONFIG_FILE)
 """What `parse_settings` reads."""
 TOKENIZER_FILES = (
     *MAIN_FILES,
@@ -45,6 +45,7 @@ TOKENIZER_FILES = (
 
 # Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
 _GENERIC_CLASS = "PreTrainedTokenizerFast"
+_GENERIC_CLASSES = (_GENERIC_CLASS, "TokenizersBackend")  # transformers 4 lacks the second.
 # For these types of model transformers 5 overrules `tokenizer_class`, and so the split.
 _WITH_OWN_CLASS = re.compile(r"qwen2|qwen3_5\w*|qwen4_exp")
 # transformers 4 would add token_type_ids, which `generate` refuses or misreads.
@@ -105,6 +106,27 @@ class Settings:
     """Those that `config` lists. transformers adds any that the main file lacks."""
     templates: Mapping[str, bytes] = field(default_factory=dict)
     model_config: dict[str, Any] | None = None
+    complete: bool = False
+    """`config` also has all that its class supplies."""
+
+    @property
+    def names_class(self) -> bool:
+        """Whether `AutoTokenizer` has anything to go by."""
+        return bool(self._stated("tokenizer_class") or self._stated("model_type"))
+
+    @property
+    def is_whisper(self) -> bool:
+        return "whisper" in f"{self._stated('tokenizer_class')}{self._stated('model_type')}".lower()
+
+    def with_loaded(self, config: Mapping[str, Any]) -> "Settings":
+        """With the settings that transformers has in effect, over those that are stated."""
+        stated = dict(self.config or {})
+        if isinstance(stated.get("extra_special_tokens"), list):
+            del stated["extra_special_tokens"]
+        return replace(self, config=stated | dict(config), complete=True)
+
+    def _stated(self, key: str) -> Any:
+        return (self.config or {}).get(key) or (self.model_config or {}).get(key)
 
 
 def parse_settings(files: Mapping[str, bytes], folder: str) -> Settings:
@@ -116,7 +138,7 @@ def parse_settings(files: Mapping[str, bytes], folder: str) -> Settings:
         config=both if CONFIG_FILE in files or _ROLES_FILE in files else None,
         added_tokens=_listed_tokens(config, folder),
         templates={name: files[name] for name in files if matches_any(name, TEMPLATE_FILES)},
-        model_config=json.loads(files.get(_MODEL_CONFIG_FILE, b"null")),
+        model_config=json.loads(files.get(MODEL_CONFIG_FILE, b"null")),
     )
 
 
@@ -161,8 +183,13 @@ def default_companions(
     return _config_file(default_config(tokenizer, max_length, settings), ensure_ascii=True)
 
 
-def inherited_companions(file: TokenizerFile, settings: Settings) -> dict[str, bytes]:
-    """The files that go beside `file`, when it takes over from a tokenizer with `settings`."""
+def inherited_companions(
+    file: TokenizerFile, settings: Settings, own_class: bool = False
+) -> dict[str, bytes]:
+    """The files that go beside `file`, when it takes over from a tokenizer with `settings`.
+
+    With `own_class` they name that tokenizer's class, which must suit `file`.
+    """
     config = {
         key: _plain(value)
         for key, value in _in_effect(file, settings).items()
@@ -170,10 +197,14 @@ def inherited_companions(file: TokenizerFile, settings: Settings) -> dict[str, b
     }
     if isinstance(config.get("extra_special_tokens"), list):  # transformers 4 fails on this form.
         config["additional_special_tokens"] = config.pop("extra_special_tokens")
-    # transformers 4 overwrites the setting in tokenizer.json with this one.
-    steps = file.steps("pre_tokenizer")
-    config["add_prefix_space"] = any(step.get("add_prefix_space") for step in steps)
-    config.setdefault("model_input_names", _MODEL_INPUTS)
+    if not own_class or config.get("tokenizer_class", "TokenizersBackend") in _GENERIC_CLASSES:
+        config["tokenizer_class"] = _GENERIC_CLASS
+        # transformers 4 overwrites the setting in tokenizer.json with this one.
+        steps = file.steps("pre_tokenizer")
+        config["add_prefix_space"] = any(step.get("add_prefix_space") for step in steps)
+        config.setdefault("model_input_names", _MODEL_INPUTS)
+    elif not file.byte_level and config.get("add_prefix_space"):
+        del config["add_prefix_space"]  # It is the default, and sends transformers 4 to a .model.
     return {**_config_file(config, ensure_ascii=False), **settings.templates}
 
 
@@ -190,7 +221,7 @@ def lost_split_warning(model_config: Mapping[str, Any] | None) -> str | None:
 
 
 def _config_file(config: dict[str, Any], ensure_ascii: bool) -> dict[str, bytes]:
-    config = config | {"tokenizer_class": _GENERIC_CLASS}
+    config = config | {"tokenizer_class": config.get("tokenizer_class", _GENERIC_CLASS)}
     return {CONFIG_FILE: (json.dumps(config, indent=2, ensure_ascii=ensure_ascii) + "\n").encode()}
 
 
@@ -200,11 +231,13 @@ def _in_effect(file: TokenizerFile, settings: Settings) -> dict[str, Any]:
         added = sorted(file.added_tokens, key=lambda token: token["id"])
         return roles_among([token["content"] for token in added if token["special"]])
     stated = settings.config or {}
+    if settings.complete:
+        return stated
     return _assumed_by(str(stated.get("tokenizer_class")), file) | stated
 
 
 def _assumed_by(tokenizer_class: str, file: TokenizerFile) -> dict[str, Any]:
-    if tokenizer_class in (_GENERIC_CLASS, "TokenizersBackend"):
+    if tokenizer_class in _GENERIC_CLASSES:
         return {}
     added = {token["content"] for token in file.added_tokens}
     assumed = {

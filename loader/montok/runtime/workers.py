@@ -88,7 +88,7 @@ def side_by_side(
 
 
 class ChildProcess:
-    """A Python process that starts now, answers one call, and ends with the `with` block.
+    """A Python process that starts now, answers calls in turn, and ends with the `with` block.
 
     >>> with ChildProcess("sorts the words", "Try fewer.") as child:
     ...     child.call(sorted, ["b", "a"])
@@ -188,10 +188,10 @@ def _serve() -> None:
     threading.Thread(target=_listen, args=[messages], daemon=True).start()
     if prepare := pickle.loads(messages.get()):
         prepare()
-    function, args, kwargs = pickle.loads(messages.get())
-    pickle.dump(function(*args, **kwargs), answers)
-    answers.flush()
-    os._exit(0)  # Freeing it all would keep the caller waiting.
+    while True:
+        function, args, kwargs = pickle.loads(messages.get())
+        pickle.dump(function(*args, **kwargs), answers)
+        answers.flush()
 
 
 def _listen(messages: SimpleQueue[bytes]) -> None:

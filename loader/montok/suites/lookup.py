@@ -17,7 +17,7 @@ from montok.runtime.files import read_if_present, refuse_placeholder
 from montok.suites.api import read_tokenizer
 from montok.suites.catalog import Query
 from montok.suites.stores import Repo, with_store
-from montok_manifests.errors import InputError, NotFoundError
+from montok_manifests.errors import InputError, MissingExtraError, NotFoundError
 from montok_manifests.manifest import MANIFEST_FOLDER
 from montok_manifests.names import Name, parse_name
 from montok_manifests.tokenizer_types import TYPES
@@ -61,6 +61,20 @@ def open_tokenizer(
     file = opened.file
     _ = file.tokenizer if isinstance(file, TokenizerFile) else file.processor  # Fail before work.
     return opened
+
+
+def needs_transformers(label: str) -> MissingExtraError:
+    return MissingExtraError(
+        f"Only transformers knows what the tokenizer class of {label} makes of its files. "
+        "Install it with: pip install transformers"
+    )
+
+
+def not_loaded(label: str, reason: str) -> InputError:
+    return InputError(
+        f"AutoTokenizer gives no tokenizer.json for {label}: {reason}. montok runs no code of a "
+        "model's. If a file alone defines the tokenizer, copy it to another folder and give that."
+    )
 
 
 def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokenizer:

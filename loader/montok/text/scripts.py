@@ -71,15 +71,20 @@ def script_of_text(texts: Iterable[str]) -> str | None:
 
 
 def script_of_language(language: str) -> str:
+    return code_of_language(language)[4:]
+
+
+def code_of_language(language: str) -> str:
     """From `hin_deva`, `hin`, `Hindi`, or a word of a longer name, such as `Norwegian`."""
     known = {language.name.lower(): code for code, language in languages().items()}
     known |= _MORE_LANGUAGES
     known |= {code[:3]: code for code in known.values()}
     name = language.strip().lower()
-    code = parse_language(known.get(name) or _by_word(name, known) or language)[4:]
-    if not is_script(code):
+    code = parse_language(known.get(name) or _by_word(name, known) or language)
+    if not is_script(code[4:]):
         raise InputError(
-            f"Unicode has no script {code!r}. End --lang with an ISO 15924 code, as in hin_deva."
+            f"Unicode has no script {code[4:]!r}. "
+            "End --lang with an ISO 15924 code, as in hin_deva."
         )
     return code
 

@@ -16,7 +16,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Train": [train.train, train.build, train.validate, train.card],
     "Load": [load.list_suite, load.fetch],
     "Measure": [measure.show, measure.evaluate, measure.doctor],
-    "Adapt a model": [adapt.extend, adapt.resize, adapt.bpb],
+    "Adapt a model": [adapt.extend, adapt.trim, adapt.resize, adapt.bpb],
     "Publish": [publish.publish, publish.shards, publish.tag, publish.retire],
 }
 

@@ -25,6 +25,7 @@ from montok_publisher.cli.terminal import say, showing_progress, warn
 
 if TYPE_CHECKING:
     from montok.embeddings.resize_files import Resized
+    from montok.extension.api import Extended
     from montok.extension.plan import ExtensionPlan
 
 
@@ -36,14 +37,14 @@ _initialiser: dict[str, Any] = {"type": click.Choice(options.INITIALISERS), "met
 @click.argument("base")
 @click.option("--corpus", metavar="CORPUS", multiple=True, help="Text to learn from. Repeatable.")
 @click.option("--donor", metavar="TOKENIZER", help="Learn from its vocabulary, without a corpus.")
-@click.option("--add", metavar="N", type=int, required=True, help="How many new tokens.")
+@click.option("--add", metavar="N", type=int, help="How many new tokens.  [required, but for swap]")
 @click.option("--out", metavar="DIR", help="The folder to write.  [required, but for --dry-run]")
 @click.option(
     "--method",
     type=click.Choice(METHODS),
     default="add",
-    help="add continues BPE. replace first removes the base's tokens of the script. "
-    "expand uses added tokens.",
+    help="add continues the base's training. replace first removes its tokens of the script. "
+    "expand uses added tokens. swap takes the whole vocabulary of --donor.",
 )
 @click.option(
     "--join-marks",
@@ -87,8 +88,8 @@ def extend(
 ) -> None:
     """Give a model's tokenizer new tokens for a language.
 
-    BASE is a BPE tokenizer: a Hub model id, a model folder, a tokenizer.json, a SentencePiece
-    .model or a montok name. `montok resize` then fits the model to the result.
+    BASE is a BPE, Unigram or WordPiece tokenizer: a Hub model id, a model folder, a tokenizer's
+    file or a montok name. `montok resize` then fits the model to the result.
 
     \b
     Example:
@@ -112,22 +113,54 @@ def extend(
     atexit.register(gc.freeze)  # Or Python's exit searches all of numba for cycles, to no end.
     with showing_progress() as progress:
         extended = carry_out(base, request, out or "", overwrite, progress)
-    summary = extended.summary
-    _print_summary(summary)
-    bare = extended.record.roles_guessed or os.path.isfile(base)  # noqa: PTH113 (it may be no path)
-    arguments = shlex.join(["MODEL" if bare else base, "--tokenizer", str(out), "--out", "DIR"])
-    say(f"Wrote {out}. Next: montok resize {arguments}")
-    for note in summary["notes"]:
-        warn(f"Note: {note}")
-    for warning in summary["warnings"]:  # Last, where the eye falls.
+    _print_result(extended, base, str(out))
+    for warning in extended.summary["warnings"]:  # Last, where the eye falls.
         warn(f"WARNING: {warning}")
+
+
+@click.command()
+@click.argument("base")
+@click.option(
+    "--corpus", metavar="CORPUS", multiple=True, required=True, help="Text to keep. Repeatable."
+)
+@click.option("--vocab", metavar="N", type=int, help="Keep the best N.  [default: all in use]")
+@click.option("--out", metavar="DIR", required=True, help="The folder to write.")
+@click.option("--size", metavar="300mb", help="Read only this much of the corpus.")
+@suite_options
+@click.option("--overwrite", is_flag=True, help="Replace another tokenizer in that folder.")
+@corpus_options
+def trim(base: str, corpus: tuple[str, ...], out: str, **options: Any) -> None:
+    """Keep only the tokens that some languages need.
+
+    BASE is as for `montok extend`. Special tokens and bytes always stay. `montok resize` then
+    makes the model smaller, and on the corpus it computes what it did before.
+
+    \b
+    Example:
+      montok trim FacebookAI/xlm-roberta-base --corpus hindi.txt --out tok
+    """
+    from montok.extension import trimming
+
+    text = Corpus(corpus, **take_reading(options))
+    with showing_progress() as progress:
+        trimmed = trimming.trim(base, text, out=out, progress=progress, **options)
+    _print_result(trimmed, base, out)
+
+
+def _print_result(extended: "Extended", base: str, out: str) -> None:
+    _print_summary(extended.summary)
+    bare = extended.record.roles_guessed or os.path.isfile(base)  # noqa: PTH113 (it may be no path)
+    arguments = shlex.join(["MODEL" if bare else base, "--tokenizer", out, "--out", "DIR"])
+    say(f"Wrote {out}. Next: montok resize {arguments}")
+    for note in extended.summary["notes"]:
+        warn(f"Note: {note}")
 
 
 def _print_plan(plan: "ExtensionPlan") -> None:
     request, base = plan.request, plan.base.file
-    kind = "byte-level" if base.byte_level else "SentencePiece-style"
-    say(f"Base: {base.label}, {kind} BPE of {base.size:,} tokens")
-    say(f"Method: {request.method}, {request.add:,} new tokens")
+    style = "byte-level " if base.byte_level else "SentencePiece-style " * (base.kind == "BPE")
+    say(f"Base: {base.label}, {style}{base.kind} of {base.size:,} tokens")
+    say(f"Method: {request.method}" + f", {request.wanted:,} new tokens" * bool(request.add))
     if plan.donor:
         say(f"Donor: {plan.donor.label}")
     for source in plan.sources:
@@ -139,17 +172,21 @@ def _print_plan(plan: "ExtensionPlan") -> None:
 
 
 def _print_summary(summary: Mapping[str, Any]) -> None:
-    removed = f", {summary['tokens_removed']:,} removed" * (summary["method"] == "replace")
-    say(
-        f"Tokens: {summary['size_before']:,} -> {summary['size_after']:,} "
-        f"({summary['tokens_spliced']:,} new{removed})"
-    )
+    changes = [f"{summary['tokens_spliced']:,} new"] * (summary["method"] != "trim")
+    if summary["method"] not in ("add", "expand"):
+        changes.append(f"{summary['tokens_removed']:,} removed")
+    say(f"Tokens: {summary['size_before']:,} -> {summary['size_after']:,} ({', '.join(changes)})")
     for score in summary["scores"]:
         say(
             f"Fertility: {score['fertility_before']:.3f} -> {score['fertility_after']:.3f} "
             f"on {score['text']}, where {score['documents_changed']:,} of "
-            f"{score['documents']:,} documents have new ids"
+            f"{score['documents']:,} documents have other tokens"
         )
+        if score["unknown_before"] or score["unknown_after"]:
+            before, after = (
+                score[f"unknown_{when}"] / score[f"tokens_{when}"] for when in ("before", "after")
+            )
+            say(f"Unknown tokens: {before:.2%} -> {after:.2%}")
 
 
 @click.command()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,9 +11,10 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 import montok
-from montok.extension import api, checks
+from montok.extension import folder
 from montok.formats.extension_record import RECORD_FILE
 from montok.formats.tokenizer_json import TokenizerFile
+from montok.suites import auto_tokenizer
 from support import lines_of, snapshot, write_lines
 from support.extension_bases import BENGALI, KAZAKH, LAYOUTS, TEMPLATE, model_folder, sample
 
@@ -150,22 +150,23 @@ def test_added_tokens_that_only_the_configuration_lists_keep_their_ids(base, ext
 
 def test_other_ids_from_transformers_fail_the_command(extend, monkeypatch, tmp_path):
     rebuilding = {"tokenizer_config.json": b'{"tokenizer_class": "GPT2Tokenizer"}'}
-    monkeypatch.setattr(api, "inherited_companions", lambda *_: rebuilding)
+    monkeypatch.setattr(folder, "inherited_companions", lambda *_, **__: rebuilding)
     result = extend("--join-marks")
     assert (result.exit_code, (tmp_path / "out").exists()) == (1, False)
     assert "AutoTokenizer and tokenizer.json give other ids" in result.stderr
 
 
-def test_a_model_type_that_forces_its_own_split_gets_a_warning(base, extend, tmp_path):
-    (base / "config.json").write_text('{"model_type": "qwen3_5"}')
-    assert "ignores the repaired split" in extend("--join-marks", out=tmp_path / "newer").stderr
-    (base / "config.json").write_text('{"model_type": "qwen2"}')
-    assert "ignores the repaired split" in extend("--join-marks").stderr
-    out, line = tmp_path / "out", lines_of(BENGALI)[0]
-    shutil.copy(base / "config.json", out)
-    ids = Tokenizer.from_file(str(out / "tokenizer.json")).encode(line).ids
-    assert transformers.PreTrainedTokenizerFast.from_pretrained(out)(line).input_ids == ids
-    assert AutoTokenizer.from_pretrained(out)(line).input_ids != ids
+@pytest.mark.parametrize("model_type", ["qwen2", "qwen3_5"])
+def test_a_model_type_that_forces_its_own_split_refuses_another(
+    model_type, base, extend, tmp_path, monkeypatch
+):
+    (base / "config.json").write_text(json.dumps({"model_type": model_type}))
+    result = extend("--join-marks", "--add", 200)
+    # Qwen3.5's own split keeps marks in their words, so nothing is repaired.
+    assert (result.exit_code == 0) == (tmp_path / "out").exists() == (model_type == "qwen3_5")
+    assert ("allows no other split" in result.stderr) == (model_type == "qwen2")
+    monkeypatch.setattr(auto_tokenizer, "find_spec", lambda name: None)
+    assert extend("--join-marks", out=tmp_path / "unchecked").exit_code == 2
 
 
 def test_a_fresh_process_reloads_without_importing_transformers_itself(base):
@@ -190,7 +191,7 @@ def test_the_reload_finds_packages_that_are_only_on_sys_path(base, tmp_path):
 
 
 def test_without_transformers_the_check_is_said_to_be_left_out(extend, monkeypatch):
-    monkeypatch.setattr(checks, "find_spec", lambda name: None)
+    monkeypatch.setattr(auto_tokenizer, "find_spec", lambda name: None)
     result = extend()
     assert result.exit_code == 0
     assert "The AutoTokenizer check was left out" in result.stderr
@@ -278,8 +279,8 @@ def test_bad_arguments_are_refused(options, message, extend, tmp_path):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (models.Unigram([("a", -1.0)]), "is a Unigram tokenizer"),
-        (models.WordPiece({"a": 0}), "is a WordPiece tokenizer"),
+        (models.Unigram([("a", -1.0)]), "writes a space neither"),
+        (models.WordLevel({"a": 0}), "is a WordLevel tokenizer"),
         (models.BPE({"a": 0}, [], end_of_word_suffix="</w>"), "marks the ends or middles"),
         (models.BPE({"a": 0}, []), "writes a space neither"),
     ],

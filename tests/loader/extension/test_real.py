@@ -3,7 +3,7 @@
 import pytest
 
 import montok
-from montok.extension import checks
+from montok.suites import auto_tokenizer
 from montok.suites.lookup import open_tokenizer
 from support import lines_of
 
@@ -26,7 +26,7 @@ def flores(real_data, lang):
     ("lang", "fertility"), [("hin_deva", 1.612), ("ben_beng", 1.926), ("kaz_cyrl", 1.966)]
 )
 def test_smollm_reaches_the_fertility_of_its_peer(lang, fertility, smollm, real_data, monkeypatch):
-    monkeypatch.setattr(checks, "find_spec", lambda name: None)  # The next test reloads.
+    monkeypatch.setattr(auto_tokenizer, "find_spec", lambda name: None)  # The next test reloads.
     result = montok.extend(smollm, real_data / f"{lang}.txt", add=8000, join_marks=True)
     assert result.tokenizer.get_vocab_size() == 49152 + 8000
     lines = [line for path in flores(real_data, lang) for line in lines_of(path)]

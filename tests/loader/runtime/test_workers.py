@@ -52,10 +52,10 @@ def test_a_child_prepares_before_it_is_called(tmp_path):
         assert child.call(os.getpid) != os.getpid()
 
 
-def test_a_child_ends_without_tearing_down(tmp_path):
+def test_a_child_answers_again_and_ends_without_tearing_down(tmp_path):
     with ChildProcess("registers") as child:
         child.call(exec, f"import atexit; atexit.register(open, {str(tmp_path / 'x')!r}, 'w')")
-        assert child._process.wait(60) == 0
+        assert child.call(sorted, [2, 1]) == [1, 2]
     assert not (tmp_path / "x").exists()
 
 

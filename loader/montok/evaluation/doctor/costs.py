@@ -69,7 +69,7 @@ def _why_in_pieces(codec: Codec, evidence: Evidence, characters: _Characters) ->
                 "form, and this text is written in another."
             )
             return _fixed_by_form(cause, form, evidence)
-    extend = ", or add tokens for it with `montok extend`" * codec.file.is_plain_bpe
+    extend = ", or add tokens for it with `montok extend`" * codec.file.is_extendable
     return _Explanation(
         cause="The vocabulary has no whole token for these characters where they stand.",
         fix=f"Train on this text with `montok train`{extend}.",
@@ -82,12 +82,14 @@ def _unknown_characters(codec: Codec, evidence: Evidence) -> Finding | None:
     if unknown is None or not (cost := written.uses[unknown]):
         return None
     characters = _costliest(evidence.unknown, cost)
+    extend = bool(characters) and codec.file.is_extendable
     why = _Explanation(
         cause="These characters have no token, and no byte takes their place."
         if characters
         else "Whole words have no token or are too long, or the text contains the unknown token.",
-        fix="Use a byte-level tokenizer or one with byte fallback, such as `montok train` makes.",
-        commands=(TRAIN,),
+        fix="Use a byte-level tokenizer or one with byte fallback, such as `montok train` makes."
+        + " To keep this one, add the characters with `montok extend`." * extend,
+        commands=(TRAIN, EXTEND) if extend else (TRAIN,),
     )
     left = {form: counts.uses[unknown] for form, counts in evidence.forms.items()}
     if left and 2 * min(left.values()) < cost:
@@ -171,7 +173,7 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
         return None
     words = evidence.totals.words
     lowest, without = evidence.pretokens / words, (evidence.pretokens - cost) / words
-    can_extend = codec.file.is_plain_bpe
+    can_extend = codec.file.is_extendable
     extend = " `montok extend --join-marks` gives one to this tokenizer." * can_extend
     return Finding(
         "split_at_marks",

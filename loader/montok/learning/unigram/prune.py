@@ -114,8 +114,13 @@ def learn_unigrams(
 
 
 def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
-    """One round of EM: the uses that the corpus is expected to make of each piece."""
-    edges, lengths = _edges(lattices, model), np.diff(lattices.corpus.bounds)
+    """One round of EM."""
+    return model._replace(uses=expected_uses(lattices, _edges(lattices, model), threads))
+
+
+def expected_uses(lattices: Lattices, edges: Edges, threads: int = 1) -> Floats:
+    """The uses that the corpus is expected to make of each piece."""
+    lengths = np.diff(lattices.corpus.bounds)
     places = int(lengths.max(initial=0)) + 1
     # As fine a unit as cannot overflow: no piece has more uses than the corpus has bytes.
     unit = 2.0 ** (62 - int(lengths @ lattices.corpus.weights).bit_length())
@@ -126,7 +131,8 @@ def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
         kernels.add_expected_uses(part, edges, scratch, unit, uses)
         return uses
 
-    return model._replace(uses=np.sum(share_out(count, lattices.corpus, threads), axis=0) / unit)
+    uses: Floats = np.sum(share_out(count, lattices.corpus, threads), axis=0) / unit
+    return uses
 
 
 def _prune(lattices: Lattices, model: Model, size: int) -> Model:
