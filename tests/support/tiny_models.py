@@ -1,6 +1,8 @@
 """Tiny models and extensions for the tests of resizing, made without montok's own `extend`."""
 
 import json
+import random
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -91,6 +93,30 @@ def extension(removed=()):
         script_ids=SCRIPT_IDS,
     )
     tokenizer = _finished(document)
+    return Extended(tokenizer, record, {}, tokenizer_files(tokenizer))
+
+
+@cache
+def rebuilt(method, removed=tuple(range(150, 290)), stay=4):
+    """A `trim` or a `swap` without the `removed` ids. A swap shuffles all ids from `stay` on."""
+    extended = extension(removed)
+    document, record = json.loads(extended.tokenizer.to_str()), extended.record
+    tokens = record.tokens * (method == "swap")
+    order = list(range(BASE_SIZE - len(removed) + len(tokens)))
+    if tokens:
+        order[stay:] = random.Random(0).sample(order[stay:], len(order) - stay)
+    model = document["model"]
+    vocab = {token: order[id] for token, id in model["vocab"].items() if id < len(order)}
+    merges = [pair for pair in model["merges"] if {*pair, "".join(pair)} <= vocab.keys()]
+    model |= {"vocab": vocab, "merges": merges}
+    record = replace(
+        record,
+        method=method,
+        size=len(order),
+        id_map=tuple(None if id is None else order[id] for id in record.id_map),
+        tokens=tuple(sorted((replace(t, id=order[t.id]) for t in tokens), key=lambda t: t.id)),
+    )
+    tokenizer = _finished(document | {"added_tokens": []})
     return Extended(tokenizer, record, {}, tokenizer_files(tokenizer))
 
 

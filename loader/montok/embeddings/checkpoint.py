@@ -22,7 +22,10 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
 
-SMALL_FILES = ("*.json", "*.jinja", "*.md", "*.py", "*.txt", "LICEN[CS]E*", "NOTICE*")
+SMALL_FILES = (
+    *("*.json", "*.jinja", "*.md", "*.py", "*.txt", "*.png", "*.svg"),
+    *("LICEN[CS]E*", "NOTICE*"),
+)
 """What travels with the weights. Code is among it to be passed on, and is never run."""
 
 _SHARD_NAME = re.compile(r"\w[\w .+-]*\.safetensors")
@@ -36,6 +39,10 @@ class ModelFolder:
     config: dict[str, Any]
     on_hub: bool
     """If so, the weights may not have been fetched yet."""
+
+    def is_a(self, pattern: str) -> bool:
+        """Whether `pattern` is in the name of the class that it was saved from."""
+        return bool(re.search(pattern, str(self.config.get("architectures"))))
 
     def tokenizer(self) -> TokenizerFile:
         """The file as it stands. `AutoTokenizer` may rebuild a known class, and lose its split."""
@@ -94,10 +101,12 @@ def open_model(model: str | os.PathLike[str]) -> ModelFolder:
 
 
 def open_weights(model: ModelFolder) -> Weights:
-    # Where there are both, transformers reads the single file.
+    # Where there are both, transformers reads the single file. The index is then a stale one.
+    if model.on_hub:
+        download_model(model.label, [WEIGHTS])
     index = None if (model.path / WEIGHTS).exists() else read_json(model.path / INDEX)
     names = [WEIGHTS] if index is None else _shard_names(index, model.path / INDEX)
-    if model.on_hub:
+    if model.on_hub and index is not None:
         download_model(model.label, names)
     if index is None and not (model.path / WEIGHTS).exists():
         raise _without_safetensors(model)
@@ -148,6 +157,6 @@ def _without_safetensors(model: ModelFolder) -> InputError:
     found = f"only pickled weights ({min(pickles)})" if pickles else f"no {WEIGHTS}"
     return InputError(
         f"{model.label} has {found}, and montok reads safetensors only, since a pickle can run "
-        "code. If you trust the model, convert it: "
+        "code. If you trust the model, convert it with the class that loads it, as in "
         "AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)"
     )

@@ -18,6 +18,9 @@ TRAIN_NEXT = (
     "Continued training is required: until it has trained on the language, "
     "the resized model is worse at it than the base."
 )
+TRIMMED = (
+    "No training is needed: on text whose tokens were all kept, the hidden states are the base's."
+)
 
 
 @dataclass(frozen=True)

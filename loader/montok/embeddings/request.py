@@ -5,14 +5,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from montok.embeddings.options import Initialisation
 from montok.embeddings.rows import Layout, plan_rows
 from montok.extension.api import Extended
-from montok.formats.extension_record import Extension
+from montok.formats.extension_record import SUMMARY_FILE, Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import COMPANION_FILES, JSON_FILE
+from montok.runtime.files import read_json
 from montok.suites.folders import read_extension, read_files
 from montok.suites.lookup import open_tokenizer
 from montok_manifests.errors import InputError
@@ -30,6 +31,7 @@ class ResizeRequest:
     files: Mapping[str, bytes] = field(repr=False)
     """The new tokenizer as transformers reads it, by file name."""
     options: Initialisation
+    summary: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if "mean-script" in self.options.names and not self.record.script_ids:
@@ -65,16 +67,17 @@ class ResizeRequest:
         return plan_rows(self.record, rows, multiple)
 
     def _wrong_base(self, model: str, fault: str) -> InputError:
-        base = self.record.base
+        base, command = self.record.base, "trim" if self.record.method == "trim" else "extend"
         return InputError(
-            f"{self.label} extends the {base.size:,} tokens of {base.label}, and {model} {fault}. "
-            "Resize the model that it extends, or run `montok extend` on this one."
+            f"{self.label} was made from the {base.size:,} tokens of {base.label}, and {model} "
+            f"{fault}. Resize that model, or run `montok {command}` on this one."
         )
 
 
 def read_request(extension: ExtensionSpec, options: Initialisation) -> ResizeRequest:
     if isinstance(extension, Extended):
-        return ResizeRequest("The extension", extension.record, extension.tokenizer_files, options)
+        record, files = extension.record, extension.tokenizer_files
+        return ResizeRequest("The extension", record, files, options, extension.summary)
     if not isinstance(extension, str | os.PathLike):
         raise InputError(
             f"A {type(extension).__name__} is not an extension. "
@@ -88,7 +91,9 @@ def read_request(extension: ExtensionSpec, options: Initialisation) -> ResizeReq
             "Run `montok extend` again, and make other changes after resizing."
         )
     files = {JSON_FILE: file.content, **read_files(folder, COMPANION_FILES)}
-    return ResizeRequest(str(folder), record, files, options)
+    return ResizeRequest(
+        str(folder), record, files, options, read_json(folder / SUMMARY_FILE) or {}
+    )
 
 
 def _describes(record: Extension, file: TokenizerFile) -> bool:

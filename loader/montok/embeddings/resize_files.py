@@ -1,7 +1,5 @@
 """Resize a checkpoint on disk, without loading the model."""
 
-import json
-import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,48 +9,29 @@ from typing import Any
 from montok.embeddings.checkpoint import (
     CONFIG,
     INDEX,
-    SMALL_FILES,
-    ModelFolder,
     Weights,
     fingerprint_in,
     open_model,
     open_weights,
-    tokenizer_in,
 )
-from montok.embeddings.config import resized_config, with_new_ids
+from montok.embeddings.fixed_ids import refuse_fixed_ids
 from montok.embeddings.options import Initialisation
 from montok.embeddings.request import ExtensionSpec, ResizeRequest, read_request
 from montok.embeddings.rows import Layout, Role
 from montok.embeddings.shards import writing_shards
+from montok.embeddings.side_files import json_bytes, own_names, side_files
 from montok.embeddings.tensors import find_vocab_tensors, refuse_quantised
-from montok.formats.extension_record import RECORD_FILE
-from montok.formats.transformers_folder import (
-    TOKENIZER_FILES,
-    inherited_companions,
-    lost_split_warning,
-    matches_any,
-)
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import (
     STAGING_PREFIX,
     cannot_write,
     check_writable,
     output_folder,
-    read_if_present,
-    read_json,
     staged,
     undo_killed_writes,
 )
 from montok.runtime.progress import Progress, silent
-from montok.suites.folders import read_settings
 from montok_manifests.errors import InputError
-
-log = logging.getLogger(__name__)
-
-GENERATION_CONFIG = "generation_config.json"
-
-# These are neither passed on nor reported as left behind.
-_DROPPED = (*TOKENIZER_FILES, ".*", "*.index.json", "additional_chat_templates")
 
 
 @dataclass(frozen=True)
@@ -74,6 +53,9 @@ class Resized:
     """Weights in other formats, an optimiser's state and the like: they have the old shapes."""
     size: int
     """Of all shards, in bytes."""
+    old_size: int
+    causal: bool
+    """Whether it is a causal language model, which `warm` can train."""
 
 
 def resize_checkpoint(
@@ -91,9 +73,10 @@ def resize_checkpoint(
 ) -> Resized:
     """Write a model, from a folder or the Hub, with a row for each token of `extension`.
 
-    `extension` is what `montok.extend` returned, or the folder that it was saved to. `options` are
-    the other fields of `Initialisation`. With `link`, unchanged shards are hard links: they take no
-    room, but writing into one later would change the source too. The result needs training.
+    `extension` is what `montok.extend` or `montok.trim` returned, or the folder that it was saved
+    to. `options` are the other fields of `Initialisation`. With `link`, unchanged shards are hard
+    links: they take no room, but writing into one later would change the source too. New rows need
+    training.
     """
     request = read_request(extension, Initialisation(init, **options))
     model = open_model(model_path)
@@ -101,6 +84,7 @@ def resize_checkpoint(
     refuse_quantised(model)
     vocabulary = fingerprint_in(model.path)
     request.check_vocabulary(model.label, vocabulary)  # Before the weights are downloaded.
+    refuse_fixed_ids(model.label, model.config, request.record)
     weights = open_weights(model)
     tensors = find_vocab_tensors(model, weights)
     layout = request.layout_for(
@@ -108,8 +92,9 @@ def resize_checkpoint(
     )
     roles = tensors.roles
     resized = weights.resized(roles, layout.rows)
-    files = _small_files(model, request, layout, resized.index)
-    _warn_of_lost_split(model, request)
+    files = side_files(model, request, layout)
+    if resized.index is not None:
+        files[INDEX] = json_bytes(resized.index)
 
     if dry_run:
         _check_device(device)
@@ -123,6 +108,7 @@ def resize_checkpoint(
                 (staging / name).write_bytes(content)
 
     changes = {shard.path.name: shard.holds_any(roles) for shard in resized.shards}
+    written = {*changes, *(name.partition("/")[0] for name in files)}
     return Resized(
         folder=folder,
         new_tokens=len(request.record.tokens),
@@ -133,8 +119,10 @@ def resize_checkpoint(
         tensors={name: request.options.name_for(role) for name, role in roles.items()},
         rewritten=tuple(name for name, changed in changes.items() if changed),
         unchanged=tuple(name for name, changed in changes.items() if not changed),
-        left_behind=tuple(name for name in _own_names(model) if name not in (*files, *changes)),
+        left_behind=tuple(name for name in own_names(model) if name not in written),
         size=sum(shard.size for shard in resized.shards),
+        old_size=sum(shard.size for shard in weights.shards),
+        causal=model.is_a("CausalLM|LMHeadModel") and not model.config.get("is_encoder_decoder"),
     )
 
 
@@ -173,6 +161,8 @@ def _fresh_bytes(
     device: str,
     progress: Progress,
 ) -> dict[str, memoryview]:
+    if not layout.fresh:  # A trim needs no torch.
+        return dict.fromkeys(roles, memoryview(b""))
     progress("Initialising rows")
     with needs_extra("models"):
         import torch
@@ -188,58 +178,3 @@ def _fresh_bytes(
                 rows = fresh_rows(shard.get_tensor(name), role)
             fresh[name] = rows.flatten().view(torch.uint8).numpy().data
     return fresh
-
-
-def _small_files(
-    model: ModelFolder, request: ResizeRequest, layout: Layout, index: Mapping[str, Any] | None
-) -> dict[str, bytes]:
-    """All but the shards: the model's own files, brought up to date, and the new tokenizer."""
-    record = request.record
-    files = {
-        name: read_if_present(model.path / name) or b""
-        for name in _own_names(model)
-        if (model.path / name).is_file() and matches_any(name, SMALL_FILES)
-    }
-    config = resized_config(model.config, record, layout, f"{model.label}/{CONFIG}")
-    config.pop("tokenizer_class", None)  # tokenizer_config.json names one that keeps the split.
-    files[CONFIG] = _json(config)
-    if (generation := read_json(model.path / GENERATION_CONFIG)) is not None:
-        name = f"{model.label}/{GENERATION_CONFIG}"
-        files[GENERATION_CONFIG] = _json(with_new_ids(generation, record, name))
-    if index is not None:
-        files[INDEX] = _json(index)
-    return {**files, **_tokenizer_files(model, request), RECORD_FILE: record.to_bytes()}
-
-
-def _tokenizer_files(model: ModelFolder, request: ResizeRequest) -> Mapping[str, bytes]:
-    """The extension of a bare tokenizer gets the model's own special tokens and templates."""
-    if not request.record.roles_guessed:
-        return request.files
-    new, settings = request.new_tokenizer(), read_settings(model.path)
-    for token in settings.added_tokens:
-        if new.tokenizer.token_to_id(token["content"]) is None:
-            raise InputError(
-                f"{model.label} adds the token {token['content']!r}, which the extension lacks. "
-                "Run `montok extend` on the model, and not on its tokenizer.json alone."
-            )
-    own = inherited_companions(new, settings)
-    return {**own, **request.files} if settings.config is None else {**request.files, **own}
-
-
-def _warn_of_lost_split(model: ModelFolder, request: ResizeRequest) -> None:
-    if not (warning := lost_split_warning(model.config)):
-        return
-    old_steps = old.steps("pre_tokenizer") if (old := tokenizer_in(model.path)) else []
-    if old_steps != request.new_tokenizer().steps("pre_tokenizer"):
-        log.warning(warning)
-
-
-def _own_names(model: ModelFolder) -> list[str]:
-    """What the folder holds, apart from its tokenizer."""
-    return sorted(
-        path.name for path in model.path.iterdir() if not matches_any(path.name, _DROPPED)
-    )
-
-
-def _json(document: Mapping[str, Any]) -> bytes:
-    return (json.dumps(document, indent=2) + "\n").encode()

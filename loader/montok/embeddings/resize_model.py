@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from montok.embeddings.checkpoint import fingerprint_in
-from montok.embeddings.config import resized_config, with_new_ids
+from montok.embeddings.config import OTHER_MEDIA, resized_config, updated
+from montok.embeddings.fixed_ids import refuse_fixed_ids
 from montok.embeddings.options import Initialisation
 from montok.embeddings.request import ExtensionSpec, read_request
 from montok.embeddings.rows import Layout, Role
-from montok.embeddings.tensors import quantised, role_by_name
+from montok.embeddings.shards import TensorInfo
+from montok.embeddings.tensors import quantised, refuse_others, role_by_name
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import JSON_FILE
@@ -37,7 +39,7 @@ def resize_embeddings(
     progress: Progress = silent,
     **options: Any,
 ) -> Any:
-    """Give `model` a row for each token of `extension`, in place. It then needs training.
+    """Give `model` a row for each token of `extension`, in place. New rows need training.
 
     `device` is where the rows are computed; the model stays where it is. `base` is the model's own
     tokenizer, if that is not where the model was loaded from. The rest is as `resize_checkpoint`.
@@ -50,6 +52,7 @@ def resize_embeddings(
     roles = _vocabulary_tensors(model, label)
     vocabulary = _vocabulary(model, base)
     request.check_vocabulary(label, vocabulary)
+    refuse_fixed_ids(label, model.config.to_dict(), request.record)
     embedding, head = model.get_input_embeddings().weight, model.get_output_embeddings()
     tied = head is not None and head.weight is embedding
     layout = request.layout_for(
@@ -64,7 +67,7 @@ def resize_embeddings(
         tensor.data, tensor.grad = content, None  # The same objects, so that ties hold.
     for holder, key, value in settings:
         setattr(holder, key, value)
-    _update_modules(model, roles, request.record, layout)
+    _update_layers(model, roles, layout)
     setattr(model, _VOCABULARY, request.new_tokenizer().fingerprint)
     return model
 
@@ -84,16 +87,26 @@ def _vocabulary_tensors(model: Any, label: str) -> "dict[Tensor, Role]":
     if getattr(head, "bias", None) is not None:
         roles[head.bias] = "bias"
     # Some models have more: a decoder's own embedding, or BART's buffer of biases.
-    for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
+    tensors = dict([*model.named_parameters(), *model.named_buffers()])
+    for name, tensor in tensors.items():
         if (role := role_by_name(name)) and _rows(tensor, role) == len(weight):
             roles.setdefault(tensor, role)
-    for tensor, role in roles.items():
-        if tensor.is_meta or not tensor.is_floating_point() or _rows(tensor, role) != len(weight):
-            raise InputError(
-                f"{label} has embeddings and a head that are offloaded, packed or of different "
-                "sizes. Load it whole, in floating point, or call montok.resize_checkpoint."
-            )
+    if any(tensor.is_meta or not tensor.is_floating_point() for tensor in roles):
+        raise InputError(
+            f"{label} has embeddings or a head that are offloaded or packed. "
+            "Load it whole, in floating point."
+        )
+    roles = {tensor: role for tensor, role in roles.items() if _rows(tensor, role) == len(weight)}
+    others = {name: _described(tensor) for name, tensor in tensors.items() if tensor not in roles}
+    if head is not None and head.weight not in roles:
+        others = {"lm_head.weight": _described(head.weight)}  # Whatever it is called.
+    refuse_others(label, model.config.to_dict(), others, len(weight))
     return roles
+
+
+def _described(tensor: "Tensor") -> TensorInfo:
+    dtype = "F32" if tensor.is_floating_point() else "I64"
+    return TensorInfo(dtype, tuple(tensor.shape), start=0, size=tensor.nbytes)
 
 
 def _rows(tensor: "Tensor", role: Role) -> int:
@@ -127,13 +140,22 @@ def _assembled(old: "Tensor", fresh: "Tensor", layout: Layout) -> "Tensor":
 
 def _new_settings(model: Any, extension: Extension, layout: Layout) -> list[tuple[Any, str, Any]]:
     """The changes that `resize_checkpoint` makes to the files, as attributes to set."""
-    config = model.config.to_dict()
-    updated = resized_config(config, extension, layout, "the model's config")
-    settings = _differences(model.config, config, updated)
+    parts = [module for name, module in model.named_modules() if not OTHER_MEDIA.search(name)]
+    settings = []
+    # T5's encoder and decoder each have a copy of the config.
+    for holder in (getattr(part, "config", None) for part in parts):
+        if holder is not None and type(holder) is type(model.config):
+            old = holder.to_dict()
+            new = resized_config(old, extension, layout, "the model's config")
+            settings += _differences(holder, old, new)
     if (generation := getattr(model, "generation_config", None)) is not None:
-        config = generation.to_dict()
-        updated = with_new_ids(config, extension, "the model's generation_config")
-        settings += _differences(generation, config, updated)
+        old = generation.to_dict()
+        new = updated(old, extension, layout, "the model's generation_config")
+        settings += _differences(generation, old, new)
+    # Modules keep copies too, on which the loss and the masks depend.
+    for part in parts:
+        old = {key: value for key, value in vars(part).items() if type(value) is int}
+        settings += _differences(part, old, updated(old, extension, layout, "the model"))
     return settings
 
 
@@ -151,18 +173,15 @@ def _differences(
     return found
 
 
-def _update_modules(
-    model: Any, resized: "dict[Tensor, Role]", extension: Extension, layout: Layout
-) -> None:
-    """Modules keep copies of sizes and ids, which the loss and the padding row depend on."""
+def _update_layers(model: Any, resized: "dict[Tensor, Role]", layout: Layout) -> None:
     from torch import nn
 
     for module in model.modules():
-        if vars(module).get("vocab_size") == layout.old_rows:
-            module.vocab_size = layout.rows
         if isinstance(module, nn.Linear) and module.weight in resized:
             module.out_features = layout.rows
         if isinstance(module, nn.Embedding) and module.weight in resized:
             module.num_embeddings = layout.rows
-            if module.padding_idx is not None and module.padding_idx < extension.base.size:
-                module.padding_idx = extension.id_map[module.padding_idx]
+            if (padding := module.padding_idx) is not None:
+                module.padding_idx = (
+                    layout.origins.index(padding) if padding in layout.origins else None
+                )

@@ -26,7 +26,7 @@ class Run(NamedTuple):
 class Layout:
     """Rows are not tokens: a model may have padding rows beyond its last token.
 
-    New tokens take those rows first, and a matrix never shrinks.
+    New tokens take those rows first. Only a trim or a swap drops them, and shrinks a matrix.
     """
 
     old_rows: int
@@ -57,12 +57,13 @@ def plan_rows(extension: Extension, old_rows: int, multiple: int | None = None) 
             f"Rows cannot be padded to a multiple of {multiple}. "
             f"Give a number from 1 to {MAX_MULTIPLE}, such as 128."
         )
-    rows = max(extension.size, old_rows)
+    kept_rows = 0 if extension.may_shrink else old_rows
+    rows = max(extension.size, kept_rows)
     origins: list[int | None] = [None] * (rows + -rows % (multiple or 1))
     for old, new in enumerate(extension.id_map[:old_rows]):
         if new is not None:
             origins[new] = old
-    for padding in range(max(extension.size, extension.base.size), old_rows):
+    for padding in range(max(extension.size, extension.base.size), kept_rows):
         origins[padding] = padding
     return Layout(old_rows, tuple(origins))
 

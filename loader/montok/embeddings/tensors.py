@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from montok.embeddings.checkpoint import CONFIG, ModelFolder, Weights
-from montok.embeddings.config import entries, refuse_non_integer, text_config
+from montok.embeddings.config import OTHER_MEDIA, Config, entries, refuse_non_integer, text_config
 from montok.embeddings.rows import Role
 from montok.embeddings.shards import TensorInfo, same_bytes
 from montok_manifests.errors import InputError
@@ -18,8 +18,8 @@ _EMBEDDING = (
     "|token_embedding|tokens_embed|shared|wte|w"
 )
 _HEAD = (
-    r"(generator_)?lm_head(\.\w+)?|embed_out|output(_layer|_projection)?|head|decoder|predictions"
-    "|vocab_projector|lm_loss|proj_out"
+    r"(generator_)?lm_head(\.(?!dense|layer_norm)\w+)?|embed_out|output(_layer|_projection)?|head"
+    r"|decoder|predictions|vocab_projector|lm_loss|proj_out|pred_layer\.proj"
 )
 _NAMES: dict[Role, str] = {
     "input": rf"({_EMBEDDING})\.weight",
@@ -29,7 +29,8 @@ _NAMES: dict[Role, str] = {
 _FLOATS = ("F64", "F32", "F16", "BF16")
 _QUANTISED = re.compile(r"\.(qweight|qzeros|scales|absmax|SCB|weight_(packed|scale\w*))$")
 _IN_A_LAYER = re.compile(r"\.\d+\.")
-_IN_MEMORY = "Load the model, and call montok.resize_embeddings on it."
+_IN_MEMORY = "load the model, and call montok.resize_embeddings on it."
+_ALWAYS_OF_TOKENS = re.compile(r"(^|\.)(embed_tokens|word_embeddings|wte|lm_head)\.weight$")
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,20 @@ def find_vocab_tensors(model: ModelFolder, weights: Weights) -> VocabTensors:
         if packed or _QUANTISED.search(name) or tensor.dtype.startswith(("F8", "F4", "I8")):
             raise quantised(model.label, f"{name} is {tensor.dtype}")
     embedding = next((name for name in inputs if name in roles), None)
+    others = {name: tensor for name, tensor in tensors.items() if name not in roles}
     if embedding is None:
-        shapes = ", ".join(f"{name} has {tensors[name].rows:,}" for name in inputs[:3])
+        _refuse_other_sizes(model.label, others, rows)
         raise InputError(
             f"{model.label} has no embedding of a known name with the {rows} rows that {CONFIG} "
-            f"states{shapes and ': '}{shapes}. {_IN_MEMORY}"
+            f"states. If it has one of another name, {_IN_MEMORY}"
         )
-    _refuse_unknown(model, {name: t for name, t in tensors.items() if name not in roles}, rows)
+    refuse_others(model.label, model.config, others, rows, f" If that is its head, {_IN_MEMORY}")
 
     heads = [name for name, role in roles.items() if role == "output"]
     # Older files omit the flag when it is set, and some store a tied head all the same.
     flag = (model.config | text_config(model.config)).get("tie_word_embeddings", True)
-    tied = bool(flag) and all(
+    headless = model.is_a("Model|For") and not model.is_a("LM|Generation|PreTraining")
+    tied = bool(flag and not headless) and all(
         same_bytes((weights.shard_of(head), head), (weights.shard_of(embedding), embedding))
         for head in heads
     )
@@ -97,23 +100,35 @@ def _role(name: str, tensor: TensorInfo) -> Role | None:
     return role if tensor.size and len(tensor.shape) - tensor.axis == dimensions else None
 
 
-def _refuse_unknown(model: ModelFolder, others: Mapping[str, TensorInfo], rows: int) -> None:
-    """A tensor with a row for each token that kept its size would leave the model unloadable."""
+def refuse_others(
+    model: str, config: Config, others: Mapping[str, TensorInfo], rows: int, if_head: str = ""
+) -> None:
+    """Refuse a model if one of the tensors that keep their size is also looked up by token id.
+
+    `if_head` is the advice for a tensor that could be a head of an unknown name.
+    """
+    _refuse_other_sizes(model, others, rows)
     # Another setting of the same value, such as the context length, explains such a shape.
     explained = any(
-        holder[key] == rows and not re.search("vocab|token", key)
-        for holder, key in entries(model.config)
+        holder[key] == rows and not re.search("vocab|token|n_words", key)
+        for holder, key in entries(config)
     )
     for name, tensor in others.items():
         # So does chance in a layer's weights, whose sizes are multiples of settings.
         ordinary = _IN_A_LAYER.search(name) and tensor.dtype in _FLOATS and "emb" not in name
         if rows in tensor.shape and not explained and not ordinary:
+            like_a_head = tensor.dtype in _FLOATS and name.endswith(".weight")
             raise InputError(
-                f"{model.label} has a tensor of the vocabulary's size that montok does not know: "
-                f"{name}. {_IN_MEMORY}"
+                f"{model} has a tensor of the vocabulary's size that montok does not know: {name}. "
+                f"It would not fit the new ids, so the model is refused.{if_head * like_a_head}"
             )
-        if name.endswith("lm_head.weight") and not ordinary:
+
+
+def _refuse_other_sizes(model: str, others: Mapping[str, TensorInfo], rows: int) -> None:
+    for name, tensor in others.items():
+        of_text = not (_IN_A_LAYER.search(name) or OTHER_MEDIA.search(name))
+        if of_text and _ALWAYS_OF_TOKENS.search(name) and tensor.rows != rows:
             raise InputError(
-                f"{model.label} has {rows:,} embedding rows, but {tensor.rows:,} in {name}, "
-                "and montok resizes both alike. Use transformers' resize_token_embeddings."
+                f"{model} has a vocabulary of {rows:,} rows, but {tensor.rows:,} in {name}. "
+                "montok resizes only a model whose config, embeddings and head agree in size."
             )

@@ -191,7 +191,7 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
 
 @click.command()
 @click.argument("model")
-@click.option("--tokenizer", metavar="DIR", required=True, help="What `montok extend` wrote.")
+@click.option("--tokenizer", metavar="DIR", required=True, help="What extend or trim wrote.")
 @click.option("--out", metavar="DIR", required=True, help="A new or empty folder.")
 @click.option(
     "--init",
@@ -223,10 +223,10 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
 def resize(
     model: str, tokenizer: str, out: str, corpus: tuple[str, ...], dry_run: bool, **settings: Any
 ) -> None:
-    """Fit a model's embeddings to an extended tokenizer.
+    """Fit a model's embeddings to an extended or trimmed tokenizer.
 
-    MODEL is the folder or Hub model id whose tokenizer was extended. It is never loaded or
-    changed. The result needs continued training.
+    MODEL is the folder or Hub model id that the tokenizer came from: a decoder, an encoder, both,
+    or a sentence-transformers model. It is never loaded or changed. New rows need training.
 
     \b
     Example:
@@ -242,14 +242,21 @@ def resize(
         )
     _print_resized(resized)
     say(f"{'Would write' if dry_run else 'Wrote'} {resized.size / 1e6:,.1f} MB to {resized.folder}")
-    say(options.TRAIN_NEXT)
+    say(options.TRAIN_NEXT if resized.new_tokens else options.TRIMMED)
+    if resized.new_tokens and resized.causal:
+        say(f"Next: montok warm {shlex.quote(out)} --corpus CORPUS --out DIR")
 
 
 def _print_resized(resized: "Resized") -> None:
     say(f"Tokens: {resized.new_tokens:,} new, {resized.removed_tokens:,} removed")
     say(f"Rows: {resized.old_rows:,} -> {resized.rows:,}{', tied head' * resized.tied}")
     for name, initialiser in resized.tensors.items():
-        say(f"  {name}: {initialiser}")
+        say(f"  {name}: {initialiser}" if resized.new_tokens else f"  {name}")
+    if resized.rows < resized.old_rows:
+        say(
+            f"Size: {resized.old_size / 1e6:,.1f} -> {resized.size / 1e6:,.1f} MB, "
+            f"{1 - resized.size / resized.old_size:.0%} smaller"
+        )
     say(f"Shards: {len(resized.rewritten)} rewritten, {len(resized.unchanged)} unchanged")
     if resized.left_behind:
         say(f"Left behind, as they may hold the old vocabulary: {', '.join(resized.left_behind)}")

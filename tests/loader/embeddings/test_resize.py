@@ -222,7 +222,7 @@ def test_the_command_writes_a_folder_with_the_new_tokenizer_only(cli, tmp_path):
         assert expected in result.stdout
     assert "Writing" in result.stderr
     assert set(snapshot(out)) == {
-        *("LICENSE", "config.json", "generation_config.json", "model.safetensors"),
+        *("LICENSE", "README.md", "config.json", "generation_config.json", "model.safetensors"),
         *("montok_extension.json", "tokenizer.json", "tokenizer_config.json"),
     }
     text = " ".join(lines_of(ENGLISH))

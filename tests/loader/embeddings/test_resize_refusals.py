@@ -81,7 +81,7 @@ DAMAGE = {
     "quantised (config.json has": with_config(quantization_config={"quant_method": "gptq"}),
     "quantised (model.layers.0.q.qweight": with_tensor("model.layers.0.q.qweight", 2, 2),
     "quantised (lm_head.weight is U8": with_tensor("lm_head.weight", 301, 16, dtype=torch.uint8),
-    "embed_tokens.weight has 301": with_config(vocab_size=400),
+    "400 rows, but 301 in ": with_config(vocab_size=400),
     "no embedding of a known name": lambda base: edit_tensors(base, **{EMBEDDING: None}),
     "does not know: model.frequencies": with_tensor("model.frequencies", BASE_SIZE),
     "know: model.layers.0.route": with_tensor("model.layers.0.route", 301, dtype=torch.int64),
