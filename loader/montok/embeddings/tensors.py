@@ -117,7 +117,7 @@ def refuse_others(
         # So does chance in a layer's weights, whose sizes are multiples of settings.
         ordinary = _IN_A_LAYER.search(name) and tensor.dtype in _FLOATS and "emb" not in name
         if rows in tensor.shape and not explained and not ordinary:
-            like_a_head = tensor.dtype in _FLOATS and name.endswith(".weight")
+            like_a_head = tensor.rows == rows and name.endswith(".weight")
             raise InputError(
                 f"{model} has a tensor of the vocabulary's size that montok does not know: {name}. "
                 f"It would not fit the new ids, so the model is refused.{if_head * like_a_head}"
