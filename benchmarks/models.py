@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
-from timing import run_benchmarks, run_python
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 import montok
+from timing import run_benchmarks, run_python
 
 XLMR, MBERT = "FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased"
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
