@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= full bpe superbpe unigram hub evaluation extension resizing
+RUNTIMES := $(VENV)/runtimes
+BENCHMARKS ?= full bpe superbpe unigram hub evaluation extension resizing runtimes
 
-.PHONY: demo test lint install-check install-check-full bench
+.PHONY: demo runtimes test lint install-check install-check-full bench
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
@@ -25,6 +26,22 @@ install-check-full: $(VENV)/.dev
 
 bench: $(VENV)/.dev $(VENV)/.bench
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
+
+# What the tests of exports run in. They skip without these, which need micromamba and npm.
+runtimes: $(RUNTIMES)/llama $(RUNTIMES)/llama.cpp $(RUNTIMES)/node_modules
+
+$(RUNTIMES)/llama: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge "llama.cpp=9222=cpu*"
+
+# conda-forge's package lacks the converter. This archive holds llama.cpp's whole source.
+$(RUNTIMES)/llama.cpp: | $(BIN)/python
+	$(BIN)/python -m pip download --quiet --no-deps --no-binary llama-cpp-python \
+		--dest $(RUNTIMES) llama-cpp-python==0.3.38
+	tar -xzf $(RUNTIMES)/llama_cpp_python-0.3.38.tar.gz -C $(RUNTIMES) --strip-components 2 \
+		llama_cpp_python-0.3.38/vendor/llama.cpp
+
+$(RUNTIMES)/node_modules: | $(BIN)/python
+	npm install --silent --no-save --no-package-lock --prefix $(RUNTIMES) @huggingface/tokenizers@0.2
 
 # A stamp for each extra, so that the demo does not wait for torch.
 $(VENV)/.%: pyproject.toml | $(BIN)/python

@@ -17,7 +17,7 @@ import montok
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.tokenizer_types import TYPES
 from montok_publisher import Corpus, Job, train
-from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of
+from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of, stock_bpe
 from support.extension_bases import KAZAKH, TEMPLATE, base_of, model_folder
 from support.hub_server import WRITER, serving
 
@@ -124,7 +124,7 @@ print(tokenizer.get_vocab_size(), tokenizer.decode(tokenizer.encode("Бізді�
 @pytest.mark.parametrize("source", ["wheel", fresh("git")])
 def test_without_extras_a_suite_is_used_and_the_rest_names_its_extra(install, source, suite):
     installed = install(source)
-    extras = ["numba", "numpy", "datasets", "transformers"]
+    extras = ["numba", "numpy", "datasets", "transformers", "gguf", "tiktoken"]
     program = f"from importlib.util import find_spec; print(*filter(find_spec, {extras}))"
     assert installed.prints(program) == ""
 
@@ -137,6 +137,7 @@ def test_without_extras_a_suite_is_used_and_the_rest_names_its_extra(install, so
     assert len(installed.montok("show", *shown, "--text", "ауыл").stdout.splitlines()) == 2
 
     montok.extend("fetched", BENGALI, add=10, out="extended")
+    stock_bpe(["a"], 300, pretokenizer="gpt2", normalize="none").save("for_llama_cpp.json")
     Path("fetched/config.json").write_text('{"model_type": "gpt2"}')
     Path("fetched/model.safetensors").touch()
     recipe, text = SAMPLE.with_suffix(".yaml"), ["--corpus", KAZAKH]
@@ -150,6 +151,7 @@ def test_without_extras_a_suite_is_used_and_the_rest_names_its_extra(install, so
         ("train", "extend", "fetched", *text, "--add", 10, "--out", "out"),
         ("models", "resize", "fetched", "--tokenizer", "extended", "--out", "out"),
         ("models", "bpb", "fetched", *text),
+        ("export", "export", "for_llama_cpp.json", "--to", "gguf", "--out", "out"),
     ]:
         assert f'pip install "montok[{extra}]"' in installed.montok(*command, status=2).stderr
 
@@ -212,7 +214,11 @@ def observe(library, folders, version, *requirements, target=None):
 
 
 def test_tokenizers_1_gives_the_same_ids(folders, tmp_path):
-    new = observe("tokenizers", folders, "1.0", "tokenizers==1.0.*", target=tmp_path)
+    exported = {f: tmp_path / f.name for f in folders if f.name.startswith("unigram")}
+    for folder, out in exported.items():
+        montok.export(folder, out / "tokenizer.json", "tokenizers-1")
+    opened = [exported.get(folder, folder) for folder in folders]
+    new = observe("tokenizers", opened, "1.0", "tokenizers==1.0.*", target=tmp_path / "library")
     assert new == observe("tokenizers", folders, "0.")
 
 

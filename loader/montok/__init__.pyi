@@ -4,6 +4,8 @@ from .embeddings.resize_files import resize_checkpoint as resize_checkpoint
 from .embeddings.resize_model import resize_embeddings as resize_embeddings
 from .evaluation.api import diagnose as diagnose
 from .evaluation.api import evaluate as evaluate
+from .exporting.api import export as export
+from .exporting.api import load_tiktoken as load_tiktoken
 from .extension.api import extend as extend
 from .extension.trimming import trim as trim
 from .runtime import AccessError as AccessError
@@ -17,5 +19,6 @@ from .suites.api import available as available
 from .suites.api import fetch as fetch
 from .suites.api import load as load
 from .suites.api import load_transformers as load_transformers
+from .suites.api import locate as locate
 
 __version__: str

@@ -2,6 +2,7 @@
 
 `sh` and `python` blocks run, in the order of their page. `console` and `pycon` blocks need the
 network or the reader's own files, so only their syntax is checked.
+`bash` and `js` blocks need other runtimes, and run where those are installed.
 """
 
 import doctest
@@ -10,6 +11,7 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
 from contextlib import chdir, redirect_stdout
 
 import click
@@ -18,10 +20,16 @@ import pytest
 from montok_publisher.cli import main
 from montok_publisher.recipe import load_recipe
 from support import ROOT
+from support.runtimes import (
+    llama_cpp_on_path,  # noqa: F401
+    needs_javascript,
+    needs_llama_cpp,
+    run_javascript,
+)
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
-LANGUAGES = {"sh", "python", "console", "pycon", "yaml", "text", "json", "bibtex"}
+LANGUAGES = {"sh", "python", "console", "pycon", "yaml", "text", "json", "bibtex", "bash", "js"}
 SET_UP = re.compile(r"(\w+=\S+ )*(make|pip|git|cd|export|pytest|\S*python (-m|benchmarks/\S+))\b")
 
 
@@ -73,6 +81,26 @@ def test_the_examples_run(page, demo, cli, capsys, tmp_path, monkeypatch):
                 assert result.exit_code == 0, result.output
             else:
                 assert SET_UP.match(shlex.join([program, *arguments])), "This would never run."
+
+
+@needs_llama_cpp
+@needs_javascript
+@pytest.mark.usefixtures("llama_cpp_on_path")
+@pages_with("bash", "js")
+def test_the_examples_for_other_runtimes_print_the_same_ids(
+    page, cli, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "examples").parent)
+    for _, block in blocks(page, "sh"):
+        assert all(cli(*words[1:]).exit_code == 0 for words in commands(block))
+    exec(blocks(page, "python")[0][1], {})
+    expected = re.findall(r"\d+", capsys.readouterr().out)
+    for language, block in blocks(page, "bash", "js"):
+        if language == "js":
+            printed = run_javascript(block)
+        else:
+            printed = subprocess.check_output(block, shell=True, text=True)
+        assert re.findall(r"\d+", printed) == expected != []
 
 
 @pages_with()

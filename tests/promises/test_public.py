@@ -50,6 +50,8 @@ OTHER_PATHS = {
 RECEIVERS = {
     "montok.evaluate": "montok.evaluation.api:build_report",
     "montok.extend": "montok.extension.plan:ExtensionRequest",
+    "montok.load_tiktoken": "montok:load",
+    "montok.locate": "montok:load",
     "montok.load_transformers": "montok:load",
     "montok.resize_checkpoint": "montok.embeddings.options:Initialisation",
     "montok.resize_embeddings": "montok.embeddings.options:Initialisation",

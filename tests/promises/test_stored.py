@@ -51,6 +51,10 @@ def test_a_stored_recipe_gives_the_files_that_it_gave(tmp_path):
     build_suite(load_recipe(stored / "recipe.yaml").jobs, tmp_path)
     files = contents(stored / "suite", "*_tokenizers/**/*")
     assert len(files) == 8
+    # Unigram is now written for JavaScript. Exported, it is the file that it was.
+    (name,) = montok.available("unigram", repo=tmp_path)
+    path = montok.locate(name, repo=tmp_path)
+    montok.export(name, path, "tokenizers-1", repo=tmp_path, overwrite=True)
     assert contents(tmp_path, "*_tokenizers/**/*") == files
 
 

@@ -233,6 +233,14 @@ class TokenizerFile:
         steps = self.steps("normalizer") + self.steps("pre_tokenizer")
         return any(step["type"] == "ByteLevel" for step in steps)
 
+    @cached_property
+    def wrapping_ids(self) -> tuple[list[int], list[int]]:
+        """What the post-processor puts before a text, and what after it."""
+        encoding = self.exact.encode("a")
+        start = [*encoding.sequence_ids, 0].index(0)
+        end = start + encoding.sequence_ids.count(0)
+        return encoding.ids[:start], encoding.ids[end:]
+
     def bytes_of(self, token: str) -> bytes:
         """The text that a token stands for, which may be part of a character."""
         if not self.byte_level:

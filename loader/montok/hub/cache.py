@@ -66,7 +66,7 @@ class Snapshot:
 
     def read(self, path: str, blob: Blob) -> bytes:
         """The content of a file, if it is what `blob` says."""
-        for content in _copies(self.repo, self.commit, path, blob):
+        for _, content in _copies(self.repo, self.commit, path, blob):
             if blob.holds(content):
                 return content
         if self.cache_only:
@@ -80,6 +80,16 @@ class Snapshot:
         raise ValidationError(
             f"{path} in {self.repo} does not have the hash listed for it, even when fetched again. "
             "Name another revision, or ask its owner to publish it again with --overwrite."
+        )
+
+    def locate(self, path: str, blob: Blob) -> Path:
+        """Where the cache has what `read` gives."""
+        content = self.read(path, blob)
+        copies = _copies(self.repo, self.commit, path, blob)
+        if place := next((place for place, copy in copies if copy == content), None):
+            return place
+        raise MontokError(
+            f"The cache cannot keep {path}. Set HF_HOME to a folder that is writable."
         )
 
 
@@ -124,14 +134,14 @@ def _offline(repo: HubRepo, revision: str, use: Callable[[Snapshot], T]) -> T:
     raise _NotCached
 
 
-def _copies(repo: HubRepo, commit: str, path: str, blob: Blob) -> Iterator[bytes]:
+def _copies(repo: HubRepo, commit: str, path: str, blob: Blob) -> Iterator[tuple[Path, bytes]]:
     """What the cache has for a file, unchecked. By digest, it has those of other commits too."""
     places = [_folder(repo) / "snapshots" / commit / path]
     if re.fullmatch("[0-9a-f]+", blob.digest):
         places.append(_folder(repo) / "blobs" / blob.digest)
     for place in places:
         with suppress(OSError):
-            yield place.read_bytes()
+            yield place, place.read_bytes()
 
 
 def _commits(repo: HubRepo, revision: str) -> list[str]:

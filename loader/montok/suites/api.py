@@ -1,4 +1,4 @@
-"""`load`, `load_transformers`, `fetch` and `available`."""
+"""`load`, `load_transformers`, `locate`, `fetch` and `available`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,12 +50,12 @@ def load(
     With `derive`, a BPE size that the suite lacks is cut from the next larger one.
     `target_tokens`, in place of `vocab`, asks for the optimal size that was built for that count.
     """
-    query = _query(type, lang, vocab, size, scaling, transition, target_tokens, derive)
+    query = query_of(type, lang, vocab, size, scaling, transition, target_tokens, derive)
     content = with_store(repo, revision, lambda store: read_tokenizer(store, query))
     return parse_tokenizer(content, str(query))
 
 
-def _query(
+def query_of(
     type: str | Name,
     lang: str | None,
     vocab: int | None,
@@ -104,13 +104,35 @@ def load_transformers(
     with needs_extra("models"):
         from transformers import PreTrainedTokenizerFast
 
-    query = _query(type, lang, vocab, **options)
+    query = query_of(type, lang, vocab, **options)
     content, entry = with_store(
         repo, revision, lambda store: (read_tokenizer(store, query), resolve(store, query))
     )
     tokenizer = parse_tokenizer(content, str(query))
     config = default_config(tokenizer, max_length, entry.settings)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **config)
+
+
+def locate(
+    type: str | Name,
+    lang: str | None = None,
+    vocab: int | None = None,
+    *,
+    repo: Repo | None = None,
+    revision: str | None = None,
+    **options: Any,
+) -> Path:
+    """The `tokenizer.json` that `load` would open, after checking its hash. Do not write to it."""
+    query = query_of(type, lang, vocab, **options)
+
+    def place(store: Store) -> Path:
+        entry = resolve(store, query)
+        if query.vocab not in (None, entry.name.vocab):
+            raise InputError(f"{query} would be derived, and has no file. `fetch` writes one.")
+        warn_if_retired(store, entry)
+        return store.locate(entry.files[0])
+
+    return with_store(repo, revision, place)
 
 
 def fetch(

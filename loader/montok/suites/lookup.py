@@ -15,10 +15,10 @@ from montok.formats.transformers_folder import COMPANION_FILES, CONFIG_FILE, MAI
 from montok.hub.models import MODEL_ID, download_model
 from montok.runtime.files import read_if_present, refuse_placeholder
 from montok.suites.api import read_tokenizer
-from montok.suites.catalog import Query
+from montok.suites.catalog import Query, resolve
 from montok.suites.stores import Repo, with_store
 from montok_manifests.errors import InputError, MissingExtraError, NotFoundError
-from montok_manifests.manifest import MANIFEST_FOLDER
+from montok_manifests.manifest import MANIFEST_FOLDER, Entry
 from montok_manifests.names import Name, parse_name
 from montok_manifests.tokenizer_types import TYPES
 
@@ -45,6 +45,8 @@ class FoundTokenizer:
     """The model folder or Hub snapshot that holds them."""
     pretrained: Any = field(default=None, repr=False)
     """The transformers tokenizer that holds them, if one was given in memory."""
+    entry: Entry | None = field(default=None, repr=False)
+    """The manifest entry that holds them, for a montok name."""
 
 
 def open_tokenizer(
@@ -98,8 +100,11 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokeniz
 
 
 def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> FoundTokenizer:
-    content = with_store(repo, revision, lambda store: read_tokenizer(store, Query.of(name)))
-    return FoundTokenizer(TokenizerFile(content, str(name)))
+    query = Query.of(name)
+    content, entry = with_store(
+        repo, revision, lambda store: (read_tokenizer(store, query), resolve(store, query))
+    )
+    return FoundTokenizer(TokenizerFile(content, str(name)), entry=entry)
 
 
 def _from_memory(spec: object) -> FoundTokenizer:

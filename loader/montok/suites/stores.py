@@ -48,6 +48,9 @@ class Store(Protocol):
     def read(self, file: File) -> bytes:
         """The content of a file, if it has the hash that is listed for it."""
 
+    def locate(self, file: File) -> Path:
+        """Where on this machine a copy lies that `read` accepts."""
+
     def manifests(self) -> list[Manifest]:
         return [self.manifest(lang) for lang in self.languages()]
 
@@ -77,6 +80,10 @@ class FolderStore(Store):
                 f"{path} {fault}. Restore it from a copy, or train it again with --overwrite."
             )
         return content
+
+    def locate(self, file: File) -> Path:
+        self.read(file)
+        return (self.folder / file.path).absolute()
 
 
 @lru_cache(256)  # Each load reads a manifest again, and a build reads all after each language.
@@ -132,6 +139,9 @@ class HubStore(Store):
     def read(self, file: File) -> bytes:
         return self.snapshot.read(file.path, Blob(file.bytes, file.sha256, lfs=True))
 
+    def locate(self, file: File) -> Path:
+        return self.snapshot.locate(file.path, Blob(file.bytes, file.sha256, lfs=True))
+
     @cached_property
     def _listed(self) -> dict[str, Blob]:
         return self.snapshot.files(MANIFEST_FOLDER)
@@ -154,6 +164,9 @@ class BareStore(Store):
 
     def read(self, file: File) -> bytes:
         return self.snapshot.read(file.path, self._beside(file.path)[file.path])
+
+    def locate(self, file: File) -> Path:
+        return self.snapshot.locate(file.path, self._beside(file.path)[file.path])
 
     def find(self, name: Name) -> Entry | None:
         """Look only where the name says: the whole of upstream's listing takes many requests."""

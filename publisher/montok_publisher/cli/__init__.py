@@ -14,7 +14,7 @@ from montok_publisher.cli.terminal import Notices, warn
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Train": [train.train, train.build, train.validate, train.card],
-    "Load": [load.list_suite, load.fetch],
+    "Load": [load.list_suite, load.fetch, load.export],
     "Measure": [measure.show, measure.evaluate, measure.doctor],
     "Adapt a model": [adapt.extend, adapt.trim, adapt.resize, adapt.bpb],
     "Publish": [publish.publish, publish.shards, publish.tag, publish.retire],

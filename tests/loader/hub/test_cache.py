@@ -93,6 +93,15 @@ def test_a_suite_on_the_hub_answers_as_its_folder_does(client, repo, built_suite
     assert (tmp_path / "tokenizer.json").read_bytes() == (built_suite / PATH).read_bytes()
 
 
+def test_locate_gives_a_sound_file_in_the_cache(client, offline, repo, home, built_suite):
+    path = client(montok.locate, NAME, repo=repo)
+    path.write_bytes(b"damaged")
+    assert client(montok.locate, NAME, repo=repo) == path == offline(montok.locate, NAME, repo=repo)
+    assert path.is_relative_to(home) and path.read_bytes() == (built_suite / PATH).read_bytes()
+    upstream = client(montok.locate, "bpe", "afr_latn", 114688, repo="catherinearnett/montok")
+    assert upstream.read_bytes() == marked(f"bpe_unscaled_tokenizers/{upstream.name}")
+
+
 def test_manifest_and_file_come_from_one_commit(hub, client, repo):
     def and_move_the_branch(answer):
         reply = answer()

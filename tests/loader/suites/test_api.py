@@ -129,3 +129,13 @@ def test_a_missing_extra_gives_the_install_command(built_suite, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(montok.MissingExtraError, match=r'pip install "montok\[models\]"'):
         montok.load_transformers(NAME, repo=built_suite)
+
+
+def test_locate_gives_the_file_only_while_it_has_its_hash(suite):
+    path = montok.locate("bpe", "eng_latn", 350, repo=suite)
+    assert path == suite / "bpe_unscaled_tokenizers/bpe_eng_latn_350_1kb_unscaled.json"
+    with pytest.raises(montok.InputError, match="derived"):
+        montok.locate("bpe", "eng_latn", 333, derive=True, repo=suite)
+    path.write_bytes(path.read_bytes() + b" ")
+    with pytest.raises(montok.ValidationError, match="SHA-256"):
+        montok.locate("bpe", "eng_latn", 350, repo=suite)

@@ -1,6 +1,7 @@
 """Byte-level Unigram: many sizes from one pruning run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -10,7 +11,6 @@ from montok.formats.byte_level import bytes_of, token_of
 from montok.formats.tokenizer_json import TokenizerFile, unigram_model
 from montok.learning.trainers.bpe import shared_bpe
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
-from montok.learning.unigram.byte_split import byte_level_pattern
 from montok.learning.unigram.prune import (
     BYTES,
     FIRST_MERGES,
@@ -20,7 +20,6 @@ from montok.learning.unigram.prune import (
 )
 from montok.pipeline import Pipeline
 from montok.runtime.workers import available_cores
-from montok.text.splits import split_step
 from montok_manifests.names import Name
 
 
@@ -61,16 +60,9 @@ def _bpe_tokens(text: SharedText, merges: int) -> list[bytes]:
 
 
 def _file(pipeline: Pipeline, vocab: list[tuple[str, float]]) -> TokenizerFile:
-    """The pipeline's file, turning text into bytes before the split, as tokenizers 1.0 demands.
-
-    A custom expression cannot be rewritten to suit, so its files need an earlier version.
-    """
-    file = TokenizerFile(pipeline.tokenizer_json(unigram_model(vocab)))
-    if not pipeline.split or pipeline.pretokenizer not in ("marks", "gpt2"):
-        return file
-    file = file.with_steps("normalizer", [*file.steps("normalizer"), {"type": "ByteLevel"}])
-    pattern = byte_level_pattern(pipeline.split)
-    return file.with_step("pre_tokenizer", split_step(pattern))
+    # In JavaScript, the `gpt2` split that ByteLevel has built in takes other text for whitespace.
+    written_out = replace(pipeline, pretokenizer=pipeline.pattern, split_digits=False)
+    return TokenizerFile(written_out.tokenizer_json(unigram_model(vocab)))
 
 
 def _vocab(

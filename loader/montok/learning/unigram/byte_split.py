@@ -1,7 +1,8 @@
 """A split as an expression over text that is written in the byte-level alphabet.
 
 tokenizers 1.0 refuses a ByteLevel pre-tokenizer before any model but BPE, and accepts a ByteLevel
-normaliser. That runs before the split, which must then know a letter by its bytes.
+normaliser. That runs before the split, which must then know a letter by its bytes. The JavaScript
+library accepts only the pre-tokenizer, so no one file suits both.
 """
 
 from collections import defaultdict
@@ -12,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.scanner import NUMBER, OTHER, SPACE, WORD, character_classes
-from montok.text.splits import Split
+from montok.text.splits import QwenSplit, Split, recognise, split_step
+from montok_manifests.errors import InputError
 
 MAX_RUN = 20_000
 """Characters in one match. Each can fail a hundred options, and `tokenizers` panics at 10**7."""
@@ -22,6 +25,23 @@ MAX_RUN = 20_000
 # values in the low bits, and the code points under each.
 _UTF8 = ((0, 0, 128, 1), (0x80, 0xC0, 32, 64), (0x800, 0xE0, 16, 64**2), (0x10000, 0xF0, 5, 64**3))
 _CONTINUATION = 0x80
+
+
+def with_bytes_first(file: TokenizerFile) -> TokenizerFile:
+    """A byte-level Unigram in the form that tokenizers 1.0 opens."""
+    steps = file.steps("pre_tokenizer")
+    if file.kind != "Unigram" or all(step["type"] != "ByteLevel" for step in steps):
+        raise InputError(
+            f"{file.label} is no Unigram with a ByteLevel pre-tokenizer. Use it as is."
+        )
+    known = recognise(steps)
+    if not known or known.superwords or isinstance(known.split, QwenSplit):
+        raise InputError(
+            f"The split of {file.label} cannot be rewritten for tokenizers 1.0. "
+            "Train it with --pretokenizer marks or gpt2."
+        )
+    file = file.with_steps("normalizer", [*file.steps("normalizer"), {"type": "ByteLevel"}])
+    return file.with_step("pre_tokenizer", split_step(byte_level_pattern(known.split)))
 
 
 @cache

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from montok.corpus import Corpus, Reading
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.sequences import Sequences, bounds_of
 from montok.learning.trainers.shared import Needs, SharedText
 from montok.learning.unigram import lattice as lattices
 from montok.learning.unigram import prune as pruning
+from montok.learning.unigram.byte_split import with_bytes_first
 from montok.learning.unigram.lattice import build_lattices
 from montok.learning.unigram.prune import Model, learn_unigrams, reestimate
 from montok.pipeline import Pipeline
@@ -190,8 +192,9 @@ def test_thirty_lines_give_valid_tokenizers(path):
 
 
 @pytest.mark.parametrize("options", [("marks", "nfc"), ("gpt2", "none")], ids="-".join)
-def test_the_file_splits_as_the_pipeline_does_without_a_byte_level_pretokenizer(options):
-    document = trained([], [258], Pipeline(*options))[258]
+def test_the_file_for_tokenizers_1_splits_as_the_pipeline_does(options):
+    file = with_bytes_first(TokenizerFile(trained([], [258], Pipeline(*options))[258]))
+    document = json.loads(file.content)
     assert "ByteLevel" not in json.dumps(document["pre_tokenizer"])  # tokenizers 1.0 refuses it.
     ours, stock = tokenizer_of(document), stock_pipeline(*options)
     rng = random.Random(0)

@@ -1,0 +1,60 @@
+"""A script that runs llama.cpp's converter, with the vocabulary's keys taken from stdin.
+
+The converter guesses a split from the ids of one text, and has no option to name one. It refuses a
+new vocabulary, or takes a small extension for its base.
+"""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+_TOKENS = "tokenizer.ggml.tokens"
+_UNUSED = 5
+
+
+def add_keys(writer: Any, keys: dict[str, Any]) -> None:
+    adders = {
+        str: writer.add_string,
+        bool: writer.add_bool,
+        int: writer.add_uint32,
+        list: writer.add_array,
+    }
+    for key, value in keys.items():
+        writer.kv_data[0].pop(key, None)
+        adders[type(value)](key, value)
+
+
+def _padded(keys: dict[str, Any], rows: int) -> dict[str, Any]:
+    """llama.cpp wants a token for every row of the embeddings."""
+    spare = range(len(keys[_TOKENS]), rows)
+    padding: dict[str, list[Any]] = {
+        _TOKENS: [f"[PAD{id}]" for id in spare],
+        "tokenizer.ggml.token_type": [_UNUSED] * len(spare),
+        "tokenizer.ggml.scores": [0.0] * len(spare),
+    }
+    return keys | {key: keys[key] + more for key, more in padding.items() if key in keys}
+
+
+def main() -> None:
+    keys = json.load(sys.stdin)
+    del sys.argv[0]
+    sys.path.insert(0, str(Path(sys.argv[0]).parent))
+    script = runpy.run_path(sys.argv[0])
+    # Releases before the `conversion` package have the class in the script itself.
+    model = script.get("TextModel") or sys.modules["conversion.base"].TextModel
+    model.get_vocab_base_pre = lambda self, tokenizer: keys["tokenizer.ggml.pre"]
+    prepare_metadata = model.prepare_metadata
+
+    def with_our_keys(self: Any, *arguments: Any, **options: Any) -> None:
+        prepare_metadata(self, *arguments, **options)
+        rows = len(self.gguf_writer.kv_data[0][_TOKENS].value)
+        add_keys(self.gguf_writer, _padded(keys, rows))
+
+    model.prepare_metadata = with_our_keys
+    script["main"]()
+
+
+if __name__ == "__main__":
+    main()

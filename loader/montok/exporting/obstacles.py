@@ -1,0 +1,90 @@
+"""Why a runtime cannot give a tokenizer's ids, as far as that shows without running it."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+from montok.exporting.comparison import edge_cases, first_difference
+from montok.formats import llama_cpp
+from montok.formats.tiktoken import pattern_for_tiktoken
+from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
+
+
+def in_llama_cpp(file: TokenizerFile, roles: Mapping[str, int]) -> Iterator[str]:
+    if reason := llama_cpp.lacks(file):
+        yield reason + (_example(file, llama_cpp.nearest(file)) if file.is_plain_bpe else "")
+        return
+    before, after = file.wrapping_ids
+    if before not in ([], [roles.get("bos_token")]) or after not in ([], [roles.get("eos_token")]):
+        yield "it adds other tokens to a text than BOS before and EOS after, as llama.cpp does"
+    yield from _stripping_tokens(file)
+    yield from _overlapping_tokens(file)
+    if not file.byte_level:
+        yield from _unmade_tokens(file)
+
+
+def in_tiktoken(file: TokenizerFile) -> Iterator[str]:
+    """Apart from NFC and BOS, which a subclass of its `Encoding` can add."""
+    if not (file.is_plain_bpe and file.byte_level):
+        yield "tiktoken runs only byte-level BPE"
+        return
+    if any(step["type"] != "NFC" for step in file.steps("normalizer")):
+        yield "tiktoken has no normaliser" + _example(file, file.with_step("normalizer", None))
+    if pattern_for_tiktoken(file) is None:
+        yield "tiktoken has one pattern, and none is known to equal its split"
+    made = [new for _, _, new in file.merge_ids()]
+    if made != sorted(made):
+        yield "tiktoken merges in the order of ids, and its merges have another"
+    yield from _stripping_tokens(file)
+    added = sorted(token["content"] for token in file.added_tokens)
+    for token, following in pairwise(added):
+        if following.startswith(token):
+            yield f"tiktoken may find the added token {token!r} in the text {following!r}"
+    yield from _unmade_tokens(file)
+
+
+def in_tiktoken_table(file: TokenizerFile) -> Iterator[str]:
+    yield from in_tiktoken(file)
+    remedy = ". `montok.load_tiktoken` runs a suite's tokenizer in tiktoken as it is"
+    if file.steps("normalizer"):
+        example = _example(file, file.with_step("normalizer", None))
+        yield f"a tiktoken table has no NFC normaliser{example}{remedy}"
+    if any(file.wrapping_ids):
+        ids = file.exact.encode("").ids
+        yield f"tiktoken adds no BOS or EOS, so '' has the ids {ids}, but [] there{remedy}"
+
+
+def _example(file: TokenizerFile, nearest: TokenizerFile) -> str:
+    """`nearest` stands for the runtime, which need not be installed."""
+    found = first_difference(file, lambda text: nearest.exact.encode(text).ids, edge_cases(file))
+    return f", so {found}" if found else ""
+
+
+def _stripping_tokens(file: TokenizerFile) -> Iterator[str]:
+    for token in file.added_tokens:
+        for flag in filter(token.get, ("lstrip", "rstrip", "single_word")):
+            yield f"its added token {token['content']!r} has {flag}, which the format cannot state"
+
+
+def _overlapping_tokens(file: TokenizerFile) -> Iterator[str]:
+    """tokenizers takes the leftmost added token, and llama.cpp the longest."""
+    added = sorted((token["content"] for token in file.added_tokens), key=lambda t: len(t.encode()))
+    longest = {token[:end]: token for token in added for end in range(1, len(token))}
+    for first in added:
+        for start in range(1, len(first)):
+            second = longest.get(first[start:], "")
+            text = first[:start] + second
+            if len(second.encode()) >= len(first.encode()) and not text.startswith(second):
+                yield f"{text!r} has the added token {first!r}, but {second!r} in llama.cpp"
+
+
+def _unmade_tokens(file: TokenizerFile) -> Iterator[str]:
+    """These runtimes have no merges, and join any two neighbours that make a token.
+
+    That comes to the same if each token is what the merges make of its own text.
+    """
+    exempt = {*BYTE_PIECES, *(token["content"] for token in file.added_tokens)}
+    tokenize = file.exact.model.tokenize
+    for token, id in file.vocab.items():
+        if token not in exempt and (ids := [piece.id for piece in tokenize(token)]) != [id]:
+            text = file.bytes_of(token).decode(errors="replace")
+            yield f"its merges make {ids} of {text!a}, which the runtime may take for token {id}"

@@ -1,0 +1,257 @@
+import ast
+import re
+import shlex
+import subprocess
+
+import gguf
+import pytest
+import transformers
+from tokenizers import AddedToken, Tokenizer
+
+import montok
+from montok import InputError, ValidationError
+from montok.exporting import api
+from montok.formats import llama_cpp
+from montok_publisher import Pipeline, load_recipe
+from support import BENGALI, snapshot, write_recipe
+from support.extension_bases import (  # noqa: F401
+    TEMPLATE,
+    base_of,
+    model_folder,
+    without_transformers,
+)
+from support.runtimes import (  # noqa: F401
+    LLAMA_BIN,
+    LLAMA_SOURCE,
+    differing_in_llama_cpp,
+    hard_texts,
+    llama_cpp_ids,
+    llama_cpp_on_path,
+    needs_converter,
+    needs_llama_cpp,
+    no_llama_cpp,
+)
+
+pytestmark = pytest.mark.usefixtures("llama_cpp_on_path")
+FOR = "llama.cpp"
+
+
+def keys_of(path):
+    fields = gguf.GGUFReader(path).fields
+    return {key.rpartition(".")[2]: field.contents() for key, field in fields.items()}
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize("type", ["bpe", "superbpe", "spbpe"])
+def test_what_is_trained_for_llama_cpp_has_the_same_ids_there(type, trained, corpus, tmp_path):
+    name, suite = trained(type, FOR)
+    exported = montok.export(name, tmp_path / "v.gguf", repo=suite, corpus=corpus)
+    assert exported.compared > 2000
+    tokenizer = montok.load(name, repo=suite)
+    assert differing_in_llama_cpp(tmp_path / "v.gguf", tokenizer, hard_texts()) == []
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize(
+    ("layout", "join_marks", "split", "end"),
+    [
+        ("smollm", True, "qwen35", "<|endoftext|>"),
+        ("smollm", False, "smollm", "<|endoftext|>"),
+        ("pythia", False, "gpt-2", "<|endoftext|>"),
+        ("llama3", True, "qwen35", "<|end_of_text|>"),
+        ("llama3", False, "llama-bpe", "<|end_of_text|>"),
+        ("llama2", False, "default", "</s>"),
+    ],
+)
+def test_an_extension_has_the_same_ids_there(layout, join_marks, split, end, corpus, tmp_path):
+    options = {"join_marks": join_marks, "runtime": FOR, "out": tmp_path / "tok"}
+    extended = montok.extend(base_of(layout), corpus, add=500, **options)
+    montok.export(tmp_path / "tok", tmp_path / "v.gguf")
+    assert keys_of(tmp_path / "v.gguf")["pre"] == split
+    assert differing_in_llama_cpp(tmp_path / "v.gguf", extended.tokenizer, hard_texts(), end) == []
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize("type", ["bpe", "spbpe"])
+def test_roles_bos_added_tokens_and_the_template_arrive(type, trained, tmp_path):
+    tokens = {"special_tokens": ("<a>", "<b>", "<c>"), "added_tokens": ("<think>",)}
+    roles = {"bos_token": "<c>", "eos_token": "<b>", "pad_token": "<a>"}
+    options = {"add_bos": True, "chat_template": TEMPLATE, "split_digits": True}
+    name, suite = trained(type, FOR, **tokens, **roles, **options)
+    montok.export(name, tmp_path / "v.gguf", repo=suite)
+    keys = keys_of(tmp_path / "v.gguf")
+    assert [keys[f"{role}_token_id"] for role in ("bos", "eos", "padding")] == [2, 1, 0]
+    assert keys["chat_template"] == TEMPLATE
+    # Without special tokens in the text, llama.cpp still finds an added one.
+    ids = llama_cpp_ids(tmp_path / "v.gguf", "<think><b>", "--no-parse-special")
+    assert ids[:2] == [2, 3] and 1 not in ids
+    text = "<think>the 1000<b>"
+    assert (
+        llama_cpp_ids(tmp_path / "v.gguf", text) == montok.load(name, repo=suite).encode(text).ids
+    )
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize(
+    ("type", "options"),
+    [("bpe", {}), ("bpe", {"normalize": "none"}), ("superbpe", {"normalize": "none"})],
+)
+def test_a_refusal_gives_a_text_that_differs_there_and_a_command_that_works(
+    type, options, trained, corpus, cli, tmp_path
+):
+    name, suite = trained(type, **options)
+    result = cli("export", name, "--repo", suite, "--to", "gguf", "--out", tmp_path / "new/v.gguf")
+    assert (result.exit_code, snapshot(tmp_path)) == (2, {})
+    found = re.search(r", so (.*) has the ids (\[.*\]), but (\[.*\]) there", result.stderr)
+    text, own, theirs = map(ast.literal_eval, found.groups())
+    assert len(text) <= 4
+    assert montok.load(name, repo=suite).encode(text).ids == own != theirs
+    nearest = llama_cpp.nearest(api.open_tokenizer(name, suite).file)
+    montok.export(nearest.tokenizer, tmp_path / "nearest.gguf")
+    assert llama_cpp_ids(tmp_path / "nearest.gguf", text) == theirs
+
+    words = shlex.split(result.stderr.partition(": montok ")[2])
+    places = {"CORPUS": corpus, "DIR": tmp_path / "suite"}
+    assert cli(*(places.get(word, word) for word in words)).exit_code == 0
+    assert montok.export(name, tmp_path / "v.gguf", repo=tmp_path / "suite").compared
+
+
+def with_added(*tokens):
+    tokenizer = Tokenizer.from_str(base_of("gpt2").to_str())
+    tokenizer.add_tokens(list(tokens))
+    return tokenizer
+
+
+@pytest.mark.usefixtures("no_llama_cpp")
+def test_what_cannot_be_exact_is_refused_without_llama_cpp_too(trained, tmp_path):
+    joined = montok.extend(base_of("smollm"), BENGALI, add=40, join_marks=True)
+    for source, reason in [
+        (api.open_tokenizer(*trained("unigram")), "Unigram.*--type bpe"),
+        (api.open_tokenizer(*trained("spbpe")), "no NFC.*has the ids.*--type spbpe"),
+        (joined.save(tmp_path / "tok"), "splits.*montok extend .*--add 40 --join-marks --for"),
+        (base_of("nllb"), "byte fallback"),
+        (base_of("mistral"), "mark spaces"),
+        (base_of("roberta"), "splits"),
+        (with_added("xy", "yzz"), "'xyzz' has the added token 'xy', but 'yzz'"),
+        (with_added(AddedToken("<mask>", lstrip=True)), "'<mask>' has lstrip"),
+    ]:
+        with pytest.raises(InputError, match=reason):
+            montok.export(source, tmp_path / "v.gguf")
+    assert [path.name for path in tmp_path.iterdir()] == ["tok"]
+
+
+@needs_llama_cpp
+def test_a_difference_that_only_llama_cpp_shows_keeps_the_old_file(trained, tmp_path):
+    # Unicode 16 added this letter. llama.cpp knows 15.1, and cuts the word at it.
+    corpus = tmp_path / "text.txt"
+    corpus.write_text("the village\nmy \ua7cba\ua7cba\n" * 5, encoding="utf-8")
+    extended = montok.extend(base_of("gpt2"), corpus, add=10, runtime=FOR)
+    (tmp_path / "v.gguf").write_text("old")
+    before = snapshot(tmp_path)
+    with pytest.raises(ValidationError, match=r"llama.cpp: '.?\\ua7cb.?' has the ids"):
+        montok.export(extended.tokenizer, tmp_path / "v.gguf", corpus=corpus, overwrite=True)
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.usefixtures("no_llama_cpp")
+def test_without_llama_cpp_the_comparison_is_said_to_be_left_out(trained, cli, tmp_path):
+    name, suite = trained("bpe", FOR)
+    result = cli("export", name, "--repo", suite, "--to", "gguf", "--out", tmp_path / "v.gguf")
+    assert (result.exit_code, result.stdout) == (0, f"Wrote {tmp_path / 'v.gguf'}\n")
+    assert "not compared in llama.cpp" in result.stderr
+    assert len(keys_of(tmp_path / "v.gguf")["tokens"]) == 1500
+
+
+def test_bad_arguments_are_refused_and_nothing_is_lost(trained, cli, tmp_path):
+    name, suite = trained("bpe", FOR)
+    (tmp_path / "convert_hf_to_gguf.py").write_text("kept")
+    before = snapshot(tmp_path)
+    for arguments, message in [
+        (["--out", tmp_path / "convert_hf_to_gguf.py"], "--overwrite"),
+        (["--out", tmp_path], "does not name a file"),
+        (["--out", ""], "does not name a file"),
+        (["--to", "onnx"], "not a format"),
+        (["--corpus", tmp_path / "missing.txt"], "missing.txt"),
+        (["--llama-cpp", suite], "has no convert_hf_to_gguf.py"),
+        (["--llama-cpp", tmp_path], "not a folder with a model"),
+        (["--llama-cpp", tmp_path, "--to", "tiktoken"], "only --to gguf"),
+    ]:
+        usual = "--repo", suite, "--to", "gguf", "--out", tmp_path / "v.gguf"
+        result = cli("export", name, *usual, *arguments)
+        assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+    assert snapshot(tmp_path) == before
+
+
+@needs_llama_cpp
+@needs_converter
+def test_an_adapted_model_converts_and_llama_cpp_continues_text_as_transformers_does(tmp_path):
+    base = base_of("smollm")
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "initializer_range": 0.5, "eos_token_id": 0}
+    config = transformers.LlamaConfig(vocab_size=base.get_vocab_size(), **sizes, **heads)
+    settings = {"eos_token": "<|endoftext|>", "chat_template": TEMPLATE}
+    model, out = model_folder(tmp_path / "base", base, tokenizer_config=settings), tmp_path / "out"
+    transformers.set_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained(model)
+    extended = montok.extend(model, BENGALI, add=40, join_marks=True, runtime=FOR)
+    montok.resize_checkpoint(model, extended.save(tmp_path / "tok"), out, pad_to_multiple_of=64)
+
+    assert montok.export(out, tmp_path / "m.gguf", llama_cpp=LLAMA_SOURCE).compared
+    keys = keys_of(tmp_path / "m.gguf")
+    assert (keys["pre"], len(keys["tokens"]), keys["chat_template"]) == ("qwen35", 512, TEMPLATE)
+    assert differing_in_llama_cpp(tmp_path / "m.gguf", extended.tokenizer, hard_texts()) == []
+
+    prompt = "আমার গ্রাম নদীর ধারে"
+    inputs = transformers.AutoTokenizer.from_pretrained(out)(prompt, return_tensors="pt")
+    ids = transformers.AutoModelForCausalLM.from_pretrained(out).generate(
+        **inputs, max_new_tokens=4
+    )
+    command = LLAMA_BIN / "llama-simple", "-m", tmp_path / "m.gguf", "-n", "4", prompt
+    written = subprocess.check_output(command, stderr=subprocess.DEVNULL).decode(errors="replace")
+    assert written.strip() == extended.tokenizer.decode(ids[0].tolist()).strip()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--type", "unigram"], "no exact Unigram"),
+        (["--type", "spunigram"], "no exact Unigram"),
+        (["--type", "spbpe", "--no-byte-fallback"], "byte fallback"),
+        (["--normalize", "nfc"], "normalize nfc"),
+        (["--pretokenizer", "marks"], "pretokenizer marks"),
+        (["--pretokenizer", r" ?\w+"], "no such split"),
+        (["--pretokenizer", "gpt2", "--split-digits"], "no such split"),
+        (["--pretokenizer", "gpt2", "--type", "superbpe"], "no such split"),
+    ],
+)
+def test_train_refuses_before_it_looks_for_the_corpus(options, message, cli, tmp_path):
+    result = cli(
+        "train", "none.txt", "--lang", "eng_latn", "--out", tmp_path, "--for", FOR, *options
+    )
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("layout", "method", "message"),
+    [
+        ("gpt2", "expand", "--method add"),
+        ("roberta", "add", "--join-marks"),
+        ("nllb", "add", "byte"),
+    ],
+)
+def test_extend_refuses_a_base_that_cannot_run_there(layout, method, message):
+    with pytest.raises(InputError, match=message):
+        montok.extend(base_of(layout), BENGALI, add=10, method=method, runtime=FOR)
+
+
+def test_a_recipe_takes_for_at_any_level(tmp_path):
+    types = {"bpe": {}, "spbpe": {}, "unigram": {"for": None}}
+    recipe = write_recipe(tmp_path, languages=["eng_latn"], tokenizers=types, **{"for": FOR})
+    assert {job.type: job.pipeline for job in load_recipe(recipe).jobs} == {
+        "bpe": Pipeline("qwen35", "none"),
+        "spbpe": Pipeline(normalize="none"),
+        "unigram": Pipeline(),
+    }
+    for override in ("normalize=nfc", "for=vllm"):
+        with pytest.raises(InputError, match=r"llama\.cpp"):
+            load_recipe(recipe, [override])

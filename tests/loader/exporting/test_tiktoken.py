@@ -1,0 +1,117 @@
+import json
+import pickle
+
+import pytest
+import tiktoken
+from tiktoken.load import load_tiktoken_bpe
+from tokenizers import Tokenizer
+
+import montok
+from montok import InputError
+from montok.exporting import api
+from support import snapshot
+from support.extension_bases import TEMPLATE, base_of, without_transformers  # noqa: F401
+from support.runtimes import differing, hard_texts
+
+WITH_SPECIAL = ["a<|endoftext|>\u0338 b", "e\u0301<|padding|>\u0301"]
+
+
+@pytest.fixture(autouse=True)
+def no_table_cache(monkeypatch):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+
+
+def differing_in_table(path, tokenizer):
+    settings = json.loads(path.with_name(f"{path.name}.json").read_text())
+    keywords = {key: settings[key] for key in ("pat_str", "special_tokens")}
+    encoding = tiktoken.Encoding("t", mergeable_ranks=load_tiktoken_bpe(str(path)), **keywords)
+    texts = hard_texts() + WITH_SPECIAL
+    return differing(tokenizer, texts, [encoding.encode(t, allowed_special="all") for t in texts])
+
+
+@pytest.mark.parametrize("type", ["bpe", "superbpe"])
+@pytest.mark.parametrize("options", [{"runtime": "llama.cpp"}, {"normalize": "none"}], ids=str)
+def test_a_table_gives_the_same_ids(type, options, trained, tmp_path):
+    name, suite = trained(type, **options)
+    assert montok.export(name, tmp_path / "t", "tiktoken", repo=suite).compared
+    assert differing_in_table(tmp_path / "t", montok.load(name, repo=suite)) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"join_marks": True}, {"join_marks": True, "runtime": "llama.cpp"}, {"method": "replace"}],
+    ids=str,
+)
+def test_an_extension_of_a_base_with_two_splits_gives_the_same_ids(options, corpus, tmp_path):
+    extended = montok.extend(base_of("smollm"), corpus, add=500, out=tmp_path / "tok", **options)
+    montok.export(tmp_path / "tok", tmp_path / "t", "tiktoken")
+    assert differing_in_table(tmp_path / "t", extended.tokenizer) == []
+
+
+@pytest.mark.parametrize(
+    ("type", "options"),
+    [("bpe", {}), ("superbpe", {}), ("bpe", {"add_bos": True, "pretokenizer": r" ?\p{L}+"})],
+)
+def test_load_tiktoken_gives_the_ids_of_load_on_any_text(type, options, trained):
+    name, suite = trained(type, **options)
+    encoding = montok.load_tiktoken(type, "mul_zyyy", 1500, repo=suite, transition=name.transition)
+    tokenizer, texts = montok.load(name, repo=suite), hard_texts()
+    expected = [each.ids for each in tokenizer.encode_batch_fast(texts + WITH_SPECIAL)]
+    assert isinstance(encoding, tiktoken.Encoding) and encoding.n_vocab == 1500
+    assert [encoding.encode(t, allowed_special="all") for t in texts + WITH_SPECIAL] == expected
+    assert encoding.encode_ordinary_batch(texts[:50]) == expected[:50]
+    assert [encoding.encode_to_numpy(text).tolist() for text in texts[:50]] == expected[:50]
+    assert pickle.loads(pickle.dumps(encoding)).encode_batch(texts[:50]) == expected[:50]
+    assert encoding.decode(expected[-3]) == tokenizer.decode(expected[-3], False)
+
+
+def test_roles_added_tokens_and_the_template_go_beside_the_table(trained, tmp_path):
+    options = {"added_tokens": ("<think>",), "eos_token": "<|padding|>", "split_digits": True}
+    name, suite = trained(normalize="none", chat_template=TEMPLATE, **options)
+    montok.export(name, tmp_path / "t", "tiktoken", repo=suite)
+    settings = json.loads((tmp_path / "t.json").read_text())
+    assert settings["special_tokens"] == {"<|endoftext|>": 0, "<|padding|>": 1, "<think>": 2}
+    assert (settings["eos_token"], settings["chat_template"]) == ("<|padding|>", TEMPLATE)
+    assert differing_in_table(tmp_path / "t", montok.load(name, repo=suite)) == []
+
+
+def edited(change):
+    document = json.loads(base_of("gpt2").to_str())
+    change(document["model"])
+    return Tokenizer.from_str(json.dumps(document))
+
+
+def test_what_a_table_cannot_hold_is_refused(trained, tmp_path):
+    for source, reason in [
+        (api.open_tokenizer(*trained()), r"no NFC normaliser, so '\\u....' has.*load_tiktoken"),
+        (api.open_tokenizer(*trained("spbpe")), "only byte-level BPE.*--type bpe"),
+        (base_of("llama3"), r"no BOS or EOS, so '' has the ids \[450\]"),
+        (base_of("roberta"), "one pattern"),
+        (base_of("pythia"), "may find the added token '  '"),
+        (edited(lambda model: model["merges"].reverse()), "order of ids"),
+        (edited(lambda model: model["merges"].pop()), "may take for token 449"),
+    ]:
+        with pytest.raises(InputError, match=reason):
+            montok.export(source, tmp_path / "t", "tiktoken")
+    assert snapshot(tmp_path) == {}
+    name, suite = trained("unigram")
+    with pytest.raises(InputError, match="only byte-level BPE"):
+        montok.load_tiktoken(name, repo=suite)
+
+
+def test_a_split_that_means_something_else_to_tiktoken_is_refused(trained):
+    name, suite = trained(pretokenizer=r"\w+$|\w{1,3}|\W+")  # They differ on `$`, and on ZWJ.
+    with pytest.raises(InputError, match=r"cannot run in tiktoken: .* has the ids"):
+        montok.load_tiktoken(name, repo=suite)
+
+
+def test_without_tiktoken_the_comparison_is_said_to_be_left_out(monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(api, "find_spec", lambda name: None)
+    assert montok.export(base_of("gpt2"), tmp_path / "t", "tiktoken").compared == 0
+    assert "not compared in tiktoken" in caplog.text
+
+
+def test_bytes_that_the_tokenizer_lacks_are_named(caplog, tmp_path):
+    tokenizer = edited(lambda model: model["vocab"].pop("Ą"))
+    assert montok.export(tokenizer, tmp_path / "t", "tiktoken").compared
+    assert "such as 0x04" in caplog.text
