@@ -33,6 +33,8 @@ SETTING_LABELS = {
     "coverage": "Character coverage",
     "byte_fallback": "Byte fallback",
     "split_digits": "Digits kept apart",
+    "documents": "Documents of plain text",
+    "add_bos": "BOS added on encoding",
 }
 
 
@@ -89,6 +91,7 @@ def is_optimal(entry: Entry) -> bool:
 
 def shared_settings(entry: Entry) -> Hashable:
     shared = [entry.settings.get(key) for key in (*SETTING_LABELS, "special_tokens")]
+    shared += entry.settings.get("added_tokens"), entry.settings.get("chat_template")
     return entry.name.type, json.dumps(shared)
 
 

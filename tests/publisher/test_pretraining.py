@@ -195,7 +195,7 @@ def test_source_code_keeps_its_newlines_and_indentation(run_train, tmp_path, doc
         write_lines(folder / f"{number}.py", ["def f():", f"    # {line}", "    pass", "", "f()"])
     result = run_train("--documents", documents, corpus=folder)
     assert (result.exit_code, "Note" in result.stderr) == (0, False)
-    tokenizer = montok.load("bpe", "eng_latn", 350, size=None, repo=tmp_path / "suite")
+    tokenizer = montok.load("bpe", "eng_latn", 350, repo=tmp_path / "suite")
     assert [tokenizer.decode([id]) for id in tokenizer.encode("\n    pass").ids] == [
         "\n   ",
         " pass",

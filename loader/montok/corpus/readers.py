@@ -4,7 +4,6 @@ import io
 import logging
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import IO
@@ -36,6 +35,8 @@ _NOT_READ = {
     *(".7z", ".rar", ".arrow", ".feather"),
     *(".doc", ".docx", ".epub", ".odt", ".pdf", ".rtf", ".numbers", ".ods", ".xls"),
 }
+_COLUMNS = re.compile(r"\t|(^\d+[,;|].*\n){2}", re.MULTILINE)
+"""A column's number also reaches `--eval`, whose text may be plain."""
 # Any text passes for plain text, so a file that is something else would go unnoticed.
 _MARKUP = {
     r'\{ ?"\w+" ?:': "%s looks like JSON Lines, which needs the suffix .jsonl to be parsed.",
@@ -44,7 +45,7 @@ _MARKUP = {
     r"(#.*\n)*1(-\d+)?(\t[^\t\n]*){9}\n": "%s looks like CoNLL-U, and its annotations are read as "
     "text. To keep only the sentences: sed -n 's/^# text = //p' FILES > sentences.txt",
     r"(\d+\t.*\n\s*){2}": "%s has numbered lines, as Leipzig's corpora do, and the numbers are "
-    "read as text. Give only the file of sentences, and name its column: --text-field 2.",
+    "read as text. Give only the file of sentences, with --text-field 2 --no-quotes.",
 }
 _TABLE = "%s looks like a table, which needs the suffix .tsv for one column to be read."
 _CODE = (
@@ -78,8 +79,8 @@ def read_rows(stream: IO[bytes], name: str, corpus: Corpus, noted: set[str]) -> 
     start, reader = re.sub("\r\n?", "\n", start), _READERS.get(suffix, read_text)
     if suffix in suffixes.JSON and re.match(r"\[|\{ *\n", start) and "\0" not in start:
         reader = records.read_json
-    elif reader is read_text and corpus.text_field.isdecimal() and "\t" in start:
-        reader, corpus = _READERS[".tsv"], replace(corpus, quotes=False)
+    elif reader is read_text and corpus.text_field.isdecimal() and _COLUMNS.search(start):
+        reader = _READERS[".tsv"]
     elif reader is read_text and (note := _note_on(start, suffix, corpus)) and note not in noted:
         noted.add(note)
         _log.warning(note, name)

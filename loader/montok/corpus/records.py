@@ -38,7 +38,7 @@ def read_parquet(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
 
 
 def read_json_lines(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
-    advice = f'Every line must be one JSON object, such as {{"{corpus.text_field}": "..."}}.'
+    advice = f'Give one array, or on every line an object such as {{"{corpus.text_field}": "..."}}.'
     for number, line in decoded_lines(stream, name, corpus):
         if not line.strip():
             continue

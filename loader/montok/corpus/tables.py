@@ -39,7 +39,9 @@ def read_csv(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus)
     if corpus.text_field.isdecimal():
         separator, first = _usual_row(top, separators, corpus)
         if number := column_number(corpus.text_field, first):
-            rows = _rows(chain(top, lines), 0, name, corpus, separator, spaced=False)
+            after_first = (line.partition(separator)[2] for line in top)
+            spaced = all(rest.startswith(" ") for rest in after_first if rest.strip())
+            rows = _rows(chain(top, lines), 0, name, corpus, separator, spaced)
             yield from _without_header(rows, number - 1, len(first), name, separator)
             return
     above, separator = _find_header(top, separators, corpus.text_field)
@@ -126,7 +128,8 @@ def _usual_row(top: list[str], separators: str, corpus: Corpus) -> tuple[str, li
     """The separator that gives the most rows one number of cells, and the first of those rows."""
     tables = []
     for separator in (*separators, _NO_SEPARATOR):
-        rows = [cells for cells in _reader(top, corpus, separator) if any(map(str.strip, cells))]
+        parsed = _reader(top, corpus, separator, skipinitialspace=True)
+        rows = [cells for cells in parsed if any(map(str.strip, cells))]
         for width, alike in Counter(map(len, rows)).most_common(1):
             first = next(cells for cells in rows if len(cells) == width)
             if width > 1 or separator == _NO_SEPARATOR:

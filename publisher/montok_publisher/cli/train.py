@@ -157,8 +157,8 @@ def train(
 ) -> None:
     """Train tokenizers for one language, validate them and add them to a suite.
 
-    CORPUS is a file (text with a document a line, JSON Lines, CSV, TSV or Parquet; plain, gz, bz2,
-    xz or zst), a folder, a glob, hf://datasets/ORG/NAME/FILE, or hf://datasets/ORG/NAME.
+    CORPUS is a file (text, JSON, JSON Lines, CSV, TSV, Parquet or xlsx; plain, compressed, or in a
+    zip or tar), a folder, a glob, hf://datasets/ORG/NAME/FILE, or hf://datasets/ORG/NAME.
 
     \b
     Examples:

@@ -95,6 +95,8 @@ SAME_TEXT = {
     "no-header.csv": (table(TEXTS).partition(b"\n")[2], "2"),
     "titled.csv": (b"sep=;\nMy corpus\n\n" + table(TEXTS, ";").partition(b"\n")[2] + b";\n", "2"),
     "one-column.csv": (table(TEXTS, header=["text"]).partition(b"\n")[2], "1"),
+    "spaced.csv": (b"".join(b'7, "%s"\n' % t.replace('"', '""').encode() for t in TEXTS), "2"),
+    "semicolons.txt": (table(TEXTS, ";").partition(b"\n")[2], "2"),
     "numbered.tsv": (NUMBERED, "2"),
     "pandas.csv": (table(TEXTS, header=["", "1"]), "1"),
     "leipzig-sentences.txt": (NUMBERED, "2"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import montok
+from montok.pipeline import Pipeline
 from montok_cards.card import END_OF_CARD
 from montok_manifests.manifest import Manifest, Skip, Target, describe_file, format_manifest
 from montok_manifests.names import format_path
@@ -268,6 +269,15 @@ def test_one_tokenizer_joins_a_model_without_harming_it(hub, name, publish, suit
     assert there == model | {"tokenizer.json": (suite / PATH).read_bytes()}
     assert "up to date" in publish(suite, "--model", NAME, "--max-length", 64, "--tag", "v1")
     assert "--overwrite" in publish(suite, "--model", NAME.replace("350", "300"), status=2)
+
+
+def test_a_model_gets_the_roles_and_the_chat_template(hub, name, publish, tmp_path):
+    stated = {"eos_token": "<|padding|>", "chat_template": "{{ messages[0].content }}"}
+    job = Job(ENGLISH, "eng_latn", [300], pipeline=Pipeline(added_tokens=("<think>",), **stated))
+    publish(tmp_path, "--model", train(job, tmp_path).tokenizers[0].name)
+    files = hub.repo(name, "model").files()
+    assert stated.items() <= json.loads(files["tokenizer_config.json"]).items()
+    assert b"not special: `<think>`\n- Chat template: included" in files["README.md"]
 
 
 def test_one_tokenizer_is_validated_too(hub, publish, language, tmp_path):
