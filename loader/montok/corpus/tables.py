@@ -39,8 +39,8 @@ def read_csv(usual_separator: str, stream: IO[bytes], name: str, corpus: Corpus)
     if corpus.text_field.isdecimal():
         separator, first = _usual_row(top, separators, corpus)
         if number := column_number(corpus.text_field, first):
-            after_first = (line.partition(separator)[2] for line in top)
-            spaced = all(rest.startswith(" ") for rest in after_first if rest.strip())
+            rests = (line.partition(separator)[2] for line in top)
+            spaced = {rest[0] for rest in rests if rest.strip()} == {" "}
             rows = _rows(chain(top, lines), 0, name, corpus, separator, spaced)
             yield from _without_header(rows, number - 1, len(first), name, separator)
             return
@@ -155,7 +155,7 @@ def _find_header(top: list[str], separators: str, field: str) -> tuple[int, str]
             return above, _NO_SEPARATOR if one_column else separator
     # The field is missing. The first line with anything in it shows what there is instead.
     above = next((i for i, line in enumerate(top) if line.strip()), 0)
-    return above, max(separators, key=top[above].count)
+    return above, "\t" if "\t" in top[above] else max(separators, key=top[above].count)
 
 
 def _could_head(earlier: str, line: str) -> bool:
