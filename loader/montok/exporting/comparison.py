@@ -57,7 +57,7 @@ def first_difference(
         return list(file.exact.encode_batch_fast([text])[0].ids)
 
     def differs(text: str) -> bool:
-        return own(text) != theirs(text)
+        return theirs(text) != own(text)
 
     for batch in _batches(texts):
         if lacking:  # The rest of a character goes with its missing byte.

@@ -11,7 +11,7 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.extras import needs_extra
 from montok.text.characters import any_of
 from montok.text.round_trip import EDGE_CASE_STRINGS
-from montok_manifests.errors import InputError
+from montok_manifests.errors import InputError, ValidationError
 
 with needs_extra("export"):
     import tiktoken
@@ -40,7 +40,12 @@ class ExactEncoding(tiktoken.Encoding):
 
     def encode_all(self, text: str) -> list[int]:
         """With special tokens, as `tokenizers` finds them."""
-        return self.encode(text, allowed_special="all")
+        try:
+            return self.encode(text, allowed_special="all")
+        except ValueError as error:  # Its regular expressions give up on a very long pre-token.
+            raise ValidationError(
+                f"tiktoken fails with {self.name}: {error}. Break the text into shorter documents."
+            ) from None
 
     def encode(self, text: str, **options: Any) -> list[int]:
         return self._wrapped(super().encode(self._normalized(text), **options))

@@ -105,6 +105,13 @@ def test_a_split_that_means_something_else_to_tiktoken_is_refused(trained):
         montok.load_tiktoken(name, repo=suite)
 
 
+def test_a_corpus_that_is_too_much_for_tiktoken_is_named_as_such(trained, tmp_path):
+    name, suite = trained("superbpe", normalize="none")
+    (tmp_path / "long.txt").write_text("ab c" * 150_000)
+    with pytest.raises(montok.ValidationError, match="shorter documents"):
+        montok.export(name, tmp_path / "t", "tiktoken", repo=suite, corpus=tmp_path / "long.txt")
+
+
 def test_without_tiktoken_the_comparison_is_said_to_be_left_out(monkeypatch, caplog, tmp_path):
     monkeypatch.setattr(api, "find_spec", lambda name: None)
     assert montok.export(base_of("gpt2"), tmp_path / "t", "tiktoken").compared == 0
