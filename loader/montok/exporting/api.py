@@ -17,7 +17,7 @@ from montok.exporting.source import ExportSource, source_of
 from montok.formats import tiktoken
 from montok.formats.gguf import vocabulary_keys
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import staged
+from montok.runtime.files import staged, undo_killed_writes
 from montok.runtime.progress import Progress, labelled, silent
 from montok.suites.api import query_of, read_tokenizer
 from montok.suites.folders import files_in
@@ -111,6 +111,7 @@ def _destinations(out: str, to: str, overwrite: bool) -> list[Path]:
     paths = [path, f"{path}.json"] if to == "tiktoken" else [path]
     if not os.path.basename(path) or any(map(os.path.isdir, paths)):  # noqa: PTH119 (a last slash)
         raise InputError(f"{out!r} does not name a file. Give one with --out, such as vocab.{to}.")
+    undo_killed_writes(Path(path).parent)
     if not overwrite and (present := next(filter(os.path.lexists, paths), None)):
         raise InputError(f"{present} exists already. Choose another --out, or pass --overwrite.")
     return list(map(Path, paths))

@@ -49,7 +49,9 @@ def main() -> None:
 
     def with_our_keys(self: Any, *arguments: Any, **options: Any) -> None:
         prepare_metadata(self, *arguments, **options)
-        rows = len(self.gguf_writer.kv_data[0][_TOKENS].value)
+        rows = max(
+            len(self.gguf_writer.kv_data[0][_TOKENS].value), self.hparams.get("vocab_size", 0)
+        )
         add_keys(self.gguf_writer, _padded(keys, rows))
 
     model.prepare_metadata = with_our_keys

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path
 
 from montok.exporting.comparison import Encode
@@ -40,6 +42,9 @@ def find_converter(source: str | os.PathLike[str]) -> Path:
 
 def convert_model(script: Path, model: Path, keys: Keys, path: Path) -> None:
     """In a process of its own: the converter brings its own `gguf` package."""
+    with needs_extra("models"):
+        for module in filterfalse(find_spec, ("torch", "transformers")):
+            raise ModuleNotFoundError(name=module)
     driver = Path(__file__).with_name("converter.py")
     # -P keeps the driver's neighbours from hiding the converter's modules.
     command = sys.executable, "-P", driver, script, os.path.abspath(model), "--outfile", path

@@ -17,7 +17,6 @@ def in_llama_cpp(file: TokenizerFile, roles: Mapping[str, int]) -> Iterator[str]
     if before not in ([], [roles.get("bos_token")]) or after not in ([], [roles.get("eos_token")]):
         yield "it adds other tokens to a text than BOS before and EOS after, as llama.cpp does"
     yield from _stripping_tokens(file)
-    yield from _overlapping_tokens(file)
     if not file.byte_level:
         yield from _unmade_tokens(file)
 
@@ -63,18 +62,6 @@ def _stripping_tokens(file: TokenizerFile) -> Iterator[str]:
     for token in file.added_tokens:
         for flag in filter(token.get, ("lstrip", "rstrip", "single_word")):
             yield f"its added token {token['content']!r} has {flag}, which the format cannot state"
-
-
-def _overlapping_tokens(file: TokenizerFile) -> Iterator[str]:
-    """tokenizers takes the leftmost added token, and llama.cpp the longest."""
-    added = sorted((token["content"] for token in file.added_tokens), key=lambda t: len(t.encode()))
-    longest = {token[:end]: token for token in added for end in range(1, len(token))}
-    for first in added:
-        for start in range(1, len(first)):
-            second = longest.get(first[start:], "")
-            text = first[:start] + second
-            if len(second.encode()) >= len(first.encode()) and not text.startswith(second):
-                yield f"{text!r} has the added token {first!r}, but {second!r} in llama.cpp"
 
 
 def _unmade_tokens(file: TokenizerFile) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What llama.cpp implements. It reads no split from a file, only the name of one of its own."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from montok.formats.tokenizer_json import MARK_SPACES, SPACE, TokenizerFile, bpe_model
@@ -62,6 +63,8 @@ def lacks(file: TokenizerFile) -> str | None:
     """Which step of a tokenizer llama.cpp does not implement, if any."""
     if not file.is_plain_bpe:
         return f"it is a {file.kind} tokenizer, and llama.cpp is exact only for plain BPE"
+    if reason := _overlap(token["content"] for token in file.added_tokens):
+        return reason
     normalizers = [step["type"] for step in file.steps("normalizer")]
     if "NFC" in normalizers or (normalizers and file.byte_level):
         return f"llama.cpp has no {normalizers[0]} normaliser"
@@ -71,6 +74,19 @@ def lacks(file: TokenizerFile) -> str | None:
         return "it has no byte fallback, without which llama.cpp fails on a rare character"
     if adds_space(file) is None:
         return "llama.cpp does not normalise text or mark spaces in its way"
+    return None
+
+
+def _overlap(added: Iterable[str]) -> str | None:
+    """Of two added tokens that overlap, `tokenizers` takes the first and llama.cpp the longer."""
+    tokens = sorted(added, key=lambda token: len(token.encode()))
+    longest = {token[:end]: token for token in tokens for end in range(1, len(token))}
+    for first in tokens:
+        for start in range(1, len(first)):
+            second = longest.get(first[start:], "")
+            text = first[:start] + second
+            if len(second.encode()) >= len(first.encode()) and not text.startswith(second):
+                return f"{text!r} has the added token {first!r}, but {second!r} in llama.cpp"
     return None
 
 
@@ -92,6 +108,8 @@ def pipeline_for(pipeline: Pipeline, row: TokenizerType, byte_fallback: bool) ->
     if row.model != "BPE":
         possible = types_with(lambda row: row.model == "BPE")
         raise InputError(f"llama.cpp has no exact {row.model}. Its types are {possible}.")
+    if reason := _overlap(pipeline.reserved_tokens):
+        raise InputError(f"{reason}. Give tokens that cannot overlap, such as <a> and <b>.")
     pipeline = replace(pipeline, normalize="none")
     if not row.byte_level:
         if not byte_fallback:

@@ -217,6 +217,7 @@ def test_an_adapted_model_converts_and_llama_cpp_continues_text_as_transformers_
         (["--type", "unigram"], "no exact Unigram"),
         (["--type", "spunigram"], "no exact Unigram"),
         (["--type", "spbpe", "--no-byte-fallback"], "byte fallback"),
+        (["--special", "<a|", "--special", "|bc>"], "cannot overlap"),
         (["--normalize", "nfc"], "normalize nfc"),
         (["--pretokenizer", "marks"], "pretokenizer marks"),
         (["--pretokenizer", r" ?\w+"], "no such split"),
