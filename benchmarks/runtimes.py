@@ -21,7 +21,7 @@ RUNTIMES = Path(
     os.environ.get("MONTOK_TEST_RUNTIMES", Path(__file__).parents[1] / ".venv/runtimes")
 )
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FOR, VOCAB, REPEATS = "llama.cpp", 32768, 5
+FOR, VOCAB, REPEATS = "llama.cpp", 16384, 5
 PROMPT = "भारत एक बहुत बड़ा देश है और यहाँ के लोग"
 
 

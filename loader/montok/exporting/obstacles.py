@@ -13,6 +13,8 @@ def in_llama_cpp(file: TokenizerFile, roles: Mapping[str, int]) -> Iterator[str]
     if reason := llama_cpp.lacks(file):
         yield reason + (_example(file, llama_cpp.nearest(file)) if file.is_plain_bpe else "")
         return
+    if file.byte_level and not file.merges:
+        yield "it has no merges, without which llama.cpp loads no BPE"
     before, after = file.wrapping_ids
     if before not in ([], [roles.get("bos_token")]) or after not in ([], [roles.get("eos_token")]):
         yield "it adds other tokens to a text than BOS before and EOS after, as llama.cpp does"

@@ -13,7 +13,7 @@ from montok import InputError, ValidationError
 from montok.exporting import api
 from montok.formats import llama_cpp
 from montok_publisher import Pipeline, load_recipe
-from support import BENGALI, snapshot, write_recipe
+from support import BENGALI, snapshot, stock_bpe, write_recipe
 from support.extension_bases import (  # noqa: F401
     TEMPLATE,
     base_of,
@@ -129,6 +129,7 @@ def test_what_cannot_be_exact_is_refused_without_llama_cpp_too(trained, tmp_path
         (api.open_tokenizer(*trained("unigram")), "Unigram.*--type bpe"),
         (api.open_tokenizer(*trained("spbpe")), "no NFC.*has the ids.*--type spbpe"),
         (joined.save(tmp_path / "tok"), "splits.*montok extend .*--add 40 --join-marks --for"),
+        (stock_bpe([], 258, pretokenizer="gpt2", normalize="none"), "no merges"),
         (base_of("nllb"), "byte fallback"),
         (base_of("mistral"), "mark spaces"),
         (base_of("roberta"), "splits"),
