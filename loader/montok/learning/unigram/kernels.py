@@ -23,7 +23,7 @@ _ENDLESS = 2**62
 _LOOKAHEAD = 24
 
 
-class Scratch(NamedTuple):
+class PathSums(NamedTuple):
     """For each place in one string, and for its end."""
 
     masses: Floats
@@ -57,7 +57,7 @@ def link_edges(lattices: Lattices, kept: Flags, probabilities: Floats, edges: Ed
 
 @kernel
 def add_expected_uses(
-    lattice: Sequences, edges: Edges, scratch: Scratch, unit: float, uses: Int64s
+    lattice: Sequences, edges: Edges, scratch: PathSums, unit: float, uses: Int64s
 ) -> None:
     """The E step. One use adds `unit`: sums of integers do not depend on their order."""
     for i in range(len(lattice.weights)):
@@ -67,7 +67,7 @@ def add_expected_uses(
 
 
 @step
-def _sum_backwards(longest: Int32s, edges: Edges, scratch: Scratch) -> None:
+def _sum_backwards(longest: Int32s, edges: Edges, scratch: PathSums) -> None:
     """Sum over the edges at each place, on the lowest level that any of them leads to."""
     masses, levels, _ = scratch
     masses[len(longest)], levels[len(longest)] = 1.0, 0
@@ -88,7 +88,7 @@ def _sum_backwards(longest: Int32s, edges: Edges, scratch: Scratch) -> None:
 
 @step
 def _share_forwards(
-    longest: Int32s, edges: Edges, scratch: Scratch, weight: float, uses: Int64s
+    longest: Int32s, edges: Edges, scratch: PathSums, weight: float, uses: Int64s
 ) -> None:
     """The visits to a place go on along its edges, in proportion to what each leads to."""
     masses, levels, visits = scratch

@@ -11,7 +11,7 @@ import numpy as np
 
 from montok.learning.sequences import Int64s, Sequences
 from montok.learning.unigram import kernels
-from montok.learning.unigram.kernels import EDGE, Edges, Flags, Floats, Scratch, Splits
+from montok.learning.unigram.kernels import EDGE, Edges, Flags, Floats, PathSums, Splits
 from montok.learning.unigram.lattice import Lattices, build_lattices, share_out
 from montok.runtime.progress import Progress, silent
 
@@ -126,7 +126,7 @@ def expected_uses(lattices: Lattices, edges: Edges, threads: int = 1) -> Floats:
     unit = 2.0 ** (62 - int(lengths @ lattices.corpus.weights).bit_length())
 
     def count(part: Sequences) -> Int64s:
-        scratch = Scratch(np.empty(places), np.empty(places, np.int32), np.zeros(places))
+        scratch = PathSums(np.empty(places), np.empty(places, np.int32), np.zeros(places))
         uses = np.zeros(len(edges), np.int64)
         kernels.add_expected_uses(part, edges, scratch, unit, uses)
         return uses
