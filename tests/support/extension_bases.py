@@ -32,10 +32,10 @@ def sample(lang, part="train"):
     return SAMPLE / part / f"{lang}.txt"
 
 
-def _trained(tokenizer, size, **options):
+def _trained(tokenizer, size, kind=trainers.BpeTrainer, **options):
     """Mostly English, with enough Kazakh for `replace` to have something to remove."""
     lines = lines_of(sample("eng_latn")) * 2 + lines_of(sample("kaz_cyrl"))[:8]
-    trainer = trainers.BpeTrainer(vocab_size=size, show_progress=False, **options)
+    trainer = kind(vocab_size=size, show_progress=False, **options)
     tokenizer.train_from_iterator(lines, trainer)
     return tokenizer
 
@@ -143,7 +143,7 @@ def without_transformers(monkeypatch):
 
 @cache
 def base_of(layout):
-    return LAYOUTS[layout]()
+    return ALL_LAYOUTS[layout]()
 
 
 @cache
@@ -170,3 +170,40 @@ def model_folder(folder, tokenizer, **files):
     for stem, document in files.items():
         (folder / f"{stem}.json").write_text(json.dumps(document), encoding="utf-8")
     return folder
+
+
+def xlmr():
+    """Unigram without byte fallback, and a mask token above the vocabulary."""
+    tokenizer = Tokenizer(models.Unigram())
+    steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    tokenizer.pre_tokenizer, tokenizer.decoder = (
+        pre_tokenizers.Sequence(steps),
+        decoders.Metaspace(),
+    )
+    special = {"special_tokens": ["<s>", "<pad>", "</s>", "<unk>"], "unk_token": "<unk>"}
+    _trained(tokenizer, 300, trainers.UnigramTrainer, **special)
+    tokenizer.add_special_tokens(["<mask>"])
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    return tokenizer
+
+
+def bert():
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=False)
+    tokenizer.pre_tokenizer, tokenizer.decoder = (
+        pre_tokenizers.BertPreTokenizer(),
+        decoders.WordPiece(),
+    )
+    _trained(tokenizer, 400, trainers.WordPieceTrainer, special_tokens=["[PAD]", "[UNK]"])
+    tokenizer.add_special_tokens(["[CLS]", "[SEP]", "[MASK]"])
+    ends = [(token, tokenizer.token_to_id(token)) for token in ("[SEP]", "[CLS]")]
+    tokenizer.post_processor = processors.BertProcessing(*ends)
+    return tokenizer
+
+
+ALL_LAYOUTS = LAYOUTS | {"xlmr": xlmr, "bert": bert}
+
+
+def tokens_of(tokenizer, *texts):
+    """With special tokens, and with the unknown token under its own name."""
+    return list(map(tokenizer.id_to_token, tokenizer.encode(*texts).ids))

@@ -8,7 +8,7 @@ from tokenizers.models import BPE
 from montok.evaluation.checks import lost_text, unreachable_tokens
 from montok.extension.base import OpenedBase, added_texts, bytes_in_text
 from montok.formats.extension_record import Extension
-from montok.formats.sentencepiece import USER_DEFINED, SentencePieceFile
+from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
 from montok.text.round_trip import EDGE_CASE_STRINGS, encoded, measure
 from montok_manifests.errors import InputError, ValidationError
@@ -56,7 +56,7 @@ def check_swap(
     base: OpenedBase, donor: TokenizerFile, after: TokenizerFile, texts: Sequence[str]
 ) -> None:
     """Text without an added token of either is encoded as the donor does it."""
-    added = added_texts(donor) ^ added_texts(after)
+    added = added_texts(donor) | added_texts(after)
     texts = [text for text in texts if not any(token in text for token in added)]
     theirs, ours = (
         [list(map(file.exact.id_to_token, ids)) for ids in _ids(file.exact, texts)]
@@ -73,8 +73,7 @@ def check_conversion(base: OpenedBase, examples: Sequence[str]) -> list[str]:
     """
     if (model := base.model) is None:
         return []
-    symbols = [entry.piece for entry in model.proto.pieces if entry.type == USER_DEFINED]
-    probes = [f"{symbol}a{symbol} a {symbol}" for symbol in some_of(symbols)]
+    probes = [f"{symbol}a{symbol} a {symbol}a" for symbol in some_of(model.symbols)]
     # sentencepiece never finds a control symbol in text.
     special = [token["content"] for token in base.file.added_tokens if token["special"]]
     texts = [text for text in some_of(examples) if not any(token in text for token in special)]

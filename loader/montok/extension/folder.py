@@ -72,7 +72,10 @@ class NewFolder:
             return f"AutoTokenizer cannot open the result: {reloaded}. {advice}"
         expected = self._file.exact.encode_batch_fast(self._texts)
         for text, ids, encoding in zip(self._texts, reloaded.ids, expected, strict=True):
-            if ids != encoding.ids:
+            # Unigram's ties, such as `0 00` and `00 0`, depend on how the scores were parsed.
+            if ids != encoding.ids and not (
+                self._file.scores and sorted(ids) == sorted(encoding.ids)
+            ):
                 return (
                     f"AutoTokenizer and tokenizer.json give other ids for {text[:60]!r}, as it "
                     f"opens the result with {reloaded.class_name}. {advice}"

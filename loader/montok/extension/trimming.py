@@ -106,6 +106,7 @@ def _needed(base: OpenedBase, vocab: int | None) -> set[str]:
         ids.update(base.tokenizer.encode(str(prompt), add_special_tokens=False).ids)
     tokens = {token for token, id in file.vocab.items() if id in ids}
     tokens |= file.vocab.keys() & (BYTE_ALPHABET if file.byte_level else BYTE_PIECES)
+    tokens.update(base.model.symbols if base.model else ())
     if file.scores:  # The unknown token's score follows from the lowest.
         tokens.add(min(file.scores, key=file.scores.__getitem__))
     return tokens

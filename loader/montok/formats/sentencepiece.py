@@ -51,6 +51,11 @@ _DECODERS: tuple[Step, ...] = (
 )
 
 
+def is_model(content: bytes) -> bool:
+    """It starts with a piece: field 1, a length, field 1 again, and soon the score's field."""
+    return content[:3:2] == b"\n\n" and b"\x15" in content[:128]
+
+
 class SentencePieceFile:
     """A `.model`. `label` names it in messages."""
 
@@ -90,6 +95,11 @@ class SentencePieceFile:
         trainer = self.proto.trainer_spec
         return trainer.model_type in (UNIGRAM, BPE) and not trainer.treat_whitespace_as_suffix
 
+    @property
+    def symbols(self) -> list[str]:
+        """The user-defined ones."""
+        return [entry.piece for entry in self.proto.pieces if entry.type == USER_DEFINED]
+
     def converted(self) -> TokenizerFile:
         """The `tokenizer.json` that gives the same ids."""
         trainer, pieces = self.proto.trainer_spec, self.proto.pieces
@@ -113,20 +123,19 @@ class SentencePieceFile:
         model = _json_model(scores, merges, unknown, any(e.type == BYTE for e in pieces))
         document: dict[str, Any] = {"version": "1.0", "added_tokens": added}
         document |= _json_steps(self.proto.normalizer_spec)
-        if symbols:
+        if symbols and merges is not None:  # Unigram finds them by their high scores.
             document["pre_tokenizer"] = split_step(any_of(symbols))
-            model |= {"ignore_merges": True} if merges is not None else {}
+            model["ignore_merges"] = True
         return TokenizerFile(document | {"model": model}, self.label)
 
     def _symbols_within_text(self) -> set[str]:
-        """The user-defined symbols that cannot be added tokens, and are split off instead.
+        """The user-defined symbols that cannot be added tokens, and are left to the model.
 
         An added token ends a text, so the spaces around it would be treated as a text's ends.
         """
         spec = self.proto.normalizer_spec
         acts_on_ends = spec.add_dummy_prefix or spec.remove_extra_whitespaces
-        symbols = (entry.piece for entry in self.proto.pieces if entry.type == USER_DEFINED)
-        return {symbol for symbol in symbols if acts_on_ends or SPACE in symbol}
+        return {symbol for symbol in self.symbols if acts_on_ends or SPACE in symbol}
 
 
 @dataclass(frozen=True)

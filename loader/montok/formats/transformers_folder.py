@@ -29,6 +29,10 @@ MODEL_CONFIG_FILE = "config.json"
 # Each list holds names and patterns.
 MAIN_FILES = (JSON_FILE, SENTENCEPIECE_FILE, "spiece.model", "sentencepiece.bpe.model")
 """Those that montok opens a tokenizer from, in the order of preference."""
+VOCAB_FILES = ("vocab.json", "vocab.txt")
+"""Each may stand for many kinds of tokenizer, of which the configuration names one."""
+OTHER_MAIN_FILES = (*VOCAB_FILES, "tekken.json", "*.model", "*.model.v*", "*.tiktoken")
+"""Those that it opens where there is none of the main files."""
 TEMPLATE_FILES = ("chat_template.json", "chat_template.jinja", "additional_chat_templates/*.jinja")
 COMPANION_FILES = (CONFIG_FILE, _ROLES_FILE, "added_tokens.json", *TEMPLATE_FILES)
 """What transformers reads beside the main file."""

@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Tokenizer
 
-from montok.formats.sentencepiece import SentencePieceFile
+from montok.formats import rank_tables, vocab_files
+from montok.formats.sentencepiece import SentencePieceFile, is_model
 from montok.formats.tokenizer_json import TokenizerFile
-from montok.formats.transformers_folder import COMPANION_FILES, CONFIG_FILE, MAIN_FILES
+from montok.formats.transformers_folder import (
+    COMPANION_FILES,
+    CONFIG_FILE,
+    MAIN_FILES,
+    MODEL_CONFIG_FILE,
+    OTHER_MAIN_FILES,
+    VOCAB_FILES,
+)
 from montok.hub.models import MODEL_ID, download_model
 from montok.runtime.files import read_if_present, refuse_placeholder
 from montok.suites.api import read_tokenizer
+from montok.suites.auto_tokenizer import auto_loader
 from montok.suites.catalog import Query, resolve
+from montok.suites.folders import files_in, read_settings
 from montok.suites.stores import Repo, with_store
 from montok_manifests.errors import InputError, MissingExtraError, NotFoundError
 from montok_manifests.manifest import MANIFEST_FOLDER, Entry
@@ -33,7 +43,9 @@ TokenizerSpec: TypeAlias = (
 MAX_FILE_BYTES = 10**9
 """A model's weights, given by mistake, would be read whole."""
 
-_KINDS = "a montok name, a tokenizer.json, a SentencePiece .model, a model folder or a Hub model id"
+_KINDS = "a montok name, a tokenizer's file, a model folder or a Hub model id"
+# How the names of a BPE's two files end.
+_MERGES_OF = {"vocab.json": "merges.txt", "encoder.json": "vocab.bpe"}
 
 
 @dataclass(frozen=True)
@@ -94,9 +106,17 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokeniz
         if re.fullmatch(rf"({'|'.join(TYPES)})_\w+", text.strip().lower()):
             return _from_suite(parse_name(text), repo, revision)
         if MODEL_ID.fullmatch(text):
-            wanted = [*MAIN_FILES, *COMPANION_FILES, "config.json"]  # No weights, no code.
-            return _from_folder(download_model(text, wanted, show_progress=False), text)
+            return _from_folder(_download(text), text)
     raise NotFoundError(f"{text!r} is not a file or a folder. Check the path, or give {_KINDS}.")
+
+
+def _download(model: str) -> Path:
+    """No weights and no code, and of the tokenizer's files as few as will do."""
+    usual = [*MAIN_FILES, *COMPANION_FILES, MODEL_CONFIG_FILE]
+    folder = download_model(model, usual, show_progress=False)
+    if files_in(folder, MAIN_FILES):
+        return folder
+    return download_model(model, [*OTHER_MAIN_FILES, *_MERGES_OF.values()], show_progress=False)
 
 
 def _from_suite(name: Name, repo: Repo | None, revision: str | None) -> FoundTokenizer:
@@ -124,32 +144,71 @@ def _from_memory(spec: object) -> FoundTokenizer:
 
 
 def _from_file(path: Path, label: str) -> FoundTokenizer:
+    for vocab, merges in _MERGES_OF.items():
+        if path.name.endswith(merges):
+            path = path.with_name(path.name.removesuffix(merges) + vocab)
+    if path.name in VOCAB_FILES and read_settings(path.parent).names_class:
+        return FoundTokenizer(_through_transformers(path.parent, label), path.parent)
+    # Beside any other file name, a configuration would be some other tokenizer's.
+    configured = path.name in MAIN_FILES and (path.parent / CONFIG_FILE).is_file()
+    return FoundTokenizer(_parse(path, label), path.parent if configured else None)
+
+
+def _parse(path: Path, label: str) -> TokenizerFile | SentencePieceFile:
+    """By its content where that tells, since a `.model` may be either of two things."""
+    content = _read(path)
+    if rank_tables.is_table(content):
+        return rank_tables.from_table(content, read_if_present(Path(f"{path}.json")), label)
+    if is_model(content) or path.suffix.lower() == ".model":
+        return SentencePieceFile(content, label)
+    if b"\0" in content[:4]:
+        raise InputError(f"{path} is binary, or in UTF-16. Save it as UTF-8, or give {_KINDS}.")
+    if path.suffix.lower() == ".txt" and not content.lstrip().startswith(b'{"'):
+        return vocab_files.from_vocab_txt(content, label)
+    for vocab, merges in _MERGES_OF.items():
+        if path.name.endswith(vocab):
+            beside = path.with_name(path.name.removesuffix(vocab) + merges)
+            return vocab_files.from_vocab_and_merges(content, _read(beside), label)
+    if rank_tables.is_tekken(content):
+        return rank_tables.from_tekken(content, label)
+    return TokenizerFile(content, label)
+
+
+def _read(path: Path) -> bytes:
+    if not os.path.exists(path):  # noqa: PTH110 (pathlib raises without permission)
+        raise NotFoundError(f"{path} is missing. A BPE needs both its vocabulary and its merges.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over 1 GB, the limit for a tokenizer's file. Give {_KINDS}.")
     content = read_if_present(path)
     if not content:
         raise InputError(f"{path} is empty. Download it again, or give {_KINDS}.")
     refuse_placeholder(str(path), content)
-    # Beside any other file name, a configuration would be some other tokenizer's.
-    configured = path.name in MAIN_FILES and (path.parent / CONFIG_FILE).is_file()
-    folder = path.parent if configured else None
-    if path.suffix.lower() == ".model":
-        return FoundTokenizer(SentencePieceFile(content, label), folder)
-    if b"\0" in content[:4]:
-        raise InputError(f"{path} is binary, or in UTF-16. Save it as UTF-8, or give {_KINDS}.")
-    return FoundTokenizer(TokenizerFile(content.removeprefix(codecs.BOM_UTF8), label), folder)
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
+def _through_transformers(folder: Path, label: str) -> TokenizerFile:
+    with auto_loader() as auto:
+        if auto is None:
+            raise needs_transformers(label)
+        loaded = auto.load(folder, label).result()
+    if isinstance(loaded, str):
+        raise not_loaded(label, loaded)
+    return TokenizerFile(loaded.content, label)
 
 
 def _from_folder(folder: Path, label: str) -> FoundTokenizer:
-    for name in MAIN_FILES:
-        if os.path.isfile(folder / name):  # noqa: PTH113 (pathlib raises without permission)
-            return FoundTokenizer(_from_file(folder / name, label).file, folder)
+    for pattern in (*MAIN_FILES, *OTHER_MAIN_FILES):
+        names = files_in(folder, [pattern])
+        if names[1:]:
+            raise InputError(f"{label} has both {names[0]} and {names[1]}. Name the file itself.")
+        if names:
+            return FoundTokenizer(_from_file(folder / names[0], label).file, folder)
     if os.path.isdir(folder / MANIFEST_FOLDER):
         raise NotFoundError(
             f"{label} is a suite. Give one of the names that `montok list --repo {label}` shows, "
             f"with --repo {label}."
         )
     raise NotFoundError(
-        f"{label} has none of {', '.join(MAIN_FILES)}. Name the file itself. For an older "
-        "model, `AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes the first."
+        f"{label} has none of {', '.join((*MAIN_FILES, *OTHER_MAIN_FILES))}. "
+        "Name the tokenizer's file itself."
     )

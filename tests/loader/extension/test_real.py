@@ -52,3 +52,30 @@ def test_published_tokenizers_keep_english_and_their_special_tokens(
     assert new.special_tokens_map == old.special_tokens_map
     text = "def f():\n        return  1<|endoftext|>"
     assert new(text).input_ids == [result.record.id_map[id] for id in old(text).input_ids]
+
+
+def test_mbert_learns_amharic_and_keeps_english(real_data):
+    amharic, english = (flores(real_data, lang) for lang in ("amh_ethi", "eng_latn"))
+    model, corpus = "google-bert/bert-base-multilingual-cased", real_data / "amh_ethi.txt"
+    ours, theirs = montok.extend(model, corpus, add=4000, eval=[amharic, english]).summary["scores"]
+    assert ours["unknown_before"] > 0.95 * ours["tokens_before"]
+    assert ours["unknown_after"] < 0.005 * ours["tokens_after"]
+    assert theirs["documents_changed"] <= 0.01 * theirs["documents"]
+
+
+def test_t5_learns_kazakh_and_keeps_its_sentinels(real_data, tmp_path):
+    model, texts = (
+        "google-t5/t5-small",
+        [flores(real_data, lang)[0] for lang in ("kaz_cyrl", "eng_latn")],
+    )
+    options = {"size": "500kb", "eval": texts, "out": tmp_path}
+    ours, theirs = montok.extend(model, real_data / "kaz_cyrl.txt", add=2000, **options).summary[
+        "scores"
+    ]
+    assert ours["unknown_after"] < 0.005 * ours["tokens_after"]
+    assert ours["fertility_after"] < ours["fertility_before"] / 2
+    assert theirs["documents_changed"] <= 0.01 * theirs["documents"]
+    old, new = map(transformers.AutoTokenizer.from_pretrained, (model, tmp_path))
+    assert new("The <extra_id_0> walks <extra_id_99>") == old(
+        "The <extra_id_0> walks <extra_id_99>"
+    )

@@ -1,0 +1,68 @@
+"""The files that came before `tokenizer.json`, read as GPT-2 and BERT read them.
+
+They hold no split and no normaliser. Where a configuration names a class, transformers decides.
+"""
+
+import json
+import re
+
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.tokenizer_json import TokenizerFile
+from montok_manifests.errors import InputError
+
+_BERT_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_SPECIAL = re.compile(r"<\S+>|\[\S+\]")
+
+
+def from_vocab_and_merges(vocab_json: bytes, merges_txt: bytes, label: str) -> TokenizerFile:
+    """A byte-level BPE. What is in brackets and comes from no merge is a special token."""
+    lines = (line for line in merges_txt.splitlines() if not line.startswith(b"#version"))
+    try:
+        vocab = json.loads(vocab_json)
+        merges = [tuple(map(bytes.decode, line.split())) for line in lines if line.strip()]
+        tokenizer = Tokenizer(models.BPE(vocab, merges))
+    except Exception as error:  # tokenizers raises nothing more specific.
+        raise InputError(
+            f"{label} and its merges are not a BPE: {str(error)[:200]}. Download both again."
+        ) from None
+    if BYTE_ALPHABET[ord(" ")] not in vocab or any(token.endswith("</w>") for token in vocab):
+        raise _needs_class(label, "GPT-2's")
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    unmerged = vocab.keys() - map("".join, merges)
+    tokenizer.add_special_tokens(sorted(filter(_SPECIAL.fullmatch, unmerged)))
+    return TokenizerFile(tokenizer.to_str().encode(), label)
+
+
+def from_vocab_txt(content: bytes, label: str) -> TokenizerFile:
+    """A WordPiece, with a token on each line. It lowers the case if no token has a capital."""
+    try:
+        vocab = {
+            line.decode().rstrip(" \t"): id for id, line in enumerate(content.rstrip().splitlines())
+        }
+    except UnicodeDecodeError:
+        raise InputError(f"{label} is not in UTF-8. Save it so, or download it again.") from None
+    if "" in vocab:
+        raise InputError(
+            f"{label}, line {vocab[''] + 1} is empty, and would move the ids after it. Remove it."
+        )
+    if not {"[UNK]", "[CLS]", "[SEP]"} <= vocab.keys():
+        raise _needs_class(label, "BERT's")
+    tokenizer = Tokenizer(models.WordPiece(vocab, unk_token="[UNK]"))
+    cased = any(token != token.lower() for token in vocab if not _SPECIAL.fullmatch(token))
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=not cased)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    ends = [(token, vocab[token]) for token in ("[SEP]", "[CLS]")]
+    tokenizer.post_processor = processors.BertProcessing(*ends)
+    tokenizer.decoder = decoders.WordPiece()
+    tokenizer.add_special_tokens([token for token in _BERT_TOKENS if token in vocab])
+    return TokenizerFile(tokenizer.to_str().encode(), label)
+
+
+def _needs_class(label: str, kind: str) -> InputError:
+    return InputError(
+        f"{label} is not a vocabulary like {kind}. If it is a tokenizer's, give the model's folder "
+        "with its tokenizer_config.json, which says how to read it."
+    )
