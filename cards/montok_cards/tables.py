@@ -111,7 +111,7 @@ def families(grid: Sequence[Entry]) -> CardTable:
         bytes_per_token = span((score.bytes_per_token for score in scores), ".2f")
         rows.append(Row(name.lang, [*what, _fertility(scores), bytes_per_token, scored_on]))
     figures = _Figures("Fertility"), _Figures("Bytes per token"), "Evaluation text"
-    return CardTable(["Language", "Type", "Text", "Vocabulary sizes", *figures], rows)
+    return CardTable(["Language", "Type", "Trained on", "Vocabulary sizes", *figures], rows)
 
 
 def kinds(grid: Sequence[Entry]) -> CardTable:
@@ -121,7 +121,7 @@ def kinds(grid: Sequence[Entry]) -> CardTable:
         names = [entry.name for entry in alike]
         counts = len({name.lang for name in names}), f"{len(names):,}"
         rows.append(Row("", [names[0].type, _text(names[0]), sizes(names), *counts]))
-    header = ["Type", "Text", "Vocabulary sizes", _Figures("Languages"), _Figures("Tokenizers")]
+    header = ["Type", "Trained on", "Vocabulary sizes", _Figures("Languages"), _Figures("Tokenizers")]
     return CardTable(header, rows)
 
 
@@ -246,7 +246,7 @@ def retirements(manifests: Sequence[Manifest]) -> CardTable:
     for manifest in manifests:
         for alike in group(manifest.retired, lambda each: (each.reason, each.use, each.deleted)):
             first, names = alike[0], listing(each.name for each in alike)
-            state = "deleted" if first.deleted else "still load"
+            state = "deleted" if first.deleted else "kept"
             rows.append(
                 Row(manifest.lang, [names, shortened(first.reason), first.use or "-", state])
             )
@@ -266,7 +266,7 @@ def skips(skipped: Sequence[Skip], brief: bool) -> CardTable:
             why = Markdown(f"**Failed a quality threshold.** {why}")
         cells = [name.lang, name.type, _text(name), sizes(skip.name for skip in alike), why]
         rows.append(Row(name.lang, cells))
-    return CardTable(["Language", "Type", "Text", "Vocabulary sizes", "Why"], rows)
+    return CardTable(["Language", "Type", "Trained on", "Vocabulary sizes", "Why"], rows)
 
 
 def failures(manifests: Sequence[Manifest]) -> CardTable:

@@ -28,7 +28,7 @@ def test_a_retired_name_loads_with_a_warning_and_is_offered_nowhere(cli, suite, 
     assert LARGE not in cli("list", "--repo", suite).output + (suite / "index.jsonl").read_text()
     card, _, retired = (suite / "README.md").read_text(encoding="utf-8").partition("## Retired")
     assert "| English (eng_latn) | bpe | 1kb unscaled | 300 |" in card
-    assert f"| {LARGE} | It saw \\<markup\\>. | {SMALL} | still load |" in retired
+    assert f"| {LARGE} | It saw \\<markup\\>. | {SMALL} | kept |" in retired
     with pytest.raises(montok.NotFoundError):
         montok.load("bpe", "eng_latn", 320, derive=True, repo=suite)
     assert validate_suite(suite).faults == []
