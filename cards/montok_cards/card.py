@@ -72,11 +72,10 @@ def render_card(
     # Without a config, the viewer would take every tokenizer file for data.
     config = {"config_name": "default", "data_files": [{"split": "train", "path": INDEX_PATH}]}
     about = next((m.about for m in manifests if m.about and m.about != About()), About())
+    title = shortened(" ".join((about.title or _TITLE).split()), 200)
     theirs, _ = split_card(published)
-    title = shortened(
-        " ".join(str(about.title or theirs.get("pretty_name") or _TITLE).split()), 200
-    )
-    own = {"pretty_name": title, **metadata_of(entries), "configs": [config]}
+    pretty_name = title if about.title else theirs.get("pretty_name", title)
+    own = {"pretty_name": pretty_name, **metadata_of(entries), "configs": [config]}
     header = with_additions(own, theirs, [manifest.lang for manifest in manifests])
     types = {entry.name.type for entry in entries}
     for brief, most_rows in _DETAIL:

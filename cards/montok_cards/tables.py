@@ -121,7 +121,13 @@ def kinds(grid: Sequence[Entry]) -> CardTable:
         names = [entry.name for entry in alike]
         counts = len({name.lang for name in names}), f"{len(names):,}"
         rows.append(Row("", [names[0].type, _text(names[0]), sizes(names), *counts]))
-    header = ["Type", "Trained on", "Vocabulary sizes", _Figures("Languages"), _Figures("Tokenizers")]
+    header = [
+        "Type",
+        "Trained on",
+        "Vocabulary sizes",
+        _Figures("Languages"),
+        _Figures("Tokenizers"),
+    ]
     return CardTable(header, rows)
 
 

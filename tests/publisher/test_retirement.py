@@ -78,6 +78,12 @@ def test_a_deleted_name_says_why_and_takes_other_ids_only_when_told(suite):
     assert offered(suite) == [SMALL, LARGE]
 
 
+def test_a_deleted_size_is_not_cut_from_a_larger_one(suite):
+    retire(SMALL, repo=suite, reason="Bad", delete=True)
+    with pytest.raises(montok.NotFoundError, match="retired and deleted: Bad"):
+        montok.load(SMALL, derive=True, repo=suite)
+
+
 def test_training_afresh_undoes_a_retirement(suite):
     before = snapshot(suite)
     retire(LARGE, repo=suite, reason="By mistake")

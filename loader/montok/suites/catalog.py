@@ -86,6 +86,8 @@ def resolve(store: Store, query: Query) -> Entry:
     else:
         entry = _of_one_size(store, exact or existing or offered)
     if entry.name.vocab != wanted.vocab:
+        if deleted := manifest.retirements.get(str(entry.name.family.name(wanted.vocab))):
+            raise NotFoundError(f"{deleted.name} was {deleted.notice}. Earlier tags may have it.")
         _refuse_mixed_family(manifest, entry)
     return entry
 
@@ -174,6 +176,7 @@ def _explain_miss(store: Store, manifest: Manifest, family: Family, wanted: Name
         yield note
     names = [entry.name for entry in manifest.offered.tokenizers]
     can_derive = TYPES[family.type].nests and not isinstance(store, BareStore)
+    can_derive &= str(wanted) not in manifest.retirements
     largest = max((name.vocab for name in names if name in family), default=0)
     if not manifest.all_tokenizers:
         close = get_close_matches(manifest.lang, store.languages(), n=_SUGGESTIONS, cutoff=0)

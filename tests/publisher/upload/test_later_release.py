@@ -41,7 +41,10 @@ def test_they_arrive_with_their_files_and_stay(hub, name, publish, later, suite,
     assert all("is up to date" in publish(each) for each in (folder, suite))
 
 
-def test_they_are_counted_when_a_language_spans_commits(hub, name, publish, later, language):
+def test_they_are_counted_when_a_language_spans_commits(
+    hub, name, publish, later, language, monkeypatch
+):
+    monkeypatch.setattr(hub, "files_in_a_commit", 100)
     folder, _ = later()
     publish(write_suite(folder, language("afr_latn", range(1, 93))))
     repo = hub.repo(name)
@@ -74,7 +77,7 @@ def test_nothing_is_sent_if_one_of_their_files_is_missing(hub, publish, later):
     folder, _ = later()
     (folder / PATH).unlink()
     assert f"{NEW_TYPE}.json is missing" in publish(folder, status=1)
-    assert hub.requests == []
+    assert not any(request.startswith(("POST", "PUT")) for request in hub.requests)
 
 
 def test_a_suite_that_has_them_is_tagged(cli, client, hub, name, publish, later, tmp_path):

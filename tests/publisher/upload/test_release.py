@@ -119,7 +119,9 @@ def test_montoks_recipe_takes_under_100_commits_in_25_shards(hub, client, name, 
     seconds = client(publish_together, folders, name)
     repo = hub.repo(name)
     assert (len(indexed(repo)), len(repo.commits)) == (25, 27)
-    assert sum("/commit/" in request for request in hub.requests) < 100
+    commits = sum("/commit/" in request for request in hub.requests)
+    print(f"Commit requests: {commits}. Minutes: {seconds / 60:.0f}.")
+    assert commits < 100
     assert seconds < 2 * 3600
 
 

@@ -123,6 +123,7 @@ def test_metadata_from_the_hub_survives(hub, client, name, publish, suite, langu
     card.data.language.append("multilingual")
     card.data.pretty_name, card.data["extra_gated_prompt"] = "Ours", "Be kind"
     repo.commit({"README.md": str(card).encode()})
+    assert client(run_cli, "validate", name)[0] == 0
     publish(write_suite(tmp_path / "more", language("afr_latn")), "--tag", "v1")
     data = DatasetCard(repo.files()["README.md"].decode()).data
     assert (data.pretty_name, data["extra_gated_prompt"]) == ("Ours", "Be kind")
