@@ -1,7 +1,6 @@
 """All of a resized model but its weights: configurations, tokenizer, card and other modules."""
 
 import json
-import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,15 +15,13 @@ from montok.formats.extension_record import RECORD_FILE
 from montok.formats.transformers_folder import (
     TOKENIZER_FILES,
     inherited_companions,
-    lost_split_warning,
     matches_any,
 )
 from montok.hub.models import download_model
 from montok.runtime.files import parse_json, read_if_present, read_json
+from montok.suites.auto_tokenizer import Reloaded, auto_loader
 from montok.suites.folders import files_in, read_settings
 from montok_manifests.errors import InputError
-
-log = logging.getLogger(__name__)
 
 GENERATION_CONFIG = "generation_config.json"
 MODULES = "modules.json"
@@ -51,14 +48,10 @@ def side_files(model: ModelFolder, request: ResizeRequest, layout: Layout) -> di
     config = with_default_ids(model.config) if moves_ids(record) else model.config
     config = resized_config(config, record, layout, f"{model.label}/{CONFIG}")
     config.pop("tokenizer_class", None)  # tokenizer_config.json names one that keeps the split.
-    _warn_of_lost_split(model, request)
-    return {
-        **files,
-        **_tokenizer_files(model, request),
-        CONFIG: json_bytes(config),
-        CARD: resized_card(files.get(CARD), model, request, layout),
-        RECORD_FILE: record.to_bytes(),
-    }
+    for_tokenizer = {**_tokenizer_files(model, request), CONFIG: json_bytes(config)}
+    _refuse_lost_split(model, request, for_tokenizer)
+    card = resized_card(files.get(CARD), model, request, layout)
+    return {**files, **for_tokenizer, CARD: card, RECORD_FILE: record.to_bytes()}
 
 
 def own_names(model: ModelFolder) -> list[str]:
@@ -127,9 +120,23 @@ def _tokenizer_files(model: ModelFolder, request: ResizeRequest) -> Mapping[str,
     return {**own, **request.files} if settings.config is None else {**request.files, **own}
 
 
-def _warn_of_lost_split(model: ModelFolder, request: ResizeRequest) -> None:
-    if not (warning := lost_split_warning(model.config)):
+def _refuse_lost_split(model: ModelFolder, request: ResizeRequest, files: dict[str, bytes]) -> None:
+    """Beside some configs, `AutoTokenizer` uses the split of the model's class, whatever is stated.
+
+    `extend` has tried that already, if it was given the model and not only its tokenizer.
+    """
+    if request.record.base.label == model.label or (old := tokenizer_in(model.path)) is None:
         return
-    old_steps = old.steps("pre_tokenizer") if (old := tokenizer_in(model.path)) else []
-    if old_steps != request.new_tokenizer().steps("pre_tokenizer"):
-        log.warning(warning)
+    new = request.new_tokenizer()
+    if all(old.steps(stage) == new.steps(stage) for stage in ("normalizer", "pre_tokenizer")):
+        return
+    texts = [token.text for token in request.record.tokens]
+    with auto_loader() as auto:
+        reloaded = auto.reload(files, texts).result() if auto else None
+    expected = [encoding.ids for encoding in new.exact.encode_batch_fast(texts)]
+    if isinstance(reloaded, Reloaded) and reloaded.ids != expected:
+        raise InputError(
+            f"Beside the {CONFIG} of {model.label}, AutoTokenizer opens the new tokenizer as "
+            f"{reloaded.class_name}, and ignores its split. Run `montok extend` on the model "
+            "itself, with --method add and without --join-marks."
+        )

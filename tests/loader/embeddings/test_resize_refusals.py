@@ -1,6 +1,5 @@
 """What cannot be resized gets a message, and leaves everything as it was."""
 
-import copy
 import errno
 import json
 import os
@@ -9,7 +8,6 @@ from dataclasses import replace
 import pytest
 import torch
 import transformers
-from tokenizers import pre_tokenizers
 
 import montok
 from montok.embeddings import shards
@@ -28,7 +26,6 @@ from support.tiny_models import (
     same_bits,
     saved,
     tiny_model,
-    tokenizer_files,
 )
 
 INDEX = "model.safetensors.index.json"
@@ -211,17 +208,17 @@ def test_a_model_in_memory_is_checked_and_survives_a_refusal(base):
         montok.resize_embeddings(loaded(base), extension())
 
 
-def test_a_model_type_that_would_lose_the_new_split_gets_a_remedy(base, tmp_path, caplog):
+def test_a_model_type_that_would_lose_the_new_split_is_refused(base, tmp_path):
+    bengali = ENGLISH.with_name("ben_beng.txt")
+    joined = montok.extend(base_tokenizer(), bengali, add=40, join_marks=True)
+    out = montok.resize_checkpoint(base, joined, tmp_path / "llama").folder
+    text = lines_of(bengali)[0]
+    assert transformers.AutoTokenizer.from_pretrained(out).encode(text) == (
+        joined.tokenizer.encode(text).ids
+    )
     edit_json(base / "config.json", model_type="qwen2")
-    montok.resize_checkpoint(base, extension(), tmp_path / "same")
-    assert not caplog.text
-    tokenizer = copy.deepcopy(extension().tokenizer)
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    resplit = replace(extension(), tokenizer=tokenizer, tokenizer_files=tokenizer_files(tokenizer))
-    montok.resize_checkpoint(base, resplit, tmp_path / "out")
-    assert "PreTrainedTokenizerFast.from_pretrained" in caplog.text
-    remedy = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path / "out")
-    assert len(remedy.backend_tokenizer.pre_tokenizer.pre_tokenize_str("a b c")) == 1
+    with pytest.raises(montok.InputError, match="as Qwen2Tokenizer, and ignores its split"):
+        montok.resize_checkpoint(base, joined, tmp_path / "qwen")
 
 
 @pytest.mark.parametrize(
