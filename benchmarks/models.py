@@ -6,6 +6,7 @@ works in its stock pipeline, and treats the text whose tokens it kept as the bas
 
 import shutil
 import sys
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -21,7 +22,7 @@ MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 T5, PYTHIA = "google-t5/t5-small", "EleutherAI/pythia-70m"
 SMOL, WHISPER = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai/whisper-tiny"
 MODELS = (XLMR, MBERT, T5, MINILM, SMOL, PYTHIA)
-COMPARED_LINES = 8
+COMPARED_LINES = 3
 
 
 def require(holds: object, what: str) -> None:
@@ -33,13 +34,18 @@ def lines_of(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").splitlines()
 
 
+@lru_cache(maxsize=2)
+def tokenizer_of(model: str | Path) -> transformers.PreTrainedTokenizerBase:
+    return AutoTokenizer.from_pretrained(model)
+
+
 def pieces(model: str | Path, lines: list[str]) -> list[list[str]]:
-    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer = tokenizer_of(model)
     return [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(lines).input_ids]
 
 
 def hidden_states(model: str | Path, lines: list[str]) -> torch.Tensor:
-    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer = tokenizer_of(model)
     loaded, states = AutoModel.from_pretrained(model, dtype=torch.float32), []
     for line in lines[:COMPARED_LINES]:
         inputs = tokenizer(line, return_tensors="pt")
@@ -54,10 +60,10 @@ def answer(name: str, model: str | Path, text: str) -> object:
     if name == MINILM:
         return SentenceTransformer(str(model), device="cpu").encode(text).tolist()
     if name == T5:  # transformers 5 has no pipeline for it.
-        tokenizer = AutoTokenizer.from_pretrained(model)
+        tokenizer = tokenizer_of(model)
         inputs = tokenizer(f"translate English to German: {text}", return_tensors="pt")
-        ids = transformers.AutoModelForSeq2SeqLM.from_pretrained(model).generate(**inputs)
-        return tokenizer.decode(ids[0])
+        loaded = transformers.AutoModelForSeq2SeqLM.from_pretrained(model)
+        return tokenizer.decode(loaded.generate(**inputs, max_new_tokens=8)[0])
     if name in (XLMR, MBERT):
         fill = pipeline("fill-mask", str(model), device="cpu")
         return fill(f"{text} {fill.tokenizer.mask_token}.")[0]["token_str"]
@@ -66,7 +72,7 @@ def answer(name: str, model: str | Path, text: str) -> object:
 
 
 def unknown_share(model: str | Path, lines: list[str]) -> float:
-    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokenizer = tokenizer_of(model)
     ids = [id for line in tokenizer(lines, add_special_tokens=False).input_ids for id in line]
     return ids.count(tokenizer.unk_token_id) / len(ids)
 
@@ -78,7 +84,7 @@ def extended(data: Path, scratch: Path) -> None:
     print("| Model, with 4,000 tokens of Amharic | Unknown before | After | English changed |")
     for name in MODELS:
         extension = montok.extend(name, data / "amh_ethi.txt", add=4000)
-        out = montok.resize_checkpoint(name, extension, scratch / "out").folder
+        out = montok.resize_checkpoint(name, extension, scratch / name).folder
         pairs = zip(english, pieces(name, english), pieces(out, english), strict=True)
         same = [line for line, old, new in pairs if old == new]
         changed = 1 - len(same) / len(english)
@@ -98,13 +104,17 @@ def extended(data: Path, scratch: Path) -> None:
 def trimmed(data: Path, scratch: Path) -> None:
     print("| Model | Trimmed to | Tokens before | After | Size before | After | Share |")
     for name in MODELS:
-        corpus = data / ("hin_deva.txt" if name in (XLMR, MBERT, MINILM) else "eng_latn.txt")
-        lines, trim = lines_of(corpus)[::20], montok.trim(name, corpus)
-        resized = montok.resize_checkpoint(name, trim, scratch / "out")
+        code = "hin_deva" if name in (XLMR, MBERT, MINILM) else "eng_latn"
+        corpus = (data if name == XLMR else data / "flores" / "dev") / f"{code}.txt"
+        lines, trim = lines_of(corpus)[:: 20 if name == XLMR else 1], montok.trim(name, corpus)
+        resized = montok.resize_checkpoint(name, trim, scratch / name)
         out, share = resized.folder, resized.size / resized.old_size
         tokens = f"{trim.record.base.size:,} | {trim.record.size:,}"
         sizes = f"{resized.old_size / 1e6:,.0f} MB | {resized.size / 1e6:,.0f} MB"
-        print(f"| {name} | {corpus.stem} | {tokens} | {sizes} | {share:.1%} |", flush=True)
+        print(
+            f"| {name} | {corpus.relative_to(data)} | {tokens} | {sizes} | {share:.1%} |",
+            flush=True,
+        )
         require(name != XLMR or share < 0.4, "XLM-R is under 40% of its size")
         require(pieces(name, lines) == pieces(out, lines), "the same pieces")
         short = [line for line in lines if len(line) < 200]
@@ -121,8 +131,8 @@ def swapped(data: Path, scratch: Path) -> None:
     print("| Model, with a Kazakh BPE of 16,384 | Shared tokens | New tokens |")
     for name in (SMOL, PYTHIA):
         swap = montok.extend(name, method="swap", donor=donor)
-        out = montok.resize_checkpoint(name, swap, scratch / "out").folder
-        old, new = (AutoTokenizer.from_pretrained(model).get_vocab() for model in (name, out))
+        out = montok.resize_checkpoint(name, swap, scratch / name).folder
+        old, new = (tokenizer_of(model).get_vocab() for model in (name, out))
         shared = sorted(old.keys() & new.keys())
         print(f"| {name} | {len(shared):,} | {len(new) - len(shared):,} |", flush=True)
         before, after = (

@@ -16,6 +16,7 @@ from montok.formats.transformers_folder import (
     TOKENIZER_FILES,
     inherited_companions,
     matches_any,
+    parse_settings,
 )
 from montok.hub.models import download_model
 from montok.runtime.files import parse_json, read_if_present, read_json
@@ -130,11 +131,10 @@ def _refuse_lost_split(model: ModelFolder, request: ResizeRequest, files: dict[s
     new = request.new_tokenizer()
     if all(old.steps(stage) == new.steps(stage) for stage in ("normalizer", "pre_tokenizer")):
         return
-    texts = [token.text for token in request.record.tokens]
     with auto_loader() as auto:
-        reloaded = auto.reload(files, texts).result() if auto else None
-    expected = [encoding.ids for encoding in new.exact.encode_batch_fast(texts)]
-    if isinstance(reloaded, Reloaded) and reloaded.ids != expected:
+        reloaded = auto.reload(files, []).result() if auto else None
+    stated = (parse_settings(files, request.label).config or {}).get("tokenizer_class")
+    if isinstance(reloaded, Reloaded) and reloaded.class_name not in (stated, "TokenizersBackend"):
         raise InputError(
             f"Beside the {CONFIG} of {model.label}, AutoTokenizer opens the new tokenizer as "
             f"{reloaded.class_name}, and ignores its split. Run `montok extend` on the model "

@@ -1,11 +1,11 @@
-"""Published models, from the Hub: tied, untied with padding rows, and GPT-2's own layout."""
+"""Published models, from the Hub: tied, untied with padding rows, GPT-2's own layout, and T5."""
 
 import shutil
 from functools import cache
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import montok
 from support import lines_of, write_lines
@@ -16,6 +16,7 @@ SMOL, PYTHIA, GPT2 = (
     "EleutherAI/pythia-70m",
     "openai-community/gpt2",
 )
+T5 = "google-t5/t5-small"
 ENGLISH = "The cat sat on the mat."
 HINDI = "भारत एक विशाल देश है"
 
@@ -78,3 +79,24 @@ def test_the_default_initialiser_starts_ahead_of_that_of_transformers(resized, r
     )
     assert ours.signature == theirs.signature
     assert ours.bpb < theirs.bpb
+
+
+def test_t5_still_translates_after_gaining_amharic_and_after_a_trim(real_data, tmp_path):
+    amharic, prompt = real_data / "flores" / "dev" / "amh_ethi.txt", "translate English to German: "
+
+    def translate(folder, text):
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        inputs = tokenizer(prompt + text, return_tensors="pt")
+        assert tokenizer.unk_token_id not in inputs.input_ids
+        model = AutoModelForSeq2SeqLM.from_pretrained(folder)
+        return tokenizer.decode(model.generate(**inputs, max_new_tokens=12)[0])
+
+    expected = translate(T5, ENGLISH)
+    both = write_lines(tmp_path / "both.txt", [prompt + ENGLISH, expected])
+    for extension in (montok.trim(T5, both), montok.extend(T5, amharic, add=500)):
+        folder = montok.resize_checkpoint(T5, extension, tmp_path / "out").folder
+        assert translate(folder, ENGLISH) == expected
+        if extension.record.tokens:
+            translate(folder, lines_of(amharic)[0])
+            assert "## Vocabulary extended for Amharic" in (folder / "README.md").read_text()
+        shutil.rmtree(folder)

@@ -1,5 +1,6 @@
 """What cannot be resized gets a message, and leaves everything as it was."""
 
+import copy
 import errno
 import json
 import os
@@ -8,6 +9,7 @@ from dataclasses import replace
 import pytest
 import torch
 import transformers
+from tokenizers import pre_tokenizers
 
 import montok
 from montok.embeddings import shards
@@ -210,7 +212,10 @@ def test_a_model_in_memory_is_checked_and_survives_a_refusal(base):
 
 def test_a_model_type_that_would_lose_the_new_split_is_refused(base, tmp_path):
     bengali = ENGLISH.with_name("ben_beng.txt")
-    joined = montok.extend(base_tokenizer(), bengali, add=40, join_marks=True)
+    cutting = copy.deepcopy(base_tokenizer())
+    cutting.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    cutting.save(str(base / "tokenizer.json"))
+    joined = montok.extend(cutting, bengali, add=40, join_marks=True)
     out = montok.resize_checkpoint(base, joined, tmp_path / "llama").folder
     text = lines_of(bengali)[0]
     assert transformers.AutoTokenizer.from_pretrained(out).encode(text) == (
