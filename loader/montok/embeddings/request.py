@@ -46,12 +46,12 @@ class ResizeRequest:
 
     def check_vocabulary(self, model: str, found: str | None) -> None:
         """Refuse another model's extension. `found` is the fingerprint of the model's tokenizer."""
-        if found is None:
+        if found is None and model != self.record.base.label:
             log.warning(
                 f"{model} comes without a tokenizer.json, so only its size shows whether "
                 f"{self.record.base.label} is its tokenizer."
             )
-        elif found != self.record.base.fingerprint:
+        elif found not in (None, self.record.base.fingerprint):
             raise self._wrong_base(model, "has another vocabulary")
 
     def layout_for(
