@@ -10,6 +10,7 @@ from montok_manifests.manifest import (
     About,
     Entry,
     File,
+    LanguageScore,
     Manifest,
     Retirement,
     Score,
@@ -243,6 +244,8 @@ def _subject(record: Record) -> Hashable:
             return record.text.sha256
         case Skip() | Retirement():
             return record.name
+        case LanguageScore():
+            return record.lang
         case Target():
             return record.name, record.asked
     return None  # There is one of its kind in what holds it.

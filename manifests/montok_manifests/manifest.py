@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from montok_manifests.errors import InputError, first_few, one_line
 from montok_manifests.names import Family, Name, is_name_like, parse_name, parse_path
-from montok_manifests.records import NO_KEY, Record, from_json, to_json
+from montok_manifests.records import NO_KEY, UNLESS_DEFAULT, Record, from_json, to_json
 from montok_manifests.tokenizer_types import TYPES
 
 FORMAT = 1
@@ -48,6 +48,19 @@ class Text(Record):
 
 
 @dataclass(frozen=True)
+class LanguageScore(Record):
+    """One language's part in the score of a tokenizer for many."""
+
+    lang: str
+    documents: int
+    tokens: int
+    fertility: float
+    bytes_per_token: float
+    cost: float | None
+    """Its tokens over the mean of all languages, for the same content. None if that is unknown."""
+
+
+@dataclass(frozen=True)
 class Score(Record):
     text: Text
     held_out: bool
@@ -58,12 +71,20 @@ class Score(Record):
     bytes_per_token: float
     chose_size: bool = False
     """True if the vocabulary's size was chosen on this text, which is then no fair test of it."""
+    balanced: bool = field(default=False, metadata=UNLESS_DEFAULT)
+    """True if the merges were balanced on this text, which is then no fair test either."""
+    parallel: bool = field(default=False, metadata=UNLESS_DEFAULT)
+    """True if its languages say the same. If not, byte premiums correct their costs."""
+    gini: float | None = field(default=None, metadata=UNLESS_DEFAULT)
+    """Of the costs of its languages."""
+    languages: tuple[LanguageScore, ...] = field(default=(), metadata=UNLESS_DEFAULT)
 
     @property
     def scored_on(self) -> str:
         text = "held-out text" if self.held_out else ", ".join(self.text.sources)
         documents = f"{self.text.documents:,} document{'s' * (self.text.documents != 1)}"
-        return f"{text} ({documents}{'; it chose the size' * self.chose_size})"
+        roles = "; it chose the size" * self.chose_size + "; the balancing text" * self.balanced
+        return f"{text} ({documents}{roles})"
 
 
 @dataclass(frozen=True)
@@ -89,6 +110,8 @@ class Entry(Record):
     license: str | None = None
     key: str | None = None
     """A digest of all that went into training, by which a build knows that it is done."""
+    out_of_text: tuple[str, ...] = field(default=(), metadata=UNLESS_DEFAULT)
+    """The languages that could not be balanced, since their text ran out."""
 
     def __post_init__(self) -> None:
         if not self.files or parse_path(self.files[0].path)[0] != self.name:

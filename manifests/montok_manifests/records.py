@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 NO_KEY = {"stored": False}
 """The metadata of a field that is not a key in the file."""
+UNLESS_DEFAULT = {"stored": "unless default"}
+"""That of a field which came later, so that files without it keep their bytes."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,11 @@ class Record:
 
     def stored_keys(self) -> Iterable[str]:
         kind: type = type(self)
-        return _stored(kind)
+        return [
+            key
+            for key, each in _stored(kind).items()
+            if each.metadata != UNLESS_DEFAULT or getattr(self, key) != each.default
+        ]
 
 
 def from_json(kind: type[T], value: object) -> T:

@@ -7,6 +7,7 @@ from typing import Literal
 from montok_manifests.errors import InputError
 
 MIN_COVERAGE = 0.98  # sentencepiece refuses less.
+DEFAULT_FAIRNESS = 0.8
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Thinning:
 
 
 BYTE_LEVEL_OPTIONS = ("pretokenizer", "min_frequency")
+BALANCE_OPTIONS = ("balance", "fairness")
 SENTENCEPIECE_OPTIONS = tuple(field.name for field in fields(SentencePieceOptions))
 
 
@@ -52,6 +54,8 @@ class TokenizerType:
     has_transition: bool = False
     has_optimal_sizes: bool = False
     """Its trainer can find the smallest size that reaches a token count."""
+    balances: bool = False
+    """It reads each language of its corpus apart, and evens out their token counts."""
     nests: bool = False
     """A smaller size is the start of a larger one, so `derive` can cut it."""
     thinning: Thinning | None = None
@@ -99,6 +103,12 @@ TYPES = {
         # It passes over every character some 30 times, and its suffix array of every occurrence
         # takes 13 bytes a byte.
         thinning=Thinning(24 * 10**6, 360 * 10**6),
+    ),
+    "fairbpe": TokenizerType(
+        purpose="one BPE for many languages, which take about as many tokens for the same text.",
+        trainer="fair_bpe",
+        options=(*BYTE_LEVEL_OPTIONS, *BALANCE_OPTIONS),
+        balances=True,
     ),
 }
 """In the order in which suites list them."""

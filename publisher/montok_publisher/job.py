@@ -1,19 +1,22 @@
 """What to train for one language. A job is checked when it is made, before any text is read."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, asdict, astuple, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from montok.corpus import Corpus, CorpusSpec, Mixture, as_corpus
+from montok.corpus.parts import measure_premium
+from montok.corpus.spec import Address
 from montok.formats import llama_cpp
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import reserve
 from montok.pipeline import MAX_WORDS, Pipeline
 from montok.text.backtracking import refuse_endless
 from montok_manifests.errors import InputError
-from montok_manifests.languages import languages, parse_language
+from montok_manifests.languages import byte_premiums, parse_language
 from montok_manifests.licenses import parse_license
 from montok_manifests.manifest import About, Score
 from montok_manifests.names import (
@@ -27,7 +30,13 @@ from montok_manifests.names import (
     parse_type,
     transition_point,
 )
-from montok_manifests.tokenizer_types import TYPES, SentencePieceOptions, TokenizerType, types_with
+from montok_manifests.tokenizer_types import (
+    DEFAULT_FAIRNESS,
+    TYPES,
+    SentencePieceOptions,
+    TokenizerType,
+    types_with,
+)
 
 __all__ = ["Corpus", "Job", "Pipeline"]  # The package exports these from here.
 
@@ -74,8 +83,16 @@ class Job:
     size: str | None = None
     """How much to read, such as `300mb`. The default is everything."""
     scaling: str = "unscaled"
-    byte_premium: float | None = None
-    """For `scaled`. The default is the language table's."""
+    byte_premium: float | Address | None = None
+    """For `scaled`: a number, or parallel text to measure it on. The default is the table's."""
+    upsample: bool = False
+    """Repeat a part of a `Mixture` that is too short for its share."""
+    temperature: float | None = None
+    """Upsample to shares that follow the sizes of the parts, to the power of 1 / this."""
+    balance: CorpusSpec | None = None
+    """For fairbpe: parallel text. Without it, held-out text is corrected by byte premiums."""
+    fairness: float = DEFAULT_FAIRNESS
+    """For fairbpe: 0 gives the lowest mean, and 1 the same cost in every language."""
     pipeline: Pipeline = field(default_factory=Pipeline)
     runtime: str | None = None
     """`--for`. With `llama.cpp`, the default split and normaliser give way to ones that it has."""
@@ -115,7 +132,11 @@ class Job:
             fallback = self.sentencepiece.byte_fallback
             pipeline = llama_cpp.pipeline_for(self.pipeline, self.row, fallback)
             object.__setattr__(self, "pipeline", pipeline)
+        if isinstance(self.byte_premium, str | os.PathLike):
+            premium = measure_premium(os.fspath(self.byte_premium), self.language)
+            object.__setattr__(self, "byte_premium", premium)
         self._check_sizes()
+        self._check_mixing()
         self._check_options_of_type()
         self._check_targets()
         if not self.pipeline.split:
@@ -183,10 +204,18 @@ class Job:
         budget = self.budget()
         if not isinstance(self.corpus, Mixture):
             return [(as_corpus(self.corpus), budget)]
-        if budget is None:
-            raise InputError(f"Shares divide a size. Give one, such as {DEFAULT_SIZE}.")
+        if budget is None and self.corpus.shares and not (self.upsample or self.row.balances):
+            raise InputError(
+                f"Shares divide a size. Give one, such as {DEFAULT_SIZE}, or give --upsample."
+            )
         shares = zip(self.corpus.corpora, self.corpus.fractions, strict=True)
-        return [(corpus, round(budget * fraction)) for corpus, fraction in shares]
+        return [(corpus, budget and round(budget * fraction)) for corpus, fraction in shares]
+
+    def mixing(self) -> tuple[object, ...]:
+        """How the parts are read. Jobs share a pass over the text only if this is the same."""
+        mixture = isinstance(self.corpus, Mixture) and self.corpus
+        balancing = self.row.balances, self.balance, self.fairness
+        return mixture, self.upsample, self.temperature, *balancing
 
     def budget(self) -> int | None:
         """The most bytes to read."""
@@ -218,21 +247,38 @@ class Job:
         if row.has_transition:
             settings["superword_pattern"] = pipeline.for_superwords().pattern
             settings["max_words"] = MAX_WORDS
+        mixing: dict[str, object] = {"upsample": self.upsample, "temperature": self.temperature}
         if isinstance(self.corpus, Mixture):
-            settings["shares"] = self.corpus.fractions
+            mixing["shares"] = self.corpus.shares and self.corpus.fractions
+            mixing["source_languages"] = list(self.corpus.langs)
+        settings |= {key: value for key, value in mixing.items() if value}
         if row.trainer_version > 1:  # Suites from before there were versions stay current.
             settings["trainer_version"] = row.trainer_version
         return settings | {"byte_premium": self._premium()}
 
     def _corpora(self) -> dict[str, Corpus | Mixture]:
         corpus = self.corpus if isinstance(self.corpus, Mixture) else as_corpus(self.corpus)
-        texts = {"eval": self.eval, "also_eval": self.also_eval}
+        texts = {"eval": self.eval, "also_eval": self.also_eval, "balance": self.balance}
         return {"corpus": corpus, **{k: as_corpus(t) for k, t in texts.items() if t is not None}}
 
     def _options(self) -> dict[str, object]:
         """Those that only some types take."""
         split = {"pretokenizer": self.pipeline.pretokenizer, "min_frequency": self.min_frequency}
-        return split | asdict(self.sentencepiece)
+        balancing = {"balance": self.balance is not None, "fairness": float(self.fairness)}
+        return split | balancing | asdict(self.sentencepiece)
+
+    def _check_mixing(self) -> None:
+        has_shares = isinstance(self.corpus, Mixture) and self.corpus.shares
+        if not 0 <= self.fairness <= 1:
+            raise InputError(f"{self.fairness} is not a fairness. Give 0 to 1, as in 0.8.")
+        if self.temperature is not None and not 1 <= self.temperature <= 1000:
+            raise InputError(f"{self.temperature} is not a temperature. Give 1 to 1000, as in 3.3.")
+        if self.row.balances and (self.upsample or self.temperature):
+            raise InputError(f"{self.type} weighs its languages itself. Leave upsampling out.")
+        if self.temperature and has_shares:
+            raise InputError("A temperature sets the shares. Give one or the other.")
+        if self.upsample and not (has_shares or self.temperature):
+            raise InputError("Upsampling needs shares, or a temperature. Give either.")
 
     def _check_sizes(self) -> None:
         special = len(self.pipeline.reserved_tokens)
@@ -247,7 +293,7 @@ class Job:
 
     def _check_options_of_type(self) -> None:
         defaults = {"pretokenizer": Pipeline.pretokenizer, "min_frequency": Job.min_frequency}
-        defaults |= asdict(SentencePieceOptions())
+        defaults |= asdict(SentencePieceOptions()) | {"balance": False, "fairness": Job.fairness}
         given = (key for key, value in self._options().items() if value != defaults[key])
         if unused := next((key for key in given if key not in self.row.options), None):
             takers = types_with(lambda row: unused in row.options)
@@ -281,7 +327,7 @@ class Job:
                 )
 
     def _premium(self) -> float | None:
-        premium = self.byte_premium
+        premium = cast(float | None, self.byte_premium)  # A folder has been measured by now.
         if parse_scaling(self.scaling) == "unscaled":
             if premium is not None:
                 raise InputError("A byte premium applies only with --scaling scaled. Add that.")
@@ -290,9 +336,9 @@ class Job:
             if not 0.01 <= premium <= 100:
                 raise InputError(f"{premium} is not a byte premium. Give 0.01 to 100, as in 1.25.")
             return premium
-        if language := languages().get(parse_language(self.lang)):
-            return language.byte_premium
+        if self.language in byte_premiums():
+            return byte_premiums()[self.language]
         raise InputError(
             f"The byte premium of {self.lang} is not known. Give it with --byte-premium: the "
-            "bytes that the language needs for one byte of English."
+            "bytes that the language needs for one byte of English, or a folder of parallel text."
         )

@@ -63,7 +63,7 @@ def test_a_recipe_builds_it_beside_other_types(cli, tmp_path):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ({"min_frequency": 5}, "min_frequency is an option of bpe, unigram and superbpe"),
+        ({"min_frequency": 5}, "min_frequency is an option of bpe, unigram, superbpe and fairbpe"),
         ({"transition": [0.8]}, "Only superbpe has a transition"),
         ({"target_tokens": [9], "eval": ENGLISH}, "Only bpe and superbpe have optimal sizes"),
     ],

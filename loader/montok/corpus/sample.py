@@ -6,7 +6,7 @@ A parallel folder has files named by language, as FLORES has. Only one language 
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from montok.corpus.spec import Corpus, CorpusSpec, as_corpus
 from montok.corpus.stream import Batch, Reading, TextDigest
 from montok.corpus.suffixes import is_corpus_file
 from montok_manifests.errors import InputError
-from montok_manifests.languages import language_name, parse_language
+from montok_manifests.languages import is_multilingual, language_name, parse_language
 from montok_manifests.manifest import Text
 
 _log = logging.getLogger(__name__)
@@ -37,6 +37,10 @@ class Sample:
     documents: list[str] = field(repr=False)
     text: Text
     held_out: bool = False
+    languages: Mapping[str, "Sample"] = field(default_factory=dict, repr=False)
+    """The same documents by language, for a tokenizer of many."""
+    balanced: bool = False
+    """A tokenizer's merges are balanced on it."""
 
     @classmethod
     def of(cls, label: str, documents: Iterable[str]) -> "Sample":
@@ -97,9 +101,9 @@ class HoldOut:
     None may take more than a quarter of it.
     """
 
-    def __init__(self, most: int = HELD_OUT_BYTES) -> None:
+    def __init__(self, most: int = HELD_OUT_BYTES, stride: int = _FIRST_STRIDE) -> None:
         self._held: dict[int, Batch] = {}  # By their place in the corpus.
-        self._most, self._stride, self._bytes = most, _FIRST_STRIDE, 0
+        self._most, self._stride, self._bytes = most, stride, 0
 
     def withhold(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Pass on the rest. A document that is given back comes late, which counting ignores."""
@@ -120,12 +124,13 @@ class HoldOut:
                     self._bytes -= len(self._held[place].documents[0])
                     yield self._held.pop(place)
 
-    def sample(self) -> Sample | None:
+    def sample(self, of: Container[Source] | None = None) -> Sample | None:
         """In the order of the corpus. None if it had too few documents to spare one."""
         digest, documents = TextDigest(), []
         for _, batch in sorted(self._held.items()):
-            digest.add(batch.source.public_name, batch.documents)
-            documents.append(batch.documents[0].decode())
+            if of is None or batch.source in of:
+                digest.add(batch.source.public_name, batch.documents)
+                documents.append(batch.documents[0].decode())
         if not documents:
             return None
         return Sample("held-out text", documents, digest.text(), held_out=True)
@@ -141,9 +146,9 @@ def in_language(corpus: CorpusSpec, lang: str | None) -> Corpus:
 def _in_language(address: str, lang: str | None) -> list[str]:
     if not (files := files_by_language(address)):
         return [address]
+    paths = [path for own in files.values() for path in own]
     if lang is None:
         _log.warning("Reading all %d languages of %s. Choose one with --lang.", len(files), address)
-        paths = [path for own in files.values() for path in own]
         # A folder makes the shorter label, but reading it would leave out FLORES's `.dev` files.
         return [address] if all(map(is_corpus_file, paths)) else paths
     word = lang.strip().lower()
@@ -156,6 +161,8 @@ def _in_language(address: str, lang: str | None) -> list[str]:
         return files[codes[0]]
     if codes:
         raise InputError(f"{address} has {lang} as {' and '.join(codes)}. Give one as --lang.")
+    if is_multilingual(word):
+        return paths
     raise InputError(
         f"{address} has files for {len(files)} languages, such as {min(files)}, and none for "
         f"{lang}. Check the language, or name the files to score on."

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 from montok_manifests.errors import InputError
+from montok_manifests.languages import parse_language
 
 MAX_DOCUMENT_BYTES = 128 * 10**6
 """A document is held in memory whole."""
@@ -101,17 +102,24 @@ class Mixture:
     """Several corpora, each of which gives its share of the bytes to read."""
 
     corpora: Sequence[Corpus]
-    shares: Sequence[float]
-    """In any unit: 70 and 30 mean the same as 0.7 and 0.3."""
+    shares: Sequence[float] = ()
+    """In any unit: 70 and 30 mean the same as 0.7 and 0.3. Without any, they are equal."""
+    langs: Sequence[str | None] = ()
+    """The language of each corpus, where its name does not say."""
 
     def __post_init__(self) -> None:
         positive = [share for share in self.shares if 0 < share < math.inf]
-        if not 0 < len(self.corpora) == len(positive) == len(self.shares):
+        complete = len(self.corpora) == len(positive) == len(self.shares)
+        if not self.corpora or (self.shares and not complete):
             raise InputError("Give every source of a mixed corpus a positive share, such as 0.5.")
+        if self.langs and len(self.langs) != len(self.corpora):
+            raise InputError("Give a language, or None, for every source of a mixed corpus.")
+        object.__setattr__(self, "langs", [lang and parse_language(lang) for lang in self.langs])
 
     @property
     def fractions(self) -> list[float]:
-        return [round(share / sum(self.shares), 9) for share in self.shares]
+        shares = self.shares or [1] * len(self.corpora)
+        return [round(share / sum(shares), 9) for share in shares]
 
     def anchored(self, folder: Path) -> "Mixture":
         return replace(self, corpora=[corpus.anchored(folder) for corpus in self.corpora])

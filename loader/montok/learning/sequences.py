@@ -42,3 +42,9 @@ def concatenate(parts: Sequence[Sequences]) -> Sequences:
         np.concatenate([[0], *bounds]),
         np.concatenate([part.weights for part in parts]),
     )
+
+
+def select(sequences: Sequences, wanted: NDArray[np.bool_]) -> Sequences:
+    lengths = np.diff(sequences.bounds)
+    bounds = np.concatenate([[0], lengths[wanted].cumsum()])
+    return Sequences(sequences.items[np.repeat(wanted, lengths)], bounds, sequences.weights[wanted])

@@ -61,6 +61,20 @@ def print_entries(entries: Sequence[Entry], scores: int = 1) -> None:
         say(f"{start}  {row[-1]}")
 
 
+def print_fairness(entries: Sequence[Entry]) -> None:
+    """For tokenizers of many languages. The manifest and the card have each language's score."""
+    for entry in entries:
+        for score in (score for score in entry.scores if score.gini is not None):
+            worst = max(score.languages, key=lambda language: language.cost or 0)
+            say(
+                f"{entry.name}: Gini {score.gini:.4f} over {len(score.languages)} languages, and "
+                f"{worst.lang} takes {worst.cost:.3f} times the mean, on {score.scored_on}."
+            )
+        if entry.out_of_text:
+            langs = ", ".join(entry.out_of_text)
+            say(f"{entry.name}: the text ran out for {langs}. More of it would lower the cost.")
+
+
 def print_omissions(manifest: Manifest) -> None:
     for skip in manifest.skipped:
         say(f"Skipped {skip.name}: {skip.reason}.")

@@ -10,12 +10,13 @@ import click
 import yaml
 from click.core import ParameterSource
 
-from montok.corpus import Corpus
+from montok.corpus import Corpus, Mixture
 from montok.formats.llama_cpp import refuse_defaults
 from montok.pipeline import NORMALIZERS, Pipeline
 from montok.runtime.files import output_folder
 from montok_manifests.names import SCALINGS, parse_target
 from montok_manifests.tokenizer_types import (
+    DEFAULT_FAIRNESS,
     SENTENCEPIECE_OPTIONS,
     TYPES,
     SentencePieceOptions,
@@ -31,6 +32,7 @@ from montok_publisher.cli.options import (
 )
 from montok_publisher.cli.terminal import (
     print_entries,
+    print_fairness,
     print_omissions,
     say,
     showing_progress,
@@ -66,6 +68,13 @@ def _given_options() -> dict[str, Any]:
     context = click.get_current_context()
     source = context.get_parameter_source
     return {k: v for k, v in context.params.items() if source(k) is not ParameterSource.DEFAULT}
+
+
+def _number_or_path(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _for_types_with(option: str) -> str:
@@ -105,7 +114,36 @@ def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
 @click.option("--max-vocab", default=DEFAULT_MAX_VOCAB, help="The largest size for a target.")
 @click.option("--size", metavar="300mb", help="How much text to read.  [default: all]")
 @click.option("--scaling", **_choice(SCALINGS), help="scaled reads size x byte premium.")
-@click.option("--byte-premium", type=float, help="For a language that montok does not list.")
+@click.option(
+    "--byte-premium",
+    metavar="N|FOLDER",
+    type=_number_or_path,
+    help="For a language that montok does not list: a number, or parallel text to measure it on.",
+)
+@click.option(
+    "--shares",
+    metavar="0.7,0.3",
+    **_list_of(float, "a number for each CORPUS, as in 0.7,0.3"),
+    help="The part of --size that each CORPUS gives.",
+)
+@click.option("--upsample", is_flag=True, help="Repeat a CORPUS that is too short for its share.")
+@click.option(
+    "--temperature",
+    metavar="T",
+    type=float,
+    help="Upsample each language, or each CORPUS, to a share of its size to the power 1/T.",
+)
+@click.option(
+    "--balance",
+    metavar="FOLDER",
+    help=f"{_for_types_with('balance')}: parallel text, on which the languages are evened out.  "
+    "[default: held-out text, corrected by byte premiums]",
+)
+@click.option(
+    "--fairness",
+    default=DEFAULT_FAIRNESS,
+    help=f"{_for_types_with('fairness')}: from 0, for the lowest mean, to 1, for equal counts.",
+)
 @click.option(
     "--eval",
     metavar="CORPUS",
@@ -155,7 +193,7 @@ def train(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Train tokenizers for one language, validate them and add them to a suite.
+    """Train tokenizers for one language or for many, validate them and add them to a suite.
 
     CORPUS is a file (text, JSON, JSON Lines, CSV, TSV, Parquet or xlsx; plain, compressed, or in a
     zip or tar), a folder, a glob, hf://datasets/ORG/NAME/FILE, or hf://datasets/ORG/NAME.
@@ -165,11 +203,16 @@ def train(
       montok train vie_latn.txt --lang vie_latn --vocab 8192,16384,32768 --out suite
       montok train vie_latn.txt --lang vie_latn --type superbpe --transition 0.8,0.9 --out suite
       montok train vie_latn.txt --lang vie_latn --target-tokens 70000 --eval dev.txt --out suite
+      montok train ntrex --lang mul_zyyy --type fairbpe --balance flores/dev --out suite
     """
     text = Corpus(corpus, **take_reading(options))
     for key, sources in {"eval": eval, "also_eval": also_eval}.items():
         if sources:
             options[key] = _eval_corpus(text, sources, eval_config or text.config, eval_split)
+    if options["balance"] is not None:
+        options["balance"] = replace(text, sources=options["balance"], config=None, split=None)
+    shares = options.pop("shares")
+    mixture = Mixture([replace(text, sources=one) for one in corpus], shares) if shares else text
     pieces = {key: options.pop(key) for key in SENTENCEPIECE_OPTIONS}
     given = _given_options()
     if options["runtime"]:
@@ -177,7 +220,7 @@ def train(
     if "vocab" not in given:
         options["vocab"] = () if options["target_tokens"] else DEFAULT_VOCAB
     pipeline = Pipeline(**take_fields(Pipeline, options))
-    job = Job(text, pipeline=pipeline, sentencepiece=SentencePieceOptions(**pieces), **options)
+    job = Job(mixture, pipeline=pipeline, sentencepiece=SentencePieceOptions(**pieces), **options)
     from montok_publisher import build
 
     with showing_progress() as progress:
@@ -186,6 +229,7 @@ def train(
         )
     if made.tokenizers:
         print_entries(made.tokenizers, scores=2)
+        print_fairness(made.tokenizers)
     for target in made.targets:
         if target.reached:
             say(f"{target.tokens:,} tokens: {target.name}")
@@ -306,6 +350,7 @@ def _print_outcome(outcome: "BuildOutcome") -> None:
     new = sum(entry.name in outcome.trained for entry in manifest.tokenizers)
     kept, skipped = len(manifest.tokenizers) - new, len(manifest.skipped)
     say(f"{manifest.lang}: {new} trained, {kept} up to date, {skipped} skipped")
+    print_fairness([entry for entry in manifest.tokenizers if entry.name in outcome.trained])
     print_omissions(manifest)
     for error in outcome.errors:
         warn(f"Error in {manifest.lang}: {error}")

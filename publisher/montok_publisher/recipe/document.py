@@ -15,7 +15,7 @@ from montok_manifests.errors import InputError, first_line
 
 MAX_BYTES = 10**6
 
-_TEXT_KEYS = ("corpus", "eval", "also_eval")
+_TEXT_KEYS = ("corpus", "eval", "also_eval", "balance")
 _PATH_KEYS = (*_TEXT_KEYS, "chat_template")
 
 MAX_VALUES = 10**6
@@ -77,6 +77,9 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
             return value | {"source": text(value["source"], may_be_dataset)}
         # What is neither a path nor a source is left for the schema to refuse.
         return anchor(value, folder, may_be_dataset) if isinstance(value, str) and value else value
+
+    if isinstance(premium := settings.get("byte_premium"), str) and os.path.isdir(folder / premium):
+        settings = settings | {"byte_premium": text(premium)}
 
     def other(value: Any) -> Any:
         return _anchored(value, folder) if isinstance(value, dict) else value

@@ -14,7 +14,12 @@ from montok_manifests.errors import InputError
 from montok_manifests.languages import languages, parse_language
 from montok_manifests.manifest import About
 from montok_manifests.names import parse_scaling
-from montok_manifests.tokenizer_types import BYTE_LEVEL_OPTIONS, TYPES, SentencePieceOptions
+from montok_manifests.tokenizer_types import (
+    BALANCE_OPTIONS,
+    BYTE_LEVEL_OPTIONS,
+    TYPES,
+    SentencePieceOptions,
+)
 from montok_publisher.chat_template import read_chat_template
 from montok_publisher.job import DEFAULT_VOCAB, Job, QualityThresholds
 
@@ -53,7 +58,8 @@ def _grids(recipe: Values, language: Values) -> Iterator[tuple[str, Values]]:
     for type, row in TYPES.items():
         if (shared | own).get(type) is not None:
             # An option that is given for all types at once applies to those that take it.
-            unused = set(BYTE_LEVEL_OPTIONS) - set(row.options)
+            unused = {*BYTE_LEVEL_OPTIONS, *BALANCE_OPTIONS} - set(row.options)
+            unused |= {"upsample", "temperature"} if row.balances else set()
             for_all, for_language = (_picked(v, *v.keys() - unused) for v in (recipe, language))
             levels = for_all, shared.get(type) or {}, for_language, own.get(type) or {}
             yield type, _without_nulls(reduce(_overlaid, levels))
@@ -85,6 +91,8 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
             floors=QualityThresholds(**values.get("floors", {})),
             eval=_scoring_text(values.get("eval"), lang),
             also_eval=_scoring_text(values.get("also_eval"), lang),
+            balance=_scoring_text(values.get("balance"), lang),
+            **_picked(values, "fairness", "upsample", "temperature"),
             **_picked(values, "size", "min_frequency", "target_tokens", "max_vocab"),
             about=About(**about) if about else None,
             **_picked(card, "credit", "data_license", "license"),
@@ -93,8 +101,10 @@ def _jobs(lang: str, type: str, values: Values) -> Iterator[Job]:
 
 def _corpus(parts: list[Values], lang: str) -> Corpus | Mixture:
     corpora = [_part(_without_nulls(part), lang) for part in parts]
-    if shares := [part["share"] for part in parts if part.get("share") is not None]:
-        return Mixture(corpora, shares)
+    shares = [part["share"] for part in parts if part.get("share") is not None]
+    langs = [part.get("lang") for part in parts]
+    if shares or any(langs):
+        return Mixture(corpora, shares, langs if any(langs) else ())
     sources = [source for corpus in corpora for source in corpus.addresses]
     whole, *others = {replace(corpus, sources=tuple(sources)) for corpus in corpora} or {Corpus(())}
     if others:
@@ -105,7 +115,7 @@ def _corpus(parts: list[Values], lang: str) -> Corpus | Mixture:
 def _scoring_text(parts: list[Values] | None, lang: str) -> Corpus | None:
     corpus = _corpus(parts, lang) if parts else None
     if isinstance(corpus, Mixture):
-        raise InputError("Evaluation text is read whole. Leave its shares out.")
+        raise InputError("Evaluation text is read whole. Leave its shares and languages out.")
     return corpus
 
 

@@ -72,8 +72,16 @@ class SourceKeys(_Keys):
     quotes: bool | None = None
     config: str | None = None
     split: str | None = None
+    lang: str | None = None
     share: float | None = None
     source: OneOrMore[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_bare_placeholder(cls, values: object) -> object:
+        if values == {"lang": None}:  # As YAML reads {lang}.
+            raise ValueError("put quotes around a path with {lang}")
+        return values
 
 
 Texts = Annotated[list[SourceKeys], BeforeValidator(_texts)]
@@ -100,7 +108,11 @@ class SharedKeys(_Keys):
     documents: str | None = None
     size: str | None = None
     scalings: Separated[str] | None = None
-    byte_premium: float | None = None
+    byte_premium: Annotated[float | str, Field(union_mode="left_to_right")] | None = None
+    upsample: bool | None = None
+    temperature: float | None = None
+    balance: Texts | None = None
+    fairness: float | None = None
     eval: Texts | None = None
     also_eval: Texts | None = None
     runtime: str | None = Field(None, alias="for")
@@ -155,8 +167,6 @@ def checked(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _hint(key: str, own_keys: Sequence[str]) -> str:
-    if key == "lang" and "source" in own_keys:
-        return ". Put quotes around a path with {lang}"
     levels = {
         "under a type in tokenizers": TypeKeys.names(),
         "under card": CardKeys.names(),

@@ -13,7 +13,6 @@ from montok.learning.trainers.optimal_size import SizeSearch
 from montok.learning.trainers.shared import Trained
 from montok.runtime.workers import side_by_side
 from montok.suites.stores import FolderStore
-from montok.text.round_trip import Counts
 from montok_manifests import changes
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
 from montok_manifests.manifest import (
@@ -31,6 +30,7 @@ from montok_publisher.job import Job
 from montok_publisher.steps.checks import check_apart
 from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import digest, training_key
+from montok_publisher.steps.scores import counted_apart, score_of
 
 
 @dataclass
@@ -65,7 +65,7 @@ class EntryMaker:
     def __init__(self, job: Job, inputs: TrainingInputs, store: FolderStore, reuse: bool) -> None:
         self._job, self._inputs, self._store = job, inputs, store
         self._known = store.manifest(job.language) if reuse else Manifest(job.language)
-        self._key = training_key(job, inputs.text)
+        self._key = training_key(job, inputs.text, inputs.settings)
 
     def grid(self) -> Made:
         """The sizes that the job lists."""
@@ -167,12 +167,13 @@ class EntryMaker:
         entry = Entry(
             name=name,
             files=tuple(describe_file(path, content) for path, content in files.items()),
-            settings=job.settings(),
+            settings=job.settings() | self._inputs.settings,
             corpus=replace(self._inputs.text, credit=job.credit, license=job.data_license),
             scores=tuple(scores),
             validation=validation,
             license=job.license,
             key=self._key,
+            out_of_text=(candidate.earlier or trained).out_of_text,
         )
         return entry, files, trained.from_bpe
 
@@ -213,6 +214,8 @@ def _recalled(
     known = {score.text.sha256: score for score in earlier.scores} if earlier else {}
     if not earlier or any(sample.text.sha256 not in known for sample in samples):
         return None
+    if any(len(known[s.text.sha256].languages) != len(s.languages) for s in samples):
+        return None
     scores = [replace(known[s.text.sha256], text=s.text, chose_size=False) for s in samples]
     return scores, earlier.validation
 
@@ -225,7 +228,7 @@ def _checked(
         trained.file.content,
         name,
         job.pipeline.normalize,
-        *(sample.documents for sample in samples),
+        *(own.documents for sample in samples for own in counted_apart(sample)),
         model=trained.model.content if trained.model else None,
         byte_fallback=job.sentencepiece.byte_fallback,
         reachable=candidate.reachable,
@@ -235,10 +238,6 @@ def _checked(
             f"{name} fails {'; '.join(results.faults)}. It was not written. "
             "Check the pre-tokenizer and the special tokens."
         )
-    scores = list(map(_score, samples, results.counts))
+    counts = iter(results.counts)
+    scores = [score_of(sample, [next(counts) for _ in counted_apart(sample)]) for sample in samples]
     return scores, Validation(passed=True, checks=tuple(results.checks))
-
-
-def _score(sample: Sample, counts: Counts) -> Score:
-    ratios = round(counts.fertility, 4), round(counts.bytes_per_token, 4)
-    return Score(sample.text, sample.held_out, counts.tokens, counts.words, *ratios)

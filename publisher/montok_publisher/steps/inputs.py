@@ -2,56 +2,166 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
-from montok.corpus import Batch, Corpus, HoldOut, Reading, Source
+from montok.corpus import Batch, Corpus, HoldOut, Mixture, Reading, Source, as_corpus, parts
+from montok.corpus.parts import Find, Part
 from montok.corpus.sample import Sample, read_sample
+from montok.learning.counts.pretokens import count_pretokens
 from montok.learning.trainers import trainer_of
-from montok.learning.trainers.shared import SharedText
+from montok.learning.trainers.shared import LanguageCounts, Needs, SharedText
+from montok.runtime.progress import Progress
 from montok.runtime.workers import Resources
 from montok.text.special_tokens import missing_markers
 from montok_manifests.errors import InputError, first_few
+from montok_manifests.languages import byte_premiums, is_multilingual
 from montok_manifests.manifest import Text
 from montok_publisher.job import Job
 
 _log = logging.getLogger(__name__)
 
+_BALANCE_STRIDE, _BALANCE_BYTES = 10, 200_000
+"""Without parallel text, each language holds out every tenth document, up to this much."""
+
 
 class TrainingInputs:
     """The text to train on and the text to score on, which are read at once."""
 
-    def __init__(
-        self, jobs: Sequence[Job], resources: Resources, find: Callable[[Corpus], list[Source]]
-    ) -> None:
-        job, hold_out = jobs[0], HoldOut()
+    def __init__(self, jobs: Sequence[Job], resources: Resources, find: Find) -> None:
+        self._job = job = jobs[0]
         _warn_of_missing_markers(job)
-        readings = [
-            Reading(corpus, budget, resources.progress, find(corpus))
-            for corpus, budget in job.parts()
-        ]
-        samples = [
-            read_sample(corpus, *readings, lang=job.language, find=find) for corpus in job.scored_on
-        ]
-        batches: Iterable[Batch] = chain.from_iterable(readings)
-        if not job.eval:
-            batches = hold_out.withhold(batches)
+        self.resources = resources
+        self._parts = _planned(job, find, resources.progress)
+        self._readings = [part.reading(resources.progress) for part in self._parts]
+        has_many = job.row.balances or is_multilingual(job.language)
+        self._languages = parts.sources_by_language(self._parts) if has_many else {}
+        self._read: set[Source] = set()
+        self.samples = [self._sample(corpus, find) for corpus in job.scored_on]
+        self.settings: dict[str, object] = {}
+        """What decides the tokenizers, and shows only once the text is read."""
         needs = [
             trainer_of(each.type).needs(name, each.first_entries)
             for each in jobs
             for name in each.largest_names()
         ]
-        self.shared = SharedText(batches, needs, job.pipeline, job.min_frequency, resources)
-        if job.size and (short := next((r for r in readings if not r.reached_budget), None)):
-            raise InputError(
-                f"{short.corpus} holds {short.digest.bytes:,} bytes of text, and {job.size} "
-                f"{job.scaling} needs {short.budget:,}. Give a smaller size, or none to read all."
-            )
-        self.text = _joined([reading.digest.text() for reading in readings])
-        self.samples: list[Sample] = [*filter(None, [hold_out.sample()]), *samples]
-        self.resources = resources
+        self.shared = self._apart(needs, find) if job.row.balances else self._together(needs)
+        self._check_amounts()
+        self.text = _joined([reading.digest.text() for reading in self._readings])
         self.reachable = 0
         """So many of the first entries of the shared BPE have proved reachable in some file."""
+
+    def _sample(self, corpus: Corpus, find: Find) -> Sample:
+        if self._languages:
+            return parts.read_languages(corpus, self._languages, *self._readings, find=find)
+        return read_sample(corpus, *self._readings, lang=self._job.language, find=find)
+
+    def _batches(self, readings: Iterable[Reading]) -> Iterator[Batch]:
+        for batch in chain.from_iterable(readings):
+            self._read.add(batch.source)
+            yield batch
+
+    def _together(self, needs: Sequence[Needs]) -> SharedText:
+        job, hold_out, batches = self._job, HoldOut(), self._batches(self._readings)
+        # Text is held out before it is repeated, or its copies would be trained on.
+        batches = parts.repeated(batches if job.eval else hold_out.withhold(batches), self._parts)
+        shared = SharedText(batches, needs, job.pipeline, job.min_frequency, self.resources)
+        if whole := hold_out.sample():
+            held = {lang: hold_out.sample(set(own)) for lang, own in self._languages.items()}
+            languages = {lang: sample for lang, sample in held.items() if sample}
+            self.samples.insert(0, replace(whole, languages=languages))
+        return shared
+
+    def _apart(self, needs: Sequence[Needs], find: Find) -> SharedText:
+        """Count each language by itself, with the text that it is balanced on."""
+        job, threads = self._job, self.resources.threads
+        balance = None
+        if job.balance:
+            balance = self._sample(as_corpus(job.balance), find)
+            parts.check_parallel(balance, self._languages, as_corpus(job.balance))
+        elif unknown := [lang for lang in self._languages if lang not in byte_premiums()]:
+            raise InputError(
+                f"The byte premium of {first_few(unknown)} is not known, so held-out text cannot "
+                "be compared. Give parallel text with --balance."
+            )
+        shared = SharedText((), needs, job.pipeline, job.min_frequency, self.resources)
+        held: dict[str, Sample] = {}
+        for done, (lang, sources) in enumerate(self._languages.items()):
+            self.resources.progress("Counting languages", done, len(self._languages))
+            hold_out = HoldOut(_BALANCE_BYTES, _BALANCE_STRIDE)
+            batches = self._batches(r for r in self._readings if r.sources[0] in sources)
+            batches = batches if balance else hold_out.withhold(batches)
+            pretokens = count_pretokens(batches, job.pipeline, threads)
+            if not (sample := balance.languages[lang] if balance else hold_out.sample()):
+                raise InputError(
+                    f"{lang} has too few short documents to hold any out for balancing. Give more "
+                    "text, or parallel text with --balance."
+                )
+            held[lang], documents = sample, [text.encode() for text in sample.documents]
+            batch = Batch(sources[0], list(range(1, len(documents) + 1)), documents)
+            amount = 1 if balance else sum(map(len, documents)) / byte_premiums()[lang]
+            counts = count_pretokens([batch], job.pipeline, threads=1)
+            shared.languages.append(LanguageCounts(lang, pretokens, counts, amount))
+        self._score_on_balancing_text(balance or _pooled(held))
+        self.settings["languages"] = list(self._languages)
+        shared.fairness = job.fairness
+        return shared
+
+    def _score_on_balancing_text(self, sample: Sample) -> None:
+        """Its score comes last, being no fair test."""
+        self.settings["balance_sha256"] = sample.text.sha256
+        others = [other for other in self.samples if other.text.sha256 != sample.text.sha256]
+        self.samples = [*others, replace(sample, balanced=True)]
+
+    def _check_amounts(self) -> None:
+        job = self._job
+        short = [r for r in self._readings if r.budget and not r.reached_budget]
+        if short and not job.row.balances:
+            repeat = " To repeat a short part, give --upsample." * (len(self._parts) > 1)
+            raise InputError(
+                f"{short[0].corpus} holds {short[0].digest.bytes:,} bytes of text, and {job.size} "
+                f"{job.scaling} needs {short[0].budget:,}. Give a smaller size, or none to read "
+                f"all.{repeat}"
+            )
+        if short:
+            names = first_few([reading.corpus for reading in short])
+            _log.warning("These hold less than their share of %s: %s.", job.size, names)
+        cut = (reading for reading in self._readings if reading.reached_budget)
+        if unread := [s.name for reading in cut for s in reading.sources if s not in self._read]:
+            _log.warning(
+                "--size %s leaves %s unread. For some of each, give --shares or --temperature.",
+                job.size,
+                first_few(unread),
+            )
+
+
+def _planned(job: Job, find: Find, progress: Progress) -> list[Part]:
+    """The parts of the job's corpus, each with how much of it to read and to repeat."""
+    corpus = job.corpus if isinstance(job.corpus, Mixture) else as_corpus(job.corpus)
+    found = parts.parts_of(corpus, find)
+    by_language = bool(parts.sources_by_language(found))
+    if job.row.balances and not by_language:
+        unnamed = (s.name for part in found for s, lang in part.langs.items() if lang is None)
+        cause = next((f"{name} is not named by language" for name in unnamed), "there is only one")
+        raise InputError(
+            f"{job.type} balances several languages, and {cause}. Give a folder with a file or a "
+            "subfolder for each, such as eng_latn.txt, or a `lang` for each source of a recipe."
+        )
+    if job.row.balances or (job.temperature and by_language):
+        found = parts.split_by_language(found)
+    elif job.temperature and isinstance(corpus, Corpus):
+        each = [replace(corpus, sources=address) for address in corpus.addresses]
+        found = parts.parts_of(Mixture(each), find)
+    if job.temperature or job.upsample:
+        return parts.upsampled(found, job.budget(), job.temperature, progress)
+    return parts.with_budgets(found, job.budget())
+
+
+def _pooled(held: dict[str, Sample]) -> Sample:
+    documents = [document for sample in held.values() for document in sample.documents]
+    text = _joined([sample.text for sample in held.values()])
+    return Sample("held-out text", documents, text, held_out=True, languages=held)
 
 
 def _warn_of_missing_markers(job: Job) -> None:
@@ -63,12 +173,12 @@ def _warn_of_missing_markers(job: Job) -> None:
         )
 
 
-def _joined(parts: list[Text]) -> Text:
-    if len(parts) == 1:
-        return parts[0]
+def _joined(texts: list[Text]) -> Text:
+    if len(texts) == 1:
+        return texts[0]
     return Text(
-        tuple(dict.fromkeys(source for part in parts for source in part.sources)),
-        hashlib.sha256("".join(part.sha256 for part in parts).encode()).hexdigest(),
-        sum(part.bytes for part in parts),
-        sum(part.documents for part in parts),
+        tuple(dict.fromkeys(source for text in texts for source in text.sources)),
+        hashlib.sha256("".join(text.sha256 for text in texts).encode()).hexdigest(),
+        sum(text.bytes for text in texts),
+        sum(text.documents for text in texts),
     )

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from montok.corpus import Corpus, Replay, Source
+from montok.corpus import Corpus, Replay, Source, as_corpus
 from montok.learning.jit import on_compile
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
@@ -69,6 +69,7 @@ class _LanguageRun:
         self._jobs, self._resources, self._mode = jobs, resources, mode
         self._store = FolderStore(folder)
         corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), *job.scored_on)]
+        corpora += [as_corpus(job.balance) for job in jobs if job.balance]
         self._paths = [str(folder / "*"), *(path for c in corpora for path in c.addresses)]
         """All that an error may name."""
         self.done = Made(Manifest(jobs[0].language))
@@ -140,7 +141,7 @@ def _sharing_inputs(jobs: Sequence[Job]) -> list[list[Job]]:
     by_length = sorted(jobs, key=lambda job: job.budget() or math.inf)
     for job in sorted(by_length, key=lambda job: not any(map(job.makes, references))):
         shared = job.parts(), job.eval, job.also_eval, job.pipeline, job.min_frequency
-        groups.setdefault(repr(shared), []).append(job)
+        groups.setdefault(repr((shared, job.mixing())), []).append(job)
     return list(groups.values())
 
 

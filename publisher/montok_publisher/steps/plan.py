@@ -12,7 +12,7 @@ from montok.corpus import Corpus, as_corpus
 from montok.runtime.files import output_folder
 from montok.suites.stores import FolderStore
 from montok_manifests.errors import InputError, NotFoundError
-from montok_manifests.languages import languages
+from montok_manifests.languages import byte_premiums
 from montok_manifests.manifest import Text
 from montok_manifests.names import parse_size
 from montok_publisher.job import Job
@@ -89,9 +89,8 @@ def expected_bytes(job: Job) -> int:
     """Of the job's files, if the corpus has text for every size. It may be off by half."""
     entries = sum(name.vocab for name in job.names(0))
     entries += optimal_sizes(job) * min(job.max_vocab, _TYPICAL_OPTIMAL_SIZE)
-    language = languages().get(job.language)
     # Tokens are longer, in bytes, in a language that needs more bytes.
-    premium = max(1, language.byte_premium if language else 1)
+    premium = max(1, byte_premiums().get(job.language, 1))
     has_table = not job.row.byte_level and job.pipeline.normalize != "none"
     tables = len(job.names(0)) if has_table else 0
     return round(entries * job.row.bytes_per_entry * premium) + tables * _NFC_TABLE_BYTES
@@ -101,10 +100,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
-def training_key(job: Job, text: Text) -> str:
-    """Of all that decides a tokenizer's files, apart from its name."""
-    holds_out = job.eval is None
-    return digest(job.settings(), text.sha256, holds_out)
+def training_key(job: Job, text: Text, found: dict[str, object]) -> str:
+    """Of all that decides the files but their name, with the settings `found` on reading."""
+    holds_out = job.eval is None and not job.row.balances
+    return digest(job.settings() | found, text.sha256, holds_out)
 
 
 def recipe_key(jobs: Sequence[Job]) -> str:
@@ -116,6 +115,7 @@ def _job_key(job: Job) -> str:
     families = [family.pattern(1) for family in job.families(0)]  # As stored digests have them.
     asked = families, job.names(0), sorted(set(map(str, job.target_tokens))), job.max_vocab
     texts = [corpus and _by_name(as_corpus(corpus)) for corpus in (job.eval, job.also_eval)]
+    texts += [_by_name(as_corpus(job.balance))] if job.balance else []
     parts = [(_by_name(corpus), budget) for corpus, budget in job.parts()]
     return digest(job.settings(), asked, asdict(job.floors), texts, parts)
 

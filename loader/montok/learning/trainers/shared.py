@@ -7,9 +7,11 @@ from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.pretokens import Documents, count_pretokens
+from montok.learning.sequences import Sequences
 from montok.pipeline import Pipeline
 from montok.runtime.workers import Resources
 from montok_manifests.names import Name
+from montok_manifests.tokenizer_types import DEFAULT_FAIRNESS
 
 T = TypeVar("T")
 
@@ -28,6 +30,19 @@ class Trained(NamedTuple):
     model: SentencePieceFile | None = None
     from_bpe: int = 0
     """How many of its first entries, with their merges, are those of the shared BPE."""
+    out_of_text: tuple[str, ...] = ()
+    """The languages that would have got more entries, had they had the text for them."""
+
+
+class LanguageCounts(NamedTuple):
+    """One of the languages that a tokenizer is balanced between."""
+
+    lang: str
+    pretokens: Sequences
+    balance: Sequences
+    """The pre-tokens of its balancing text."""
+    amount: float
+    """How much that text says, in any unit that the languages share."""
 
 
 Results = Iterator[tuple[Name, Trained | str]]
@@ -49,6 +64,9 @@ class SharedText:
         self.bpe_size = max(need.bpe_size for need in needs)
         self.documents: list[Sequence[bytes]] = []
         """In batches."""
+        self.languages: list[LanguageCounts] = []
+        """Only for a type that balances. They are added as they are read."""
+        self.fairness = DEFAULT_FAIRNESS
         self._made: dict[object, Any] = {}
         if any(need.documents for need in needs):
             batches = self._keeping(batches)

@@ -1,0 +1,168 @@
+"""One byte-level BPE for many languages, whose merges are balanced between them.
+
+Each language's pre-token counts get a weight. A round learns a whole BPE from the weighted counts,
+measures what the balancing text costs in each language, and raises the weights of the costly ones.
+Weights and costs are logarithms throughout.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from montok.formats.byte_level import BYTE_ALPHABET
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.learning.encoder import Encoder, encode, encoder_of, merge_rows
+from montok.learning.jit import MIX
+from montok.learning.sequences import Sequences, concatenate, select
+from montok.learning.trainers.bpe import train_bpe
+from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
+from montok_manifests.names import Name
+
+_Floats = NDArray[np.float64]
+
+_GAIN = 6.0
+"""A language's tokens fall by about a sixth of the share by which its weight rises."""
+_HEAVIEST = 1 << 20
+"""The engine's weights are integers, from 1 to this."""
+_LIGHTEST = -np.log(_HEAVIEST)
+_ROUNDS, _ROUNDS_AFTER_SAMPLE = 16, 2
+_SAMPLE_BYTES_PER_ENTRY = 64
+_SMALLEST_SAMPLE = 200_000
+
+
+class _Round(NamedTuple):
+    file: TokenizerFile
+    steps: _Floats
+    """What each weight lacks."""
+    out_of_text: NDArray[np.bool_]
+    weights: _Floats
+
+    @property
+    def error(self) -> float:
+        """About the share by which a language's tokens miss their aim, on average."""
+        return float(np.abs(self.steps).mean()) / _GAIN
+
+
+def needs(largest: Name, first_entries: int) -> Needs:
+    return Needs(pretokens=False)  # It reads those of `SharedText.languages`.
+
+
+def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
+    """Each size has weights of its own, so sizes do not nest."""
+    for name in names:
+        file, _, out_of_text, _ = _Balancer(text, name.vocab).balance()
+        if len(file.vocab) < name.vocab:
+            yield name, too_little_text(len(file.vocab), text.min_frequency)
+        else:
+            langs = (text.languages[i].lang for i in np.flatnonzero(out_of_text))
+            yield name, Trained(file, out_of_text=tuple(langs))
+
+
+class _Balancer:
+    def __init__(self, text: SharedText, vocab: int) -> None:
+        self._text, self._vocab = text, vocab
+        said = [_bytes(one.pretokens) / _bytes(one.balance) * one.amount for one in text.languages]
+        self._even: _Floats = -np.log(said)
+        """The weights under which each language says as much. They give the lowest mean."""
+
+    def balance(self) -> _Round:
+        """A large corpus has most of its rounds on a sample."""
+        whole = [language.pretokens for language in self._text.languages]
+        room = max(self._vocab * _SAMPLE_BYTES_PER_ENTRY // len(whole), _SMALLEST_SAMPLE)
+        if sum(len(pretokens.items) for pretokens in whole) < 4 * room * len(whole):
+            return self._best_round(whole, self._even, _ROUNDS, "Balancing")
+        samples = [_sample(pretokens, room) for pretokens in whole]
+        rough = self._best_round(samples, self._even, _ROUNDS // 2, "Balancing a sample")
+        weights = rough.weights + rough.steps
+        return self._best_round(whole, weights, _ROUNDS_AFTER_SAMPLE, "Balancing")
+
+    def _best_round(
+        self, pretokens: Sequence[Sequences], weights: _Floats, most: int, stage: str
+    ) -> _Round:
+        progress, stage = self._text.resources.progress, f"{stage} at {self._vocab:,}"
+        tolerance = 0.0005 + 0.01 * (1 - self._text.fairness)
+        progress(stage, 0, most)
+        best = latest = self._round(pretokens, weights)
+        pace = np.ones(len(weights))
+        for done in range(1, most):
+            if best.error < tolerance:
+                break
+            progress(stage, done, most)
+            steps = np.where(latest.out_of_text, 1, pace) * latest.steps
+            latest = self._round(pretokens, latest.weights + steps)
+            has_overshot = latest.steps * steps < 0
+            pace = np.where(has_overshot, pace * 0.6, np.minimum(pace * 1.25, 4))
+            best = min(best, latest, key=lambda round: round.error)
+        return best
+
+    def _round(self, pretokens: Sequence[Sequences], weights: _Floats) -> _Round:
+        text, weights = self._text, np.maximum(weights - weights.max(), _LIGHTEST)
+        factors = (np.exp(weights) * _HEAVIEST).round().astype(np.int64)
+        scaled = zip(pretokens, factors, strict=True)
+        weighted = concatenate([own._replace(weights=own.weights * by) for own, by in scaled])
+        rarest = max(text.min_frequency, 1)
+        file = train_bpe(weighted, text.pipeline, self._vocab, int(factors.min()) * rarest)
+        if not file.merges:
+            return _Round(file, np.zeros(len(weights)), np.zeros(len(weights), np.bool_), weights)
+        byte_ids = np.array([file.vocab[character] for character in BYTE_ALPHABET], np.int32)
+        encoder = encoder_of(byte_ids, merge_rows(file))
+        costs = np.log([_tokens(one.balance, encoder) / one.amount for one in text.languages])
+        wanted = text.fairness * (weights + _GAIN * costs) + (1 - text.fairness) * self._even
+        # Above this weight, a language would spend entries on pairs that it has too rarely.
+        ceiling = np.log(_last_count(weighted, file, encoder) / _HEAVIEST / (rarest - 0.5))
+        aims, out_of_text = _below_ceiling(wanted, np.minimum(weights, ceiling), ceiling)
+        return _Round(file, np.maximum(aims, _LIGHTEST) - weights, out_of_text, weights)
+
+
+def _below_ceiling(
+    wanted: _Floats, weights: _Floats, ceiling: float
+) -> tuple[_Floats, NDArray[np.bool_]]:
+    """The `wanted` weights on the scale of the present ones, and which the ceiling holds down.
+
+    Those cannot gain any more, so the others are balanced among themselves.
+    """
+    held = np.zeros(len(wanted), np.bool_)
+    while not held.all():
+        aims = wanted - np.median((wanted - weights)[~held])
+        if (aims[~held] <= ceiling).all():
+            break
+        held |= aims > ceiling
+    return np.where(held, ceiling, aims), held
+
+
+def _bytes(pretokens: Sequences) -> int:
+    return int(np.diff(pretokens.bounds) @ pretokens.weights)
+
+
+def _tokens(pretokens: Sequences, encoder: Encoder) -> int:
+    return _bytes(encode(pretokens, encoder))
+
+
+def _last_count(pretokens: Sequences, file: TokenizerFile, encoder: Encoder) -> int:
+    """How often the last merge was made. Only pre-tokens with its bytes need encoding."""
+    token = file.bytes_of("".join(file.merges[-1]))
+    places = np.flatnonzero(pretokens.items[: len(pretokens.items) - len(token) + 1] == token[0])
+    for offset, byte in enumerate(token):
+        places = places[pretokens.items[places + offset] == byte]
+    has_it = np.zeros(len(pretokens.weights), np.bool_)
+    has_it[np.searchsorted(pretokens.bounds, places, "right") - 1] = True
+    ids, bounds, weights = encode(select(pretokens, has_it), encoder)
+    return int(np.repeat(weights, np.diff(bounds))[ids == encoder.merges[-1, 2]].sum())
+
+
+def _sample(pretokens: Sequences, room: int) -> Sequences:
+    """About `room` bytes of pre-tokens: the frequent ones, and rare ones that stand for others.
+
+    The draw is a hash of each one's text, since their order depends on the threads.
+    """
+    items, bounds, counts = pretokens
+    lengths, unit = np.diff(bounds), 1
+    while lengths @ np.minimum(counts, unit) > room * unit:
+        unit *= 2
+    draws = lengths.copy()
+    for step in range(12):
+        draws = (draws ^ items[bounds[:-1] + (lengths - 1) * step // 11]) * MIX
+    kept = (draws >> 32) % unit < counts
+    return select(pretokens._replace(weights=np.maximum(counts, unit)), kept)

@@ -1,0 +1,51 @@
+"""A tokenizer's counts on a text, as the manifest's score: whole, and for each language."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from montok.corpus.sample import Sample
+from montok.text.round_trip import Counts
+from montok_manifests.languages import byte_premiums, gini
+from montok_manifests.manifest import LanguageScore, Score
+
+
+def counted_apart(sample: Sample) -> list[Sample]:
+    return list(sample.languages.values()) or [sample]
+
+
+def score_of(sample: Sample, counts: Sequence[Counts]) -> Score:
+    """`counts` are those of the texts that are `counted_apart`."""
+    tokens, words = sum(own.tokens for own in counts), sum(own.words for own in counts)
+    ratios = _ratios(Counts(tokens, words, sum(own.bytes for own in counts), ()))
+    by_language = dict(zip(sample.languages, counts, strict=False))
+    documents = {lang: own.text.documents for lang, own in sample.languages.items()}
+    parallel = not sample.held_out and len(set(documents.values())) == 1
+    costs = _costs(by_language, parallel)
+    languages = tuple(
+        LanguageScore(lang, documents[lang], own.tokens, *_ratios(own), costs.get(lang))
+        for lang, own in by_language.items()
+    )
+    inequality = gini(list(costs.values()))
+    return Score(
+        *(sample.text, sample.held_out, tokens, words, *ratios),
+        balanced=sample.balanced,
+        parallel=parallel,
+        languages=languages,
+        gini=inequality and round(inequality, 4),
+    )
+
+
+def _ratios(counts: Counts) -> tuple[float, float]:
+    return round(counts.fertility, 4), round(counts.bytes_per_token, 4)
+
+
+def _costs(counts: dict[str, Counts], parallel: bool) -> dict[str, float]:
+    """The tokens for the same content, over their mean. Byte premiums stand in for translation."""
+    premiums = byte_premiums()
+    if not parallel and not counts.keys() <= premiums.keys():
+        return {}
+    costs = {
+        lang: own.tokens if parallel else premiums[lang] / own.bytes_per_token
+        for lang, own in counts.items()
+    }
+    return {lang: round(cost / fmean(costs.values()), 4) for lang, cost in costs.items()}
