@@ -5,6 +5,7 @@ from typing import Any
 
 from montok.corpus import CorpusSpec
 from montok.evaluation.codec import codec_of
+from montok.evaluation.groups import SuiteFilter, parse_vocab_filter
 from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, EvaluationReport, Result
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
@@ -12,6 +13,7 @@ from montok.suites.lookup import TokenizerSpec, open_tokenizer
 from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
+from montok_manifests.names import parse_size, parse_type
 
 
 def evaluate(
@@ -40,6 +42,11 @@ def build_report(
     context: int = DEFAULT_CONTEXT,
     reference: str | None = None,
     langs: str | Sequence[str] = (),
+    type: str | Sequence[str] = (),
+    vocab: int | str | Sequence[int | str] = (),
+    size: str | None = None,
+    max_documents: int | None = None,
+    probes: str | Sequence[str] = (),
     details: bool = False,
     repo: Repo | None = None,
     revision: str | None = None,
@@ -50,17 +57,22 @@ def build_report(
     A suite's folder among the tokenizers stands for all that it holds, each on its own language;
     no tokenizers at all stands for the suite at `repo`. `reference` names the corpus or language
     that premiums are set against, and `langs` selects from a suite and among the corpora.
-    `details` adds the findings and samples that a page shows.
+    `type` and `vocab` select from a suite. `size` and `max_documents` limit each text.
+    `probes` are words to show as tokens. `details` adds the findings and samples of a page.
     """
     with needs_extra("train"):
-        from montok.evaluation import inputs, scoring
+        from montok.evaluation import inputs, parallel, scoring
 
     _check_one_text(corpora, documents)
     if not 0 < context <= 10**12:
         raise InputError(
             f"{context} is not a context window. Give a number of tokens such as 4096."
         )
-    wanted = [parse_language(lang) for lang in ([langs] if isinstance(langs, str) else langs)]
+    if max_documents is not None and max_documents < 1:
+        raise InputError(f"{max_documents} is not a number of documents. Give 1 or more.")
+    max_bytes = None if size is None else parse_size(size)
+    wanted = list(map(parse_language, _listed(langs)))
+    types, sizes = set(map(parse_type, _listed(type))), set(map(parse_vocab_filter, _listed(vocab)))
     if documents is None:
         texts = inputs.texts_of(corpora or (), wanted)
     else:
@@ -68,9 +80,10 @@ def build_report(
     progress("Opening")
     with_suite = not tokenizers or any(map(inputs.is_suite, tokenizers))
     texts = inputs.in_languages(texts, wanted, with_suite)
-    base = inputs.find_reference(texts, reference)
-    selection = inputs.select_tokenizers(tokenizers, wanted, repo, revision)
-    return scoring.report_of(selection, texts, base, context, details, progress)
+    texts = parallel.limited(parallel.with_reference(texts, reference), max_bytes, max_documents)
+    from_suite = SuiteFilter(wanted, types, sizes)
+    selection = inputs.select_tokenizers(tokenizers, from_suite, repo, revision)
+    return scoring.report_of(selection, texts, context, _listed(probes), details, progress)
 
 
 def diagnose(
@@ -95,6 +108,10 @@ def diagnose(
     text = inputs.text_in_memory(documents or ()) if corpus is None else inputs.text_of(corpus)
     codec = codec_of(open_tokenizer(tokenizer, repo, revision).file)
     return doctor.examine(codec, text, text.batches(max_bytes), progress)
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | int) else list(given)
 
 
 def _check_one_text(corpus: object, documents: object) -> None:

@@ -1,6 +1,7 @@
 """Which tokenizers are measured, and on which texts."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -11,16 +12,15 @@ from montok.corpus import Corpus, CorpusSpec, Reading, as_corpus, find_sources
 from montok.corpus.sample import files_by_language, language_of
 from montok.evaluation.codec import JsonCodec, codec_of
 from montok.evaluation.counts.tokens import TokenCounter
+from montok.evaluation.groups import SuiteFilter, groups_of
 from montok.formats.tokenizer_json import without_word_cache
-from montok.suites.api import available
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
-from montok.suites.stores import Repo
+from montok.suites.stores import Repo, with_store
 from montok.text.characters import as_utf8
 from montok_manifests.errors import InputError
+from montok_manifests.languages import is_multilingual
 from montok_manifests.manifest import MANIFEST_FOLDER
 from montok_manifests.names import Name
-
-DEFAULT_REFERENCE = "eng_latn"
 
 _DOCUMENTS_PER_BATCH = 4096
 _SUITE_TOKENIZERS_PER_PASS = 8  # A suite can have a hundred for one language.
@@ -37,11 +37,21 @@ class MeasuredText:
     content: Corpus | Sequence[str]
     lang: str | None = None
     """Known if its files are named by language."""
-    from_folder: bool = False
-    """It is one of the languages of a folder of parallel text."""
+    parallel: str | None = None
+    """The name of the parallel text that it is one language of."""
+    is_reference: bool = False
+    max_bytes: int | None = None
+    max_documents: int | None = None
 
     def batches(self, budget: int | None = None) -> Iterator[list[bytes]]:
-        """Its documents in UTF-8, without the blank ones. `budget` limits their bytes."""
+        """Its documents in UTF-8, without the blank ones. `budget` replaces its `max_bytes`."""
+        room = self.max_documents or sys.maxsize
+        for documents in self._batches(budget or self.max_bytes):
+            yield documents[:room]
+            if (room := room - len(documents)) <= 0:
+                return
+
+    def _batches(self, budget: int | None) -> Iterator[list[bytes]]:
         if isinstance(self.content, Corpus):
             yield from (batch.documents for batch in Reading(self.content, budget))
             return
@@ -95,20 +105,6 @@ def in_languages(
     return [text for text in texts if text.lang in (None, *langs)]
 
 
-def find_reference(texts: Sequence[MeasuredText], reference: str | None) -> MeasuredText | None:
-    """Only a folder of languages is taken for parallel text without being told so."""
-    if reference is None:
-        found = [text for text in texts if text.from_folder and text.lang == DEFAULT_REFERENCE]
-        return found[0] if len(found) == 1 else None
-    found = [text for text in texts if reference == text.label or reference.lower() == text.lang]
-    if len(found) != 1:
-        raise InputError(
-            f"The reference {reference!r} matches {len(found)} of the corpora, and must match one. "
-            f"Give its language or its name, such as {texts[0].lang or texts[0].label}."
-        )
-    return found[0]
-
-
 def _within(documents: Sequence[str], budget: int) -> Sequence[str]:
     """The first documents that fit, each with a newline, as in a corpus."""
     ends = accumulate(len(as_utf8(document)) + 1 for document in documents)
@@ -146,7 +142,7 @@ def _languages(corpus: Corpus, label: str, langs: Sequence[str]) -> list[Measure
     if missing := [lang for lang in langs if lang not in files]:
         raise InputError(f"{folder} has no file named {missing[0]}. Check --lang and --reference.")
     return [
-        MeasuredText(f"{label}:{lang}", replace(corpus, sources=paths), lang, from_folder=True)
+        MeasuredText(f"{label}:{lang}", replace(corpus, sources=paths), lang, parallel=label)
         for lang, paths in files.items()
         if not langs or lang in langs
     ]
@@ -169,12 +165,15 @@ class _SuiteMember(NamedTuple):
     group: str
     repo: Repo | None
     revision: str | None
+    prefix: str = ""
+    """Keeps it apart from its namesake in another suite."""
 
     def open(self) -> MeasuredTokenizer:
         codec = codec_of(open_tokenizer(self.name, self.repo, self.revision).file)
         if isinstance(codec, JsonCodec):
             without_word_cache(codec.tokenizer)
-        return MeasuredTokenizer(codec.file.label, self.group, TokenCounter(codec))
+        label, group = self.prefix + codec.file.label, self.prefix + self.group
+        return MeasuredTokenizer(label, group, TokenCounter(codec))
 
 
 class Selection(NamedTuple):
@@ -194,18 +193,25 @@ class Selection(NamedTuple):
 
 
 def select_tokenizers(
-    specs: Sequence[TokenizerSpec], langs: Sequence[str], repo: Repo | None, revision: str | None
+    specs: Sequence[TokenizerSpec], wanted: SuiteFilter, repo: Repo | None, revision: str | None
 ) -> Selection:
     """No `specs` at all stands for the suite at `repo`."""
+    suites = list(dict.fromkeys(map(str, filter(is_suite, specs))))
+    members = [] if specs else _members(repo, revision, wanted)
+    for suite in suites:
+        prefix = f"{suite.rstrip('/')}:" if suites[1:] else ""
+        members += [member._replace(prefix=prefix) for member in _members(suite, None, wanted)]
+    if (wanted.types or wanted.sizes) and not members:
+        raise InputError(
+            "--type and --vocab select from a suite, and no tokenizer of one matches. Give a "
+            "suite's folder; `montok list` shows what it has."
+        )
     files = [open_tokenizer(spec, repo, revision).file for spec in specs if not is_suite(spec)]
-    named = [
-        MeasuredTokenizer(label, label, TokenCounter(codec_of(file)))
-        for file, label in zip(files, _numbered(file.label for file in files), strict=True)
-    ]
-    members = [] if specs else _members(repo, revision, langs)
-    for suite in filter(is_suite, specs):
-        members += _members(str(suite), None, langs)
-    return Selection(named, members)
+    shared = [MeasuredTokenizer(f.label, f.label, TokenCounter(codec_of(f))) for f in files]
+    shared += [member.open() for member in members if is_multilingual(member.name.lang)]
+    labels = _numbered(tokenizer.label for tokenizer in shared)
+    named = [one._replace(label=new, group=new) for one, new in zip(shared, labels, strict=True)]
+    return Selection(named, [m for m in members if not is_multilingual(m.name.lang)])
 
 
 def is_suite(spec: TokenizerSpec) -> bool:
@@ -214,15 +220,6 @@ def is_suite(spec: TokenizerSpec) -> bool:
     return os.path.isdir(f"{os.path.expanduser(spec)}/{MANIFEST_FOLDER}")
 
 
-def _members(repo: Repo | None, revision: str | None, langs: Sequence[str]) -> list[_SuiteMember]:
-    names = [
-        name for name in available(repo=repo, revision=revision) if name.lang in langs or not langs
-    ]
-    # Where each language was trained on all the text there was, sizes differ within one group.
-    by_size = len({(name.family.of_any_size(), name.vocab) for name in names}) < len(names)
-
-    def group(name: Name) -> str:
-        family = name.family if by_size else name.family.of_any_size()
-        return family.pattern(name.vocab, lang="*")
-
-    return [_SuiteMember(name, group(name), repo, revision) for name in names]
+def _members(repo: Repo | None, revision: str | None, wanted: SuiteFilter) -> list[_SuiteMember]:
+    manifests = with_store(repo, revision, lambda store: store.manifests())
+    return [_SuiteMember(*member, repo, revision) for member in groups_of(manifests, wanted)]

@@ -1,11 +1,13 @@
 """From counts to a result: every metric is worked out here. What cannot be measured is None."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 import montok
 from montok.evaluation.codec import Codec, JsonCodec
@@ -14,13 +16,15 @@ from montok.evaluation.counts.tokens import BUCKETS, TokenCounts, has_partial_ch
 from montok.evaluation.inputs import MeasuredText, MeasuredTokenizer
 from montok.evaluation.results import Result, Signature
 from montok.learning.encoder import tokens_by_merges
-from montok.learning.sequences import Int64s
 from montok.text.round_trip import Fidelity
 from montok.text.scripts import UNSPACED_SCRIPTS, script_of
+from montok_manifests.languages import gini
 
 RENYI_ALPHA = 2.5
 RESAMPLES = 1000
 _CURVE_POINTS = 32
+
+_Counts = NDArray[np.float64]
 
 
 def result_of(
@@ -35,12 +39,15 @@ def result_of(
     tokens, characters = counts.tokens, totals.characters.total()
     came_back = counts.documents[Fidelity.EXACT] + counts.documents[Fidelity.EQUIVALENT]
     fallback = sum(uses[id] for id in codec.fallback_ids)
+    unknown = 0 if codec.unknown_id is None else uses[codec.unknown_id]
+    lost = lost_bytes(totals.characters, codec) if came_back < totals.documents else 0
     return Result(
         tokenizer=tokenizer.label,
         corpus=text.label,
         lang=text.lang,
         family=tokenizer.group,
         tokens=tokens,
+        tokens_with_fallback=tokens + max(lost - unknown, 0),
         words=totals.words,
         characters=characters,
         bytes=totals.bytes,
@@ -58,7 +65,7 @@ def result_of(
         renyi_efficiency=renyi_efficiency(uses, codec.vocab_size),
         tokens_by_script=tokens_by_script(uses, codec),
         size_curve=size_curve(uses, codec),
-        unknown_rate=None if codec.unknown_id is None else ratio(uses[codec.unknown_id], tokens),
+        unknown_rate=None if codec.unknown_id is None else ratio(unknown, tokens),
         byte_fallback_rate=ratio(fallback, tokens) if codec.fallback_ids else None,
         # A normaliser can make several characters of one.
         split_character_rate=ratio(min(counts.split.total(), characters), characters),
@@ -68,6 +75,7 @@ def result_of(
         signature=Signature(
             sha256, "whitespace", RENYI_ALPHA, "log(vocab_size)", montok.__version__
         ),
+        parallel=text.parallel,
     )
 
 
@@ -84,15 +92,28 @@ def renyi_efficiency(uses: Mapping[int, int], vocab_size: int) -> float | None:
     return abs(math.log(moment) / (1 - RENYI_ALPHA)) / math.log(vocab_size)
 
 
-def gini(values: Sequence[float]) -> float | None:
-    """Half the mean difference between two values, over their mean. 0 if all are equal."""
-    if len(values) < 2:
+def lost_bytes(characters: Mapping[str, int], codec: Codec) -> int:
+    """Of the visible characters that a tokenizer drops, or takes for unknown."""
+    visible = [one for one in characters if unicodedata.category(one)[0] not in "CZ"]
+    encoded = zip(visible, codec.encode(visible), strict=True)
+    lost = (one for one, ids in encoded if not ids or codec.unknown_id in ids)
+    return sum(len(one.encode()) * characters[one] for one in lost)
+
+
+def gini_interval(counts: Sequence[_Counts], documents: int) -> tuple[float, float] | None:
+    """Like `ratio_interval`. Resampling adds differences of its own, so it is moved to the Gini."""
+    buckets = min(documents, BUCKETS)
+    totals = np.sort(_draws(buckets) @ np.stack(counts, axis=1)[:buckets], axis=1)
+    if buckets < 2 or not totals.any(axis=1).all():
         return None
-    differences = math.fsum(abs(a - b) for a in values for b in values)
-    return ratio(differences, 2 * len(values) * math.fsum(values))
+    ranks = 2 * np.arange(len(counts)) + 1 - len(counts)
+    ginis = totals @ ranks / totals.sum(axis=1) / len(counts)
+    low, middle, high = np.quantile(ginis, [0.025, 0.5, 0.975]).tolist()
+    found = gini([float(own.sum()) for own in counts]) or 0
+    return max(found + low - middle, 0), found + high - middle
 
 
-def ratio_interval(ours: Int64s, theirs: Int64s, documents: int) -> tuple[float, float] | None:
+def ratio_interval(ours: _Counts, theirs: _Counts, documents: int) -> tuple[float, float] | None:
     """The middle 95% of the ratio of two token counts, when their documents are drawn in pairs."""
     buckets = min(documents, BUCKETS)
     if buckets < 2:
@@ -105,9 +126,10 @@ def ratio_interval(ours: Int64s, theirs: Int64s, documents: int) -> tuple[float,
 
 
 @lru_cache(maxsize=1)
-def _draws(buckets: int) -> Int64s:
+def _draws(buckets: int) -> _Counts:
     """How often each resample draws each bucket. NumPy keeps `RandomState`'s numbers stable."""
-    return np.random.RandomState(0).multinomial(buckets, np.full(buckets, 1 / buckets), RESAMPLES)
+    draws = np.random.RandomState(0).multinomial(buckets, np.full(buckets, 1 / buckets), RESAMPLES)
+    return draws.astype(np.float64)
 
 
 def is_unspaced(characters: Mapping[str, int]) -> bool:

@@ -46,6 +46,8 @@ class Result:
     """The group that premiums are compared within: the tokenizer, or its like in each language."""
 
     tokens: int
+    tokens_with_fallback: int
+    """With a token for each byte of what is unknown or dropped. Comparisons use this count."""
     words: int
     characters: int
     bytes: int
@@ -76,6 +78,10 @@ class Result:
     comparison: Comparison | None = None
     premium: Comparison | None = None
     premium_gini: float | None = None
+    premium_gini_interval: tuple[float, float] | None = None
+    byte_premium: float | None = None
+    parallel: str | None = None
+    """The name of the parallel text that its corpus is a part of."""
 
 
 Severity = Literal["error", "warning", "info"]
@@ -144,6 +150,16 @@ class Detail:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """A word that the user asked to see as tokens."""
+
+    word: str
+    tokenizer: str
+    segments: list[Segment]
+
+
+@dataclass(frozen=True)
 class EvaluationReport:
     results: tuple[Result, ...]
     details: tuple[Detail, ...] = ()
+    probes: tuple[Probe, ...] = ()

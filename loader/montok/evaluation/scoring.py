@@ -1,21 +1,25 @@
 """Several tokenizers on several texts: one pass over each text, then comparisons and premiums."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from montok.corpus import TextDigest
 from montok.evaluation import metrics
 from montok.evaluation.counts.text import TextBatch, TextCounts
 from montok.evaluation.doctor import examine
 from montok.evaluation.inputs import MeasuredText, MeasuredTokenizer, Selection
-from montok.evaluation.results import Comparison, Detail, EvaluationReport, Result
+from montok.evaluation.results import Comparison, Detail, EvaluationReport, Probe, Result
 from montok.evaluation.segments import segments
-from montok.evaluation.tables import grouped
-from montok.learning.sequences import Int64s
+from montok.evaluation.summaries import grouped
 from montok.runtime.progress import READING, Progress
 from montok_manifests.errors import InputError
+from montok_manifests.languages import gini
 
 _log = logging.getLogger(__name__)
 
@@ -28,20 +32,21 @@ _SAMPLES, _SAMPLE_CHARACTERS = 2, 160
 
 class _Scored(NamedTuple):
     result: Result
-    buckets: Int64s
+    buckets: NDArray[np.float64]
     """The tokens by document, from which a comparison gets its interval."""
 
 
 def report_of(
     selection: Selection,
     texts: Sequence[MeasuredText],
-    reference: MeasuredText | None,
     context: int,
+    words: Sequence[str],
     with_details: bool,
     progress: Progress,
 ) -> EvaluationReport:
     scored: list[_Scored] = []
     details: list[Detail] = []
+    probes: dict[str, list[Probe]] = {}
     for done, text in enumerate(texts):
         if len(texts) > 1:
             progress("Corpora", done, len(texts))
@@ -49,6 +54,9 @@ def report_of(
         for tokenizers in selection.passes(text.lang):
             results, opening = _one_pass(tokenizers, text, context, progress)
             on_text += results
+            for label, _, counter in tokenizers:
+                if label not in probes and len(probes) < MAX_DETAILS:
+                    probes[label] = [Probe(w, label, segments(counter.codec, w)) for w in words]
             for tokenizer in tokenizers[: MAX_DETAILS - len(details) if with_details else 0]:
                 progress("Diagnosing")
                 details.append(_detail(tokenizer, text, opening))
@@ -61,8 +69,8 @@ def report_of(
             "The suite has no tokenizer for the language of any corpus. `montok list` shows its "
             "languages; name a tokenizer to score it on another."
         )
-    final = _with_premiums(scored, reference) if reference else [one.result for one in scored]
-    return EvaluationReport(tuple(final), tuple(details))
+    probed = tuple(probe for own in probes.values() for probe in own)
+    return EvaluationReport(tuple(_with_premiums(scored, texts)), tuple(details), probed)
 
 
 def _one_pass(
@@ -90,7 +98,9 @@ def _one_pass(
     for tokenizer in tokenizers:
         counts = tokenizer.counter.finish()
         result = metrics.result_of(tokenizer, text, counts, totals, digest.text().sha256, context)
-        scored.append(_Scored(result, counts.buckets))
+        # What was lost is known for the whole text only, so it is spread over the documents.
+        charge = metrics.ratio(result.tokens_with_fallback, result.tokens) or 1.0
+        scored.append(_Scored(result, counts.buckets * charge))
     return scored, opening
 
 
@@ -107,41 +117,44 @@ def _shortened(text: str) -> str:
     return text[: cut if cut > 0 else _SAMPLE_CHARACTERS]
 
 
-def _with_premiums(scored: Sequence[_Scored], reference: MeasuredText) -> list[Result]:
-    """Each result set against that of its group on the `reference` text."""
-    bases = {one.result.family: one for one in scored if one.result.corpus == reference.label}
-    results = [
-        replace(one.result, premium=_premium(one, bases.get(one.result.family))) for one in scored
-    ]
-    ginis = {
-        name: metrics.gini([result.premium.ratio for result in group if result.premium])
-        for name, group in grouped(results, lambda result: result.family).items()
-    }
-    # A premium that is alone in its group is the reference's own, and says nothing.
-    results = [
-        replace(result, premium_gini=gini)
-        if result.premium and (gini := ginis[result.family]) is not None
-        else replace(result, premium=None)
-        for result in results
-    ]
-    if without := [result for result in results if not result.premium]:
+def _with_premiums(scored: Sequence[_Scored], texts: Sequence[MeasuredText]) -> list[Result]:
+    """Each result set against that of its group on the reference, or else on its first text."""
+    results, references = [one.result for one in scored], {t.label for t in texts if t.is_reference}
+    languages = Counter(text.parallel for text in texts if text.parallel)
+    places = [i for i, result in enumerate(results) if languages[result.parallel or ""] > 1]
+    for group in grouped(places, lambda i: (results[i].parallel, results[i].family)).values():
+        base = scored[min(group, key=lambda i: results[i].corpus not in references)]
+        alike = [i for i in group if results[i].documents == base.result.documents]
+        # Premiums need two texts, and one tokenizer on each.
+        if 1 < len(alike) == len({results[i].corpus for i in alike}):
+            for i, result in zip(alike, _against(base, [scored[i] for i in alike]), strict=True):
+                results[i] = result
+    if without := [results[i] for i in places if not results[i].premium]:
         _log.warning(
             "%s on %s has no premium%s. That needs the same tokenizer, or its like in the suite, "
-            "on %s, and text that translates it document by document.",
+            "on another text that translates it document by document.",
             without[0].tokenizer, without[0].corpus,
-            f", nor have {len(without) - 1} more" * (len(without) > 1), reference.label,
+            f", nor have {len(without) - 1} more" * (len(without) > 1),
         )  # fmt: skip
     return results
 
 
-def _premium(one: _Scored, base: _Scored | None) -> Comparison | None:
-    if base is None or one.result.documents != base.result.documents:
-        return None
-    return _comparison(one, base, base.result.lang or base.result.corpus)
+def _against(base: _Scored, group: Sequence[_Scored]) -> Iterator[Result]:
+    coefficient = gini([one.result.tokens_with_fallback for one in group])
+    interval = metrics.gini_interval([one.buckets for one in group], base.result.documents)
+    for one in group:
+        yield replace(
+            one.result,
+            premium=_comparison(one, base, base.result.lang or base.result.corpus),
+            premium_gini=coefficient,
+            premium_gini_interval=interval,
+            byte_premium=one.result.bytes / base.result.bytes,
+        )
 
 
 def _comparison(ours: _Scored, theirs: _Scored, against: str) -> Comparison | None:
-    if not theirs.result.tokens:
+    ratio = metrics.ratio(ours.result.tokens_with_fallback, theirs.result.tokens_with_fallback)
+    if ratio is None:
         return None
     interval = metrics.ratio_interval(ours.buckets, theirs.buckets, ours.result.documents)
-    return Comparison(against, ours.result.tokens / theirs.result.tokens, interval)
+    return Comparison(against, ratio, interval)

@@ -1,13 +1,15 @@
 """Results as rows of plain text, for a terminal, Markdown and a page alike."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from montok.evaluation.results import Comparison, Result
+from montok.evaluation.summaries import GroupSummary, grouped, summaries_of
 
 LOSES_TEXT, UNSPACED = "†", "‡"
-_NOTHING = "-"
+MOST_LANGUAGES_IN_DETAIL = 4
+_NOTHING, _INTERVAL = "-", " [{:.3f}, {:.3f}]"
 
 _Column = tuple[str, Callable[[Result], str]]
 
@@ -38,6 +40,10 @@ def tokens(result: Result) -> str:
     return figure(result.tokens) + _marks(result)
 
 
+def tokens_with_fallback(result: Result) -> str:
+    return figure(result.tokens_with_fallback) + _marks(result)
+
+
 def fertility(result: Result) -> str:
     return figure(result.fertility, 2) + _marks(result, by_words=True)
 
@@ -57,7 +63,7 @@ def _marks(result: Result, by_words: bool = False) -> str:
 def _with_interval(comparison: Comparison | None) -> str:
     if comparison is None:
         return _NOTHING
-    interval = " [{:.3f}, {:.3f}]".format(*comparison.interval) if comparison.interval else ""
+    interval = _INTERVAL.format(*comparison.interval) if comparison.interval else ""
     return f"{comparison.ratio:.3f}{interval}"
 
 
@@ -80,6 +86,7 @@ _HEALTH: Sequence[_Column] = (
     ("Unknown", lambda r: percent(r.unknown_rate)),
     ("Fallback", lambda r: percent(r.byte_fallback_rate)),
     ("Split", lambda r: percent(r.split_character_rate)),
+    ("Vocabulary", lambda r: figure(r.vocab_size)),
     ("Used", lambda r: figure(r.unique_tokens_used)),
     ("Coverage", lambda r: percent(r.vocab_coverage)),
     ("Rényi", lambda r: figure(r.renyi_efficiency, 3)),
@@ -87,16 +94,14 @@ _HEALTH: Sequence[_Column] = (
 )
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:
-    groups = defaultdict(list)
-    for result in results:
-        groups[key(result)].append(result)
-    return dict(groups)
+def each_once(results: Sequence[Result]) -> list[Result]:
+    """A suite's tokenizer has a result for each group that it is in."""
+    return [first for first, *_ in grouped(results, lambda r: (r.tokenizer, r.corpus)).values()]
 
 
 def score_tables(results: Sequence[Result]) -> list[ResultTable]:
     """What the text costs, and what becomes of it."""
-    first = results[0]
+    first, results = results[0], each_once(results)
     title = f"{first.corpus}: {first.documents:,} documents, {first.words:,} words"
     names: list[_Column] = [("Tokenizer", lambda result: result.tokenizer)]
     if any(result.corpus != first.corpus for result in results):
@@ -110,21 +115,82 @@ def score_tables(results: Sequence[Result]) -> list[ResultTable]:
     return [table(title, [*names, *cost]), table("", [*names, *_HEALTH])]
 
 
-def by_premium(results: Iterable[Result]) -> list[list[Result]]:
-    """Each group's results, from the cheapest language to the costliest."""
-    groups = grouped((result for result in results if result.premium), lambda r: r.family)
-    return [sorted(group, key=lambda result: result.tokens) for group in groups.values()]
+def _gini(result: Result) -> str:
+    interval = result.premium_gini_interval
+    return figure(result.premium_gini, 3) + (_INTERVAL.format(*interval) if interval else "")
 
 
-def tables(results: Sequence[Result]) -> Iterator[ResultTable]:
-    by_corpus = list(grouped(results, lambda result: result.corpus).values())
+def _vocabulary(summary: GroupSummary) -> str:
+    sizes = [result.vocab_size for result in summary.results]
+    return "-".join(map(figure, dict.fromkeys([min(sizes), max(sizes)])))
+
+
+_SUMMARY: Sequence[tuple[str, Callable[[GroupSummary], str]]] = (
+    ("Tokenizer", lambda s: s.name),
+    ("Vocabulary", _vocabulary),
+    ("Languages", lambda s: figure(len(s.results))),
+    ("Mean", lambda s: figure(s.mean) + LOSES_TEXT * s.loses_text),
+    ("Worst", lambda s: f"{s.worst.lang or s.worst.corpus} {tokens_with_fallback(s.worst)}"),
+    ("Gini [95%]", lambda s: _gini(s.worst)),
+    ("Top premium", lambda s: figure(s.worst.premium and s.worst.premium.ratio, 2)),
+    ("Unknown", lambda s: percent(s.unknown_rate)),
+)
+
+
+def summary_table(text: str, summaries: Sequence[GroupSummary]) -> ResultTable:
+    """A row for each tokenizer or group, across all the languages of one parallel text."""
+    worst = [summary.worst for summary in summaries]
+    references = " or ".join(dict.fromkeys(r.premium.against for r in worst if r.premium))
+    title = f"{text}: tokens for {worst[0].documents:,} documents, with premiums over {references}"
+    rows = [[cell(summary) for _, cell in _SUMMARY] for summary in summaries]
+    return ResultTable(title, [name for name, _ in _SUMMARY], rows)
+
+
+def in_detail(results: Sequence[Result], full: bool) -> list[Result]:
+    """Those that get rows of their own. Many languages are only summed up, unless `full`."""
+    summed_up = {result.corpus for result in results if result.premium}
+    if full or len(summed_up) <= MOST_LANGUAGES_IN_DETAIL:
+        return list(results)
+    return [result for result in results if result.corpus not in summed_up]
+
+
+def tables(results: Sequence[Result], full: bool = False) -> Iterator[ResultTable]:
+    for text, summaries in summaries_of(results).items():
+        yield summary_table(text, summaries)
+    if not (detailed := in_detail(results, full)):
+        return
+    by_corpus = list(grouped(detailed, lambda result: result.corpus).values())
     # Corpora with one result each are what is being compared, so they share their tables.
-    for compared in by_corpus if len(results) > len(by_corpus) else [results]:
+    for compared in by_corpus if len(detailed) > len(by_corpus) else [detailed]:
         yield from score_tables(compared)
-    for group in by_premium(results):
-        title = f"{group[0].family}: premiums, with Gini {figure(group[0].premium_gini, 3)}"
-        rows = [[r.lang or r.corpus, tokens(r), premium(r)] for r in group]
-        yield ResultTable(title, ["Language", "Tokens", "Premium [95%]"], rows)
+    for summary in chain.from_iterable(summaries_of(detailed).values()):
+        title = f"{summary.name}: premiums, with Gini {figure(summary.worst.premium_gini, 3)}"
+        rows = [
+            [r.lang or r.corpus, tokens_with_fallback(r), premium(r), figure(r.byte_premium, 3)]
+            for r in summary.results
+        ]
+        yield ResultTable(title, ["Language", "Tokens", "Premium [95%]", "Byte premium"], rows)
+
+
+def footnotes(results: Sequence[Result], full: bool = False) -> Iterator[str]:
+    """What follows the `tables`."""
+    yield from summary_notes(results)
+    if detailed := in_detail(results, full):
+        yield from notes(detailed)
+        yield from signatures(detailed)
+    if len(detailed) < len(results):
+        yield "For each language's scores, add --html FILE, --csv FILE or --full."
+
+
+def summary_notes(results: Sequence[Result]) -> Iterator[str]:
+    if not (compared := [result for result in results if result.premium]):
+        return
+    yield "Gini is 0 if all languages take as many tokens. Top premium is the worst language's."
+    if any(result.loses_text for result in compared):
+        yield (
+            f"{LOSES_TEXT} Loses text. Across languages, a character that is unknown or dropped "
+            "counts as a token for each of its bytes."
+        )
 
 
 def marks(results: Sequence[Result]) -> Iterator[str]:

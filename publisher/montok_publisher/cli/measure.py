@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from montok.corpus import Corpus
-from montok.evaluation import api
+from montok.evaluation import api, outputs
 from montok.evaluation.codec import codec_of
 from montok.evaluation.results import DEFAULT_CONTEXT, EXTEND, TRAIN, Diagnosis
 from montok.evaluation.segments import segments
 from montok.suites.lookup import open_tokenizer
 from montok_manifests.names import parse_size
 from montok_publisher.cli import reports
-from montok_publisher.cli.options import corpus_options, suite_options
+from montok_publisher.cli.options import corpus_options, suite_options, take_reading
 from montok_publisher.cli.terminal import say, showing_progress, warn
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -53,32 +53,49 @@ def _repeating(option: str, arguments: list[str]) -> Iterator[str]:
 @click.option(
     "--reference",
     metavar="LANG",
-    help="The language that premiums are set against.  [default: a folder's eng_latn]",
+    help="The language that premiums are set against.  [default: eng_latn, or the first]",
 )
 @click.option(
     "--lang",
     "langs",
     metavar="LANG,...",
     multiple=True,
-    help="Only these languages. For premiums, list the reference too.",
+    help="Only these languages.",
+)
+@click.option("--type", "types", metavar="TYPE,...", multiple=True, help="Only these, of a suite.")
+@click.option(
+    "--vocab", metavar="N,...", multiple=True, help="Only these sizes of a suite, or optimal."
+)
+@click.option("--size", metavar="10mb", help="Read only this much of each text.  [default: all]")
+@click.option("--max-documents", metavar="N", type=int, help="Or only this many documents.")
+@click.option(
+    "--probe", "probes", metavar="WORD", multiple=True, help="Show it as tokens; repeatable."
 )
 @suite_options
 @_json
 @click.option("--markdown", is_flag=True, help="Print the tables as Markdown.")
+@click.option("--full", is_flag=True, help="Print each language's tables, however many there are.")
+@click.option(
+    "--csv",
+    metavar="[FILE]",
+    is_flag=False,
+    flag_value="-",
+    help="Write a row for each tokenizer and language to a file, or print that.",
+)
 @click.option("--html", metavar="FILE", help="Also write a page with charts, findings and samples.")
 @corpus_options
 def evaluate(
     tokenizers: tuple[str, ...],
     corpora: tuple[str, ...],
-    context: int,
-    reference: str | None,
     langs: tuple[str, ...],
-    repo: str | None,
-    revision: str | None,
+    types: tuple[str, ...],
+    vocab: tuple[str, ...],
     as_json: bool,
     markdown: bool,
+    full: bool,
+    csv: str | None,
     html: str | None,
-    **reading: Any,
+    **options: Any,
 ) -> None:
     """Measure tokenizers on corpora, side by side.
 
@@ -89,34 +106,44 @@ def evaluate(
     Examples:
       montok eval openai-community/gpt2 ours.json --corpus bengali.txt --html report.html
       montok eval openai-community/gpt2 suite --corpus flores --lang ben_beng,eng_latn
+      montok eval suite --vocab 32768,optimal --corpus flores/devtest --csv scores.csv
     """
     from montok.evaluation.page import page_path, write_page  # Jinja is slow to import.
 
-    if not tokenizers and not repo:
+    if not tokenizers and not options["repo"]:
         raise click.UsageError("Give a TOKENIZER before --corpus, or a whole suite with --repo.")
-    if as_json and markdown:
-        raise click.UsageError("Choose --json or --markdown.")
+    if as_json + markdown + (csv == "-") > 1:
+        raise click.UsageError("Choose --json or --markdown, or --csv without a file.")
+    table = None if csv is None or csv == "-" else outputs.csv_path(csv)
+    reading = take_reading(options)
     page = None if html is None else page_path(html)
     with showing_progress() as progress:
         report = api.build_report(
             tokenizers,
             [Corpus(corpus, **reading) for corpus in corpora],
-            context=context,
-            reference=reference,
-            langs=[lang for listed in langs for lang in listed.split(",")],
+            langs=_split(langs),
+            type=_split(types),
+            vocab=_split(vocab),
             details=page is not None,
-            repo=repo,
-            revision=revision,
             progress=progress,
+            **options,
         )
     if as_json:
         click.echo(json.dumps([asdict(result) for result in report.results], indent=2))
+    elif csv == "-":
+        click.echo(outputs.render_csv(report.results), nl=False)
     elif markdown:
-        reports.print_markdown(report.results)
+        reports.print_markdown(report, full)
     else:
-        reports.print_results(report.results)
+        reports.print_results(report, full)
+    if table:
+        warn(f"Wrote {outputs.write_csv(report.results, table)}")
     if page:
         warn(f"Wrote {write_page(report, page)}")
+
+
+def _split(lists: tuple[str, ...]) -> list[str]:
+    return [item for listed in lists for item in listed.split(",")]
 
 
 @click.command(cls=_ManyCorpora)

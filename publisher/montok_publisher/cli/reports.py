@@ -2,14 +2,15 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 
 import click
 
 from montok.evaluation import tables
-from montok.evaluation.results import Diagnosis, Result
+from montok.evaluation.results import Diagnosis, EvaluationReport, Probe
 from montok.evaluation.segments import Segment
+from montok.evaluation.summaries import grouped
 from montok_cards.markdown import escape
 from montok_manifests.errors import one_line
 from montok_publisher.cli.terminal import aligned, say, say_styled
@@ -20,20 +21,24 @@ _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _BACKGROUNDS, _UNKNOWN_BACKGROUND, _BLACK = (153, 223, 157, 183), 210, 16
 
 
-def print_results(results: Sequence[Result]) -> None:
+def print_results(report: EvaluationReport, full: bool) -> None:
     """Rows are never wrapped or cut: names get copied."""
-    for table in tables.tables(results):
+    for table in tables.tables(report.results, full):
         if table.title:
             say(table.title)
         for line in aligned([table.header, *table.rows], table.names):
             say(line)
         say("")
-    for line in (*tables.notes(results), *tables.signatures(results)):
+    for word, probes in grouped(report.probes, lambda probe: probe.word).items():
+        say(word)
+        print_segments([(probe.tokenizer, probe.segments) for probe in probes])
+        say("")
+    for line in tables.footnotes(report.results, full):
         say(line)
 
 
-def print_markdown(results: Sequence[Result]) -> None:
-    for table in tables.tables(results):
+def print_markdown(report: EvaluationReport, full: bool) -> None:
+    for table in (*tables.tables(report.results, full), *_probe_tables(report.probes)):
         if table.title:
             say(f"### {escape(table.title)}")
             say("")
@@ -41,8 +46,14 @@ def print_markdown(results: Sequence[Result]) -> None:
         for row in (table.header, rule, *table.rows):
             say(f"| {' | '.join(map(escape, row))} |")
         say("")
-    for line in (*tables.notes(results), *tables.signatures(results)):
+    for line in tables.footnotes(report.results, full):
         say(f"- {escape(line)}")
+
+
+def _probe_tables(probes: Sequence[Probe]) -> Iterator[tables.ResultTable]:
+    for word, own in grouped(probes, lambda probe: probe.word).items():
+        rows = [(p.tokenizer, "|".join(_pieces(p.segments)), _count(p.segments)) for p in own]
+        yield tables.ResultTable(word, ("Tokenizer", "Pieces", "Tokens"), rows, names=2)
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:
@@ -64,10 +75,10 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
 
 def print_segments(rows: Sequence[tuple[str, Sequence[Segment]]]) -> None:
     """Each tokenizer's name, its number of tokens, and the text as it cuts it."""
-    counts = [[label, f"{sum(len(segment.ids) for segment in row):,}"] for label, row in rows]
+    counts = [[label, _count(row)] for label, row in rows]
     in_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for start, (_, row) in zip(aligned(counts, 1), rows, strict=True):
-        pieces = [one_line(segment.text) + _number_of(segment) for segment in row]
+        pieces = _pieces(row)
         if not in_colour:
             say(f"{start}  |{'|'.join(pieces)}|")
             continue
@@ -76,6 +87,14 @@ def print_segments(rows: Sequence[tuple[str, Sequence[Segment]]]) -> None:
             for piece, segment, background in zip(pieces, row, cycle(_BACKGROUNDS), strict=False)
         )
         say_styled(f"{start}  {''.join(painted)}")
+
+
+def _count(row: Sequence[Segment]) -> str:
+    return f"{sum(len(segment.ids) for segment in row):,}"
+
+
+def _pieces(row: Sequence[Segment]) -> list[str]:
+    return [one_line(segment.text) + _number_of(segment) for segment in row]
 
 
 def _number_of(segment: Segment) -> str:

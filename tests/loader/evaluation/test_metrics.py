@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import montok
-from montok.evaluation import metrics
 from montok.suites.lookup import open_tokenizer
 from montok.text.round_trip import Fidelity, fidelity
+from montok_manifests import languages
 from support import BENGALI, ENGLISH, lines_of, write_lines
 from support.tokenizer_zoo import (
     TRAINING,
@@ -159,7 +159,7 @@ def test_the_interval_is_that_of_a_plain_paired_bootstrap():
     ("values", "gini"), [([2, 2, 2], 0), ([1, 3], 0.25), ([0, 0, 0, 1], 0.75), ([1], None)]
 )
 def test_gini_has_its_textbook_values(values, gini):
-    assert metrics.gini(values) == gini
+    assert languages.gini(values) == gini
 
 
 def test_the_signature_follows_the_text_and_not_its_container():

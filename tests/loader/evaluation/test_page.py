@@ -54,10 +54,8 @@ def test_the_page_has_every_part_and_its_bars_are_to_scale(cli, pair, tmp_path):
         assert part in page.text
     assert lines_of(SAMPLE / "eval/ben_beng.txt")[0] in page.text
     assert sum(tag == "polyline" for tag, _ in page.tags) == len(rows) == 8
-    widths = [
-        float(a["style"][7:-1]) for _, a in page.tags if a.get("class", "").startswith("bar ")
-    ]
-    first, second = widths[8:10]  # After the premiums.
+    widths = [float(a["style"][7:].split("%")[0]) for _, a in page.tags if a.get("class") == "bar"]
+    first, second = widths[:2]
     assert first / second == pytest.approx(rows[0]["fertility"] / rows[1]["fertility"], rel=1e-3)
 
 

@@ -1,0 +1,155 @@
+"""`eval` on parallel text: the summary, its comparisons, its limits, and the page's overview."""
+
+import csv
+import io
+import re
+import shutil
+from statistics import fmean
+
+import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+import montok
+from montok_publisher import Job, Pipeline, train
+from support import SAMPLE, lines_of, write_lines
+from support.languages import LANGS, counts_of, gini_of, parallel_folder
+from support.tokenizer_zoo import saved, zoo
+
+PARALLEL = SAMPLE / "eval"
+
+
+@pytest.fixture
+def many(tmp_path):
+    """Six languages: more than are printed one by one."""
+    folder = shutil.copytree(PARALLEL, tmp_path / "many")
+    for lang, times in (("qaa_latn", 2), ("qab_latn", 9)):
+        lines = lines_of(PARALLEL / "eng_latn.txt")
+        write_lines(folder / f"{lang}.txt", [line * times for line in lines])
+    return folder
+
+
+def test_many_languages_are_summed_up_in_a_row_for_each_tokenizer(cli, many, tmp_path):
+    (path,) = saved(tmp_path, "gpt2")
+    counts = counts_of(zoo("gpt2"), many)
+    worst = max(counts, key=counts.get)
+    lines = cli("eval", path, "--corpus", many).stdout.splitlines()
+    _, vocab, languages, mean, lang, tokens, gini, _, _, premium, _ = lines[2].split()
+    assert (vocab, languages, lang) == (f"{zoo('gpt2').get_vocab_size():,}", "6", worst)
+    assert (mean, tokens) == (f"{fmean(counts.values()):,.0f}", f"{counts[worst]:,}")
+    assert gini == f"{gini_of(counts.values()):.3f}"
+    assert premium == f"{counts[worst] / counts['eng_latn']:.2f}"
+    assert (
+        len(lines) < 8 < 20 < len(cli("eval", path, "--corpus", many, "--full").stdout.split("\n"))
+    )
+
+
+def test_the_ginis_interval_covers_that_of_a_far_larger_text(tmp_path):
+    def evaluated(documents, seed):
+        folder = parallel_folder(tmp_path / str(seed), dict.fromkeys(LANGS, documents), seed)
+        return montok.evaluate(zoo("gpt2"), folder)[0]
+
+    true = evaluated(4000, 0).premium_gini
+    intervals = [evaluated(60, seed).premium_gini_interval for seed in range(1, 11)]
+    assert sum(low <= true <= high for low, high in intervals) >= 8
+    assert all(0 < high - low < 0.03 for low, high in intervals)
+
+
+@pytest.mark.parametrize("unknown", ["?", None])
+def test_what_a_tokenizer_loses_counts_as_its_bytes(tmp_path, unknown):
+    tokenizer = Tokenizer(models.BPE({"a": 0, "?": 1}, [], unk_token=unknown, fuse_unk=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    write_lines(tmp_path / "eng_latn.txt", ["aaa", "a"])
+    write_lines(tmp_path / "kaz_cyrl.txt", ["жжж a", "ж"])
+    english, kazakh = montok.evaluate(tokenizer, tmp_path)
+    assert kazakh.tokens < english.tokens == english.tokens_with_fallback == 4
+    assert (kazakh.tokens_with_fallback, kazakh.premium.ratio) == (9, 9 / 4)
+    assert kazakh.premium_gini == pytest.approx(gini_of([4, 9]))
+
+
+def test_two_suites_are_not_pooled(built_suite, tmp_path):
+    for lang in ("eng_latn", "ben_beng"):
+        train(Job(SAMPLE / f"train/{lang}.txt", lang, [300], pipeline=Pipeline("gpt2")), tmp_path)
+    alone = [r for suite in (built_suite, tmp_path) for r in montok.evaluate(suite, PARALLEL)]
+    together = montok.evaluate([built_suite, tmp_path], PARALLEL)
+    assert len({result.family for result in together}) == 3
+    assert sorted((r.premium.ratio, r.premium_gini) for r in together) == sorted(
+        (r.premium.ratio, r.premium_gini) for r in alone
+    )
+
+
+def test_two_folders_each_have_their_own_premiums(many):
+    results = montok.evaluate(zoo("gpt2"), [PARALLEL, many])
+    expected = {str(f): gini_of(counts_of(zoo("gpt2"), f).values()) for f in (PARALLEL, many)}
+    assert {r.parallel: r.premium_gini for r in results} == pytest.approx(expected)
+
+
+def test_optimal_sizes_are_a_group_with_their_reference(tmp_path):
+    text = parallel_folder(tmp_path / "text", dict.fromkeys(LANGS, 300), 0)
+    dev, suite = parallel_folder(tmp_path / "dev", dict.fromkeys(LANGS, 99), 1), tmp_path / "suite"
+    (reference,) = train(Job(text / "eng_latn.txt", LANGS[0], [350], eval=dev), suite).tokenizers
+    for lang in LANGS[1:]:
+        train(
+            Job(text / f"{lang}.txt", lang, [350], eval=dev, target_tokens=[reference.name]), suite
+        )
+    optimal, fixed = (montok.evaluate(suite, dev, vocab=size) for size in ("optimal", 350))
+    assert [r.lang for r in optimal] == [r.lang for r in fixed] == sorted(LANGS)
+    assert optimal[0].premium_gini < 0.002 < 0.05 < fixed[0].premium_gini
+    assert len(montok.evaluate(suite, dev, type="bpe")) == 6
+    with pytest.raises(montok.InputError, match="no tokenizer of one matches"):
+        montok.evaluate(suite, dev, type="unigram")
+
+
+def test_a_suites_tokenizer_of_many_languages_is_scored_on_each(suite):
+    (entry,) = train(Job(SAMPLE / "train", "mul_zyyy", [400]), suite).tokenizers
+    results = montok.evaluate(suite, PARALLEL, vocab=400)
+    expected = counts_of(montok.load(entry.name, repo=suite), PARALLEL)
+    assert {result.lang: result.tokens for result in results} == expected
+
+
+def test_a_limit_keeps_parallel_text_parallel_and_makes_no_other_text_so(tmp_path, caplog):
+    folder = parallel_folder(tmp_path / "text", dict.fromkeys(LANGS, 200), 0)
+    results = montok.evaluate(zoo("gpt2"), folder, size="6kb")
+    assert len({r.documents for r in results}) == 1 and all(r.premium for r in results)
+    assert 5700 < max(r.bytes + r.documents for r in results) <= 6000
+    write_lines(folder / "afr_latn.txt", lines_of(folder / "afr_latn.txt")[50:])
+    results = montok.evaluate(zoo("gpt2"), folder, max_documents=60)
+    assert [(r.documents, bool(r.premium)) for r in results] == [(60, False), *[(60, True)] * 2]
+    assert "no translations" in caplog.text
+
+
+def test_csv_has_a_row_for_each_tokenizer_and_language(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zoo("gpt2").save("=a.json")
+    printed = cli("eval", "=a.json", "--corpus", PARALLEL, "--csv").stdout
+    rows, counts = list(csv.DictReader(io.StringIO(printed))), counts_of(zoo("gpt2"), PARALLEL)
+    assert {row["lang"]: int(row["tokens"]) for row in rows} == counts
+    assert float(rows[0]["premium"]) == counts["afr_latn"] / counts["eng_latn"]
+    assert rows[0]["tokenizer"] == "'=a.json"
+    for _ in range(2):
+        assert cli("eval", "=a.json", "--corpus", PARALLEL, "--csv", "out.csv").exit_code == 0
+    assert (tmp_path / "out.csv").read_text(encoding="utf-8") == printed
+    corpus = write_lines(tmp_path / "corpus.csv", ["text", "A river"])
+    assert cli("eval", "=a.json", "--csv", corpus, "--corpus", PARALLEL).exit_code == 2
+
+
+def test_a_probe_is_shown_as_its_tokens(cli, tmp_path):
+    (path,), page = saved(tmp_path, "gpt2"), tmp_path / "page.html"
+    pieces = "|".join(zoo("gpt2").encode("riverside").tokens)
+    output = cli("eval", path, "--corpus", PARALLEL, "--probe", "riverside", "--html", page).stdout
+    assert f"|{pieces}|" in output and "<bdi>riverside</bdi>" in page.read_text(encoding="utf-8")
+
+
+def test_the_page_ranks_languages_repeats_no_colour_and_shows_no_folder(cli, many, tmp_path):
+    paths = [tmp_path / f"{number}/tokenizer.json" for number in range(12)]
+    for path in paths:
+        path.parent.mkdir()
+        zoo("gpt2").save(str(path))
+    cli("eval", *paths, "--corpus", many, "--html", tmp_path / "page.html")
+    page, counts = (
+        (tmp_path / "page.html").read_text(encoding="utf-8"),
+        counts_of(zoo("gpt2"), many),
+    )
+    assert tmp_path.name not in page and "11/tokenizer.json" in page
+    assert len(set(re.findall(r'class="strip" style="--colour: ([^"]+)', page))) == 12
+    ranks = re.findall(r"--r2:(\d+);.*?([a-z]{3}_[a-z]{4})<", page, re.DOTALL)
+    assert [lang for _, lang in sorted(ranks)] == sorted(counts, key=counts.get, reverse=True)
