@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from montok_cards import tables
+from montok_cards import fairness, tables
 from montok_cards.index import INDEX_PATH, render_index
 from montok_cards.markdown import (
     Markdown,
@@ -21,7 +21,7 @@ from montok_cards.markdown import (
     without_html,
 )
 from montok_cards.metadata import metadata_of, split_card, with_additions
-from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH, render_plots
+from montok_cards.plots import FAIRNESS_PATH, PREMIUMS_PATH, SIZE_CURVE_PATH, render_plots
 from montok_manifests.errors import one_line
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import About, Entry, Manifest
@@ -88,6 +88,10 @@ def render_card(
             description=without_html(shortened(about.description or "", 3000)),
             size_curve=SIZE_CURVE_PATH in plots and SIZE_CURVE_PATH,
             premiums=PREMIUMS_PATH in plots and PREMIUMS_PATH,
+            fairness_plot=FAIRNESS_PATH in plots and FAIRNESS_PATH,
+            fairness=fairness.summary(entries),
+            by_language=fairness.by_language(entries),
+            monolingual=not any(map(fairness.is_shared, entries)),
             brief=brief,
             most_rows=most_rows,
             entries=entries,
@@ -95,7 +99,7 @@ def render_card(
             purposes={type: row.purpose for type, row in TYPES.items() if type in types},
             roles=tables.roles(entries),
             unknown=[entry for manifest in manifests for entry in manifest.unknown],
-            languages={entry.name.lang for entry in entries},
+            languages={lang for entry in entries for lang in fairness.languages_of(entry)},
             holdings=tables.kinds(grid) if brief else tables.families(grid),
             fertilities=brief and tables.fertilities(grid),
             optimal=tables.optimal_sizes(list(filter(tables.is_optimal, entries)), brief),
@@ -124,6 +128,8 @@ def render_model_card(entry: Entry, repo: str, published: bytes = b"") -> bytes:
         title=entry.name,
         entry=entry,
         roles=tables.roles([entry]),
+        fairness=fairness.summary([entry]),
+        by_language=fairness.by_language([entry]),
         corpora=tables.corpora([entry], brief=False),
     )
 

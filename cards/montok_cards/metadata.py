@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from montok_cards.fairness import languages_of
 from montok_manifests.manifest import Entry
 from montok_manifests.tokenizer_types import TYPES
 
@@ -16,7 +17,7 @@ _OWN_TAGS = ("montok", "tokenizer")
 def metadata_of(entries: Sequence[Entry]) -> dict[str, Any]:
     licenses = sorted({entry.license for entry in entries if entry.license})
     return {
-        "language": sorted({entry.name.lang[:3] for entry in entries}),
+        "language": sorted({lang[:3] for entry in entries for lang in languages_of(entry)}),
         **({"license": licenses if licenses[1:] else licenses[0]} if licenses else {}),
         "tags": [*_OWN_TAGS, *sorted({entry.name.type for entry in entries})],
     }

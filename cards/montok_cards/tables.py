@@ -28,6 +28,9 @@ SETTING_LABELS = {
     "normalize": "Normaliser",
     "pattern": "Split",
     "min_frequency": "Minimum frequency",
+    "fairness": "Fairness, from the lowest mean at 0 to equal counts at 1",
+    "temperature": "Temperature of the upsampling",
+    "upsample": "Short sources repeated",
     "superword_pattern": "Split after the transition",
     "max_words": "Most words in a token",
     "coverage": "Character coverage",
@@ -38,7 +41,7 @@ SETTING_LABELS = {
 }
 
 
-class _Figures(str):
+class Figures(str):
     """The title of a column that is aligned on the right."""
 
 
@@ -78,7 +81,7 @@ class CardTable:
         def line(cells: Sequence[object]) -> str:
             return f"| {' | '.join(map(escape, cells))} |"
 
-        rule = "".join("|--:" if isinstance(title, _Figures) else "|---" for title in self.header)
+        rule = "".join("|--:" if isinstance(title, Figures) else "|---" for title in self.header)
         lines = [line(self.header), f"{rule}|", *(line(row.cells) for row in self.rows[:most_rows])]
         if left_out := len(self.rows[most_rows:]):
             lines += ["", f"Rows left out for room: {left_out:,}. The manifests have them all."]
@@ -107,10 +110,15 @@ def families(grid: Sequence[Entry]) -> CardTable:
         if scores and (scored != ends(family) or name.transition):
             at = " and ".join(sizes([entry.name]) for entry in scored)
             scored_on = Markdown(f"{scored_on}, {'for' if name.transition else 'at'} {at}")
-        what = _language(name.lang), name.type, _text(name), sizes(entry.name for entry in family)
+        what = (
+            language_label(name.lang),
+            name.type,
+            _text(name),
+            sizes(entry.name for entry in family),
+        )
         bytes_per_token = span((score.bytes_per_token for score in scores), ".2f")
         rows.append(Row(name.lang, [*what, _fertility(scores), bytes_per_token, scored_on]))
-    figures = _Figures("Fertility"), _Figures("Bytes per token"), "Evaluation text"
+    figures = Figures("Fertility"), Figures("Bytes per token"), "Evaluation text"
     return CardTable(["Language", "Type", "Trained on", "Vocabulary sizes", *figures], rows)
 
 
@@ -125,8 +133,8 @@ def kinds(grid: Sequence[Entry]) -> CardTable:
         "Type",
         "Trained on",
         "Vocabulary sizes",
-        _Figures("Languages"),
-        _Figures("Tokenizers"),
+        Figures("Languages"),
+        Figures("Tokenizers"),
     ]
     return CardTable(header, rows)
 
@@ -141,8 +149,8 @@ def fertilities(grid: Sequence[Entry]) -> CardTable:
             scores[family[0].name.type] = [entry.scores[0] for entry in _comparable_ends(family)]
         texts = listing((score.scored_on for pair in scores.values() for score in pair), most=2)
         lang, figures = entries[0].name.lang, map(_fertility, scores.values())
-        rows.append(Row(lang, [_language(lang), len(entries), *figures, texts or "nothing"]))
-    header = ["Language", _Figures("Tokenizers"), *types, _Prose("Evaluation text")]
+        rows.append(Row(lang, [language_label(lang), len(entries), *figures, texts or "nothing"]))
+    header = ["Language", Figures("Tokenizers"), *types, _Prose("Evaluation text")]
     return CardTable(header, rows).without_repeats()
 
 
@@ -163,7 +171,7 @@ def optimal_sizes(optimal: Sequence[Entry], brief: bool) -> CardTable:
     header = [
         *("Language", "Kind", "Vocabulary sizes"),
         *("Fertility on the text that chose the size", _Prose("Chosen on")),
-        *(_Figures("Fertility"), _Prose("Other text")),
+        *(Figures("Fertility"), _Prose("Other text")),
     ]
     table = CardTable(header, rows)
     return table.without_repeats() if brief else table
@@ -204,7 +212,7 @@ def corpora(entries: Sequence[Entry], brief: bool) -> CardTable:
         lang = alike[0].name.lang
         rows.append(Row(lang, [lang, source, read, documents, *terms]))
     header = [
-        *("Language", _Prose("Training text"), _Figures("Read"), _Figures("Documents")),
+        *("Language", _Prose("Training text"), Figures("Read"), Figures("Documents")),
         *(_Prose("Credit"), _Prose("Licence of the text")),
     ]
     table = CardTable(header, rows)
@@ -224,7 +232,7 @@ def evaluation_texts(entries: Sequence[Entry]) -> CardTable:
             what = Markdown("**the training text itself**")
         amounts = describe_size(score.text.bytes), f"{score.text.documents:,}"
         rows.append(Row(lang, [lang, _source(score.text, brief=False), *amounts, what]))
-    header = ["Language", "Evaluation text", _Figures("Size"), _Figures("Documents"), "It is"]
+    header = ["Language", "Evaluation text", Figures("Size"), Figures("Documents"), "It is"]
     return CardTable(header, rows)
 
 
@@ -277,11 +285,11 @@ def skips(skipped: Sequence[Skip], brief: bool) -> CardTable:
 
 def failures(manifests: Sequence[Manifest]) -> CardTable:
     rows = [
-        Row(m.lang, [_language(m.lang), len(m.all_tokenizers), shortened(m.failure)])
+        Row(m.lang, [language_label(m.lang), len(m.all_tokenizers), shortened(m.failure)])
         for m in manifests
         if m.failure
     ]
-    return CardTable(["Language", _Figures("Tokenizers"), "Why its last build stopped"], rows)
+    return CardTable(["Language", Figures("Tokenizers"), "Why its last build stopped"], rows)
 
 
 def _source(text: Text, brief: bool) -> Markdown:
@@ -316,7 +324,7 @@ def _fertility(scores: Sequence[Score]) -> str:
     return span((score.fertility for score in scores), ".2f")
 
 
-def _language(lang: str) -> str:
+def language_label(lang: str) -> str:
     return f"{language_name(lang)} ({lang})"
 
 

@@ -6,8 +6,11 @@ import pytest
 import montok
 from montok.suites.stores import FolderStore
 from montok_cards.card import CARD_PATH, derived_files
-from montok_cards.plots import PREMIUMS_PATH, SIZE_CURVE_PATH
+from montok_cards.plots import FAIRNESS_PATH, PREMIUMS_PATH, SIZE_CURVE_PATH
+from montok_manifests.languages import byte_premiums
+from montok_publisher import Job, train
 from support import SAMPLE, lines_of, tokens_in, write_recipe
+from support.languages import LANGS, counts_of, gini_of, parallel_folder
 
 
 def elements(path, tag):
@@ -66,3 +69,37 @@ def test_scores_that_cannot_be_drawn_are_left_out_of_the_plots(built_suite, toke
     assert b"eng_latn" not in files[SIZE_CURVE_PATH]
     assert PREMIUMS_PATH not in files
     assert PREMIUMS_PATH.encode() not in files[CARD_PATH]
+
+
+def test_the_size_curve_compares_scripts_after_their_byte_premiums(built_suite):
+    plot, expected = built_suite / SIZE_CURVE_PATH, []
+    zero = next(float(text.get("y")) for text in elements(plot, "text") if text.text == "0")
+    for lang in ("eng_latn", "ben_beng"):
+        size = len("".join(lines_of(SAMPLE / f"eval/{lang}.txt")).encode())
+        expected.append(size / count(built_suite, lang, 350) / byte_premiums()[lang])
+    high, low = (zero - float(p.get("points").split(",")[-1]) for p in elements(plot, "polyline"))
+    assert high / low == pytest.approx(max(expected) / min(expected), abs=0.01)
+
+
+def test_the_card_sets_optimal_sizes_and_a_shared_tokenizer_beside_one_size_for_each(tmp_path):
+    text, dev, test = (
+        parallel_folder(tmp_path / str(seed), dict.fromkeys(LANGS, 200), seed) for seed in range(3)
+    )
+    suite, scoring = tmp_path / "suite", {"eval": dev, "also_eval": test}
+    (reference,) = train(Job(text / "eng_latn.txt", LANGS[0], [350], **scoring), suite).tokenizers
+    fixed, optimal = {LANGS[0]: reference.name}, {LANGS[0]: reference.name}
+    for lang in LANGS[1:]:
+        job = Job(text / f"{lang}.txt", lang, [350], target_tokens=[reference.name], **scoring)
+        made = train(job, suite)
+        fixed[lang], optimal[lang] = made.tokenizers[0].name, made.targets[0].name
+    job = Job(text, "mul_zyyy", [600], type="fairbpe", balance=dev, eval=test)
+    shared = dict.fromkeys(LANGS, train(job, suite).tokenizers[0].name)
+    counts = [
+        [counts_of(montok.load(name, repo=suite), test)[lang] for lang, name in names.items()]
+        for names in (fixed, optimal, shared)
+    ]
+    labels = [t.text for t in elements(suite / FAIRNESS_PATH, "text") if t.text.startswith("Gini")]
+    assert labels == [f"Gini {gini_of(own):.3f}" for own in counts]
+    card = (suite / CARD_PATH).read_text(encoding="utf-8")
+    assert f"| Kazakh (kaz_cyrl) | {counts[2][2]:,} (" in card and f"]({FAIRNESS_PATH})" in card
+    assert "the balancing text" in card and "monolingual" not in card
