@@ -9,7 +9,7 @@ import sentencepiece
 import montok
 from montok_publisher import Job, Pipeline, train, validate_suite
 from montok_publisher.chat_template import read_chat_template
-from support import ENGLISH, generated_lines, lines_of, snapshot, write_lines, write_recipe
+from support import BENGALI, ENGLISH, generated_lines, lines_of, snapshot, write_lines, write_recipe
 
 TYPES = ["bpe", "superbpe", "unigram", "spbpe", "spunigram"]
 TEMPLATE = (
@@ -48,10 +48,8 @@ def settings_in(suite):
 def test_roles_tokens_and_the_template_arrive_in_transformers(run_train, tmp_path, template, type):
     from transformers import AutoTokenizer
 
-    result, suite = (
-        run_train("--type", type, "--chat-template", template, *OPTIONS),
-        tmp_path / "suite",
-    )
+    suite = tmp_path / "suite"
+    result = run_train("--type", type, "--chat-template", template, *OPTIONS)
     assert (result.exit_code, "Note" in result.stderr) == (0, False)
     assert validate_suite(suite).faults == []
     (name,) = montok.available(repo=suite)
@@ -80,6 +78,14 @@ def test_a_derived_size_keeps_them(run_train, tmp_path, template):
     run_train("--chat-template", template, *OPTIONS)
     cut = montok.load_transformers("bpe", "eng_latn", 300, derive=True, repo=tmp_path / "suite")
     assert (len(cut), cut.chat_template, cut("<think>").input_ids) == (300, TEMPLATE, [1, 6])
+
+
+def test_an_extension_keeps_them(run_train, tmp_path, template):
+    run_train("--chat-template", template, *OPTIONS)
+    (name,) = montok.available(repo=tmp_path / "suite")
+    montok.extend(name, BENGALI, add=5, repo=tmp_path / "suite", out=tmp_path / "more")
+    config = json.loads((tmp_path / "more/tokenizer_config.json").read_bytes())
+    assert {"chat_template": TEMPLATE, **ROLES}.items() <= config.items()
 
 
 def test_a_recipe_gives_what_train_gives(cli, run_train, tmp_path, template):

@@ -1,6 +1,7 @@
 """What a file's name says of its format, and which files of a folder or an archive are read."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -21,7 +22,8 @@ SOURCE_CODE = (
 )
 
 _SHORT_FORMS = {".tgz": ".gz", ".tbz2": ".bz2", ".txz": ".xz", ".tzst": ".zst"}
-_NOT_TEXT = ("readme", "license", "licence", "dataset_info", "dataset_infos", "dataset_dict")
+# Beside a folder's text: its README and licence, what datasets saves, and Excel's lock files.
+_NOT_TEXT = re.compile(r"(readme|licen[cs]e)(\.[^.]*)?|dataset_(infos?|dict)\.json|~\$.*\.xlsx")
 
 
 def suffixes_of(name: str) -> tuple[str, str]:
@@ -35,9 +37,9 @@ def suffixes_of(name: str) -> tuple[str, str]:
 
 
 def is_corpus_file(name: str, kinds: Sequence[str] = DATA) -> bool:
-    """Whether a folder's file is part of the corpus, as its README and licence are not."""
+    """Whether a file of a folder or an archive is part of the corpus."""
     suffix, compression = suffixes_of(name)
-    if PurePath(name).stem.lower() in _NOT_TEXT:
+    if _NOT_TEXT.fullmatch(PurePath(name).name.lower()):
         return False
     return suffix in kinds or (not suffix and bool(compression))
 

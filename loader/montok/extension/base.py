@@ -11,13 +11,14 @@ from tokenizers import Tokenizer
 from montok.formats.extension_record import BaseIdentity
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import TokenizerFile
-from montok.formats.transformers_folder import Settings
+from montok.formats.transformers_folder import Settings, roles_and_template
 from montok.suites.auto_tokenizer import AutoLoader, Loaded, loaded_from_memory
 from montok.suites.folders import read_settings, real_paths_in
 from montok.suites.lookup import FoundTokenizer, needs_transformers, not_loaded
 from montok.text.scripts import letters_of
 from montok.text.splits import cuts_at_marks, joining_marks, without_model
 from montok_manifests.errors import InputError
+from montok_manifests.roles import CONFIG_KEYS
 
 _SUPPORTED = "montok takes WordPiece, and BPE or Unigram that is byte-level or SentencePiece-style"
 
@@ -49,6 +50,9 @@ class OpenedBase:
 def open_base(opened: FoundTokenizer) -> OpenedBase:
     original = json_file_of(opened)
     settings = read_settings(opened.folder, opened.pretrained)
+    if opened.entry and opened.entry.settings.keys() & CONFIG_KEYS:
+        stated = roles_and_template(original.tokenizer, opened.entry.settings)
+        settings = Settings(stated, complete=True)
     _check_class(original.label, settings)
     id_of = original.tokenizer.token_to_id
     # The ids that the library gives count, even where the file states others.

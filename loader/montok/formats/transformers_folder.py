@@ -164,16 +164,20 @@ def _listed_tokens(config: Mapping[str, Any], folder: str) -> list[Step]:
 # Writing a folder that transformers 4 and 5 both take as it stands
 
 
+def roles_and_template(tokenizer: Tokenizer, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Those of a tokenizer with a manifest's `settings`."""
+    roles, template = roles_of(tokenizer, settings), settings.get("chat_template")
+    return roles | {"chat_template": template} if isinstance(template, str) else roles
+
+
 def default_config(
     tokenizer: Tokenizer, max_length: int, settings: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """The keywords of `PreTrainedTokenizerFast` for a tokenizer with a manifest's `settings`."""
     if max_length < 1:
         raise InputError(f"{max_length} is not a maximum length. Give a positive number of tokens.")
-    template = (settings or {}).get("chat_template")
     return {
-        **roles_of(tokenizer, settings),
-        **({"chat_template": template} if isinstance(template, str) else {}),
+        **roles_and_template(tokenizer, settings or {}),
         "model_max_length": max_length,
         "clean_up_tokenization_spaces": False,
         "model_input_names": list(_MODEL_INPUTS),

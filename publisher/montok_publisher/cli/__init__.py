@@ -24,7 +24,8 @@ _SECTIONS: dict[str, list[click.Command]] = {
 class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         # On Windows click would expand *, ~ and $NAME even in quotes, as in a regular expression.
-        return super().main(*arguments, **options | {"windows_expand_args": False})
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """In the order of the work, and with whole first sentences, which click would cut."""

@@ -218,7 +218,7 @@ def test_paragraphs_and_files_keep_their_newlines_and_indentation(tmp_path, endi
 @pytest.mark.parametrize(
     ("names", "documents", "chosen"),
     [
-        (["README.md", "a.md", "b/c.MD"], "lines", ["a.md", "b/c.MD"]),
+        (["README.md", "~$a.xlsx", "a.md", "b/c.MD"], "lines", ["a.md", "b/c.MD"]),
         (["NOTES.md", "a.txt", "a.zip", "dataset_info.json"], "lines", ["a.txt"]),
         (["a.py", "b.md", "package.json"], "files", ["a.py", "b.md"]),
     ],
