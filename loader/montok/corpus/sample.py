@@ -25,6 +25,8 @@ MAX_EVAL_BYTES = 100 * 10**6
 MAX_EVAL_DOCUMENT_BYTES = 10 * 10**6
 """`tokenizers` needs about a hundred times a document's size to encode it."""
 HELD_OUT_BYTES = 10**6
+EXTENSION_HELD_OUT_BYTES = 100_000
+"""`extend` and `warm` hold out the same documents."""
 
 _FIRST_STRIDE = 100
 _NAMED_BY_LANGUAGE = re.compile(r"([a-z]{3}[_-]([a-z]{4}))(\..*)?", re.IGNORECASE)

@@ -74,7 +74,7 @@ def bits_per_byte(
         loaded = load_model(folder, "AutoModelForCausalLM", dtype, chosen)
         _check_ids(loaded, folder.label, start)
         check_causal(loaded, folder.label, start)
-        window, stride = _window_and_stride(loaded, folder.label, window, stride)
+        window, stride = window_and_stride(loaded, folder.label, window, stride)
         texts, lossy = _encode(tokenizer, documents, folder.label, loaded)
         windows = [part for ids in texts for part in slide([start, *ids], window, stride)]
         bits = count_bits(loaded, windows, progress)
@@ -128,19 +128,26 @@ def count_bits(model: Any, windows: Sequence[Window], progress: Progress = silen
 
 def start_token(folder: ModelFolder, tokenizer: Tokenizer) -> int:
     """BOS, or else EOS. Without it a first token would be free, and long tokens would gain most."""
+    if (start := special_id(folder, tokenizer, "bos", "eos")) is None:
+        raise InputError(
+            f"{folder.label} has no BOS or EOS token to start a document with. "
+            "Set bos_token_id in its config.json."
+        )
+    return start
+
+
+def special_id(folder: ModelFolder, tokenizer: Tokenizer, *roles: str) -> int | None:
+    """That of the first of `roles`, such as `bos`, that the tokenizer or the model names."""
     named = read_json(folder.path / CONFIG_FILE) or {}
-    for role in ("bos_token", "eos_token"):
-        token = named.get(role)
+    for role in roles:
+        token = named.get(f"{role}_token")
         token = token.get("content") if isinstance(token, dict) else token
         from_tokenizer = tokenizer.token_to_id(token) if isinstance(token, str) else None
-        from_model = text_config(folder.config).get(f"{role}_id")
+        from_model = text_config(folder.config).get(f"{role}_token_id")
         for id in (from_tokenizer, *(from_model if isinstance(from_model, list) else [from_model])):
             if isinstance(id, int) and 0 <= id < tokenizer.get_vocab_size():
                 return id
-    raise InputError(
-        f"{folder.label} has no BOS or EOS token to start a document with. "
-        "Set bos_token_id in its config.json."
-    )
+    return None
 
 
 def _batches(windows: Iterable[Window]) -> Iterator[list[Window]]:
@@ -161,12 +168,17 @@ def _check_ids(model: Any, label: str, highest: int) -> None:
         )
 
 
-def _window_and_stride(
-    model: Any, label: str, window: int | None, stride: int | None
-) -> tuple[int, int]:
+def context_of(model: Any) -> float:
+    """The most tokens that it reads, which may be infinity."""
     config = model.config.get_text_config()
     limits = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
-    limit = next((limit for limit in limits if limit and limit > 0), math.inf)
+    return next((limit for limit in limits if limit and limit > 0), math.inf)
+
+
+def window_and_stride(
+    model: Any, label: str, window: int | None, stride: int | None
+) -> tuple[int, int]:
+    limit = context_of(model)
     window = int(min(DEFAULT_WINDOW, limit)) if window is None else window
     stride = max(1, window // 4) if stride is None else stride
     if window > limit:

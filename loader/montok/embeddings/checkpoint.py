@@ -21,6 +21,8 @@ from montok_manifests.errors import InputError, NotFoundError
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+TRAINABLE_FILE = "trainable_token_indices.json"
+"""The new tokens' ids, as peft takes them."""
 
 SMALL_FILES = (
     *("*.json", "*.jinja", "*.md", "*.py", "*.txt", "*.png", "*.svg"),

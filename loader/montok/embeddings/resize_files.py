@@ -80,7 +80,7 @@ def resize_checkpoint(
     """
     request = read_request(extension, Initialisation(init, **options))
     model = open_model(model_path)
-    folder = _vacant_folder(out, model.path)
+    folder = vacant_folder(out, model.path)
     refuse_quantised(model)
     vocabulary = fingerprint_in(model.path)
     request.check_vocabulary(model.label, vocabulary)  # Before the weights are downloaded.
@@ -126,7 +126,7 @@ def resize_checkpoint(
     )
 
 
-def _vacant_folder(out: str | Path, source: Path) -> Path:
+def vacant_folder(out: str | Path, source: Path) -> Path:
     folder = output_folder(out)
     if Path(os.path.realpath(folder)).is_relative_to(source.resolve()):
         raise InputError(f"{folder} is in the model's own folder. Choose an --out beside it.")

@@ -1,5 +1,6 @@
 """Resize a transformers model that is already loaded."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,8 @@ from montok_manifests.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
+
+log = logging.getLogger(__name__)
 
 # Set on a resized model, whose `name_or_path` still leads to the old tokenizer.
 _VOCABULARY = "montok_vocabulary"
@@ -69,6 +72,14 @@ def resize_embeddings(
         setattr(holder, key, value)
     _update_layers(model, roles, layout)
     setattr(model, _VOCABULARY, request.new_tokenizer().fingerprint)
+    if layout.rows == layout.old_rows and getattr(model, "name_or_path", None):
+        # peft notices a resize by the number of rows alone, and finds the base by this name.
+        model.name_or_path = model.config.name_or_path = ""
+        log.warning(
+            f"{label} keeps its {layout.rows:,} rows, so a peft adapter would load on the old ones "
+            "without an error. The model no longer bears that name: save it, and load adapters on "
+            "what you saved."
+        )
     return model
 
 

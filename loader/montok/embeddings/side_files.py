@@ -7,7 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from montok.embeddings.card import CARD, resized_card
-from montok.embeddings.checkpoint import CONFIG, SMALL_FILES, ModelFolder, tokenizer_in
+from montok.embeddings.checkpoint import (
+    CONFIG,
+    SMALL_FILES,
+    TRAINABLE_FILE,
+    ModelFolder,
+    tokenizer_in,
+)
 from montok.embeddings.config import moves_ids, resized_config, updated, with_default_ids
 from montok.embeddings.request import ResizeRequest
 from montok.embeddings.rows import Layout
@@ -28,7 +34,10 @@ GENERATION_CONFIG = "generation_config.json"
 MODULES = "modules.json"
 
 # These are neither passed on nor reported as left behind.
-_DROPPED = (*TOKENIZER_FILES, "unigram.json", ".*", "*.index.json", "additional_chat_templates")
+_DROPPED = (
+    *(*TOKENIZER_FILES, "unigram.json", ".*", "*.index.json", "additional_chat_templates"),
+    TRAINABLE_FILE,
+)
 _MODULE_FOLDER = re.compile(r"\w[\w.-]*")
 _MODULE_WITH_A_VOCABULARY = re.compile("Transformer|Embedding|WordWeights|BoW|Router|Asym|CLIP")
 
@@ -39,7 +48,7 @@ def side_files(model: ModelFolder, request: ResizeRequest, layout: Layout) -> di
     names = [n for n in own if (model.path / n).is_file() and matches_any(n, SMALL_FILES)]
     read_json(model.path / GENERATION_CONFIG)  # Refuses a damaged one. Others are passed on.
     files = {}
-    for name in [*names, *_module_files(model)]:
+    for name in [*names, *module_files(model)]:
         files[name] = read_if_present(model.path / name) or b""
         if name != CONFIG and (old := _settings_in(model, name, files[name])) is not None:
             new = updated(old, record, layout, f"{model.label}/{name}")
@@ -72,7 +81,7 @@ def _settings_in(model: ModelFolder, name: str, content: bytes) -> dict[str, Any
     return None
 
 
-def _module_files(model: ModelFolder) -> list[str]:
+def module_files(model: ModelFolder) -> list[str]:
     """Those of the pooling and other layers that sentence-transformers keeps in subfolders."""
     names = []
     for folder in _module_folders(model):

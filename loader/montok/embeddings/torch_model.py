@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,8 @@ import torch
 from montok.embeddings.checkpoint import ModelFolder, open_weights
 from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError, MontokError, first_line
+
+_TIMED_TOKENS = 16
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def on_device(name: str) -> Iterator[torch.device]:
             raise
         raise MontokError(
             f"Out of memory on {device}. Free some, or choose another --device. "
-            "To score a model in less, pass --dtype bfloat16 or a smaller --window."
+            "To run a model in less, pass --dtype bfloat16 or a smaller --window."
         ) from None
 
 
@@ -107,6 +110,22 @@ def summed_loss(model: Any, batch: Sequence[tuple[Sequence[int], int]]) -> float
         logits.flatten(0, 1).float(), targets.flatten(), reduction="none"
     )
     return losses.cpu().double().sum().item()
+
+
+def tokens_per_second(model: Any, start: int, most: int) -> float:
+    """Of greedy generation, for one text."""
+    from transformers import GenerationConfig
+
+    ids, count = torch.tensor([[start]], device=model.device), min(_TIMED_TOKENS, most - 1)
+    settings = GenerationConfig(
+        min_new_tokens=count, max_new_tokens=count, do_sample=False, pad_token_id=start
+    )
+    times = []
+    for _ in range(3):  # The fastest is the least disturbed.
+        began = time.perf_counter()
+        model.generate(ids, settings, attention_mask=torch.ones_like(ids)).tolist()
+        times.append(time.perf_counter() - began)
+    return count / min(times)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from montok.corpus import HoldOut, Reading
-from montok.corpus.sample import Sample, read_start
+from montok.corpus.sample import EXTENSION_HELD_OUT_BYTES, Sample, read_start
 from montok.extension.base import added_texts, bytes_in_text, puts_space_before_text
 from montok.extension.examples import Examples
 from montok.extension.plan import Clean, ExtensionPlan
@@ -31,7 +31,6 @@ from montok.text.characters import any_of
 from montok.text.splits import SPLITS, Step, recognise, without_model
 
 _MAX_EVAL_BYTES = 10 * 10**6
-_HELD_OUT_BYTES = 100_000
 _DONOR_EXAMPLES = 5000
 _HEAVIEST = 10**9
 
@@ -63,7 +62,7 @@ def read_inputs(plan: ExtensionPlan, progress: Progress) -> ExtensionInputs:
 def _from_corpus(plan: ExtensionPlan, given: list[Sample], progress: Progress) -> ExtensionInputs:
     assert plan.corpus
     reading = Reading(plan.corpus, plan.budget, progress, plan.sources)
-    examples, hold_out = Examples(), HoldOut(_HELD_OUT_BYTES)
+    examples, hold_out = Examples(), HoldOut(EXTENSION_HELD_OUT_BYTES)
     batches = examples.noting(reading)
     if not given:
         batches = hold_out.withhold(batches)

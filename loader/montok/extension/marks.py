@@ -13,7 +13,7 @@ from montok.learning.counts.pretokens import Strings, count_strings
 from montok.text.characters import is_mark
 from montok.text.round_trip import measure
 
-_WORTH_A_WARNING = 1.1
+WORTH_JOINING = 1.1
 """The lowest possible fertility, as a multiple of that with marks joined."""
 
 
@@ -54,7 +54,7 @@ def cost_of_cutting_at_marks(
     words = [b" " + word.encode() for word in text.split()]
     counted = count_strings([Strings(words, [1] * len(words))])
     own, lower = (int(pretokens_of(counted, file).weights.sum()) for file in (base, joined))
-    if own <= _WORTH_A_WARNING * lower:
+    if own <= WORTH_JOINING * lower:
         return None
     reached = None
     if documents:

@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 MAX_THREADS = 1024
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -43,7 +43,7 @@ def _memory(ctx: click.Context, param: click.Parameter, size: str | None) -> int
 
 
 # How to read text. The names are those of `Corpus`'s fields.
-corpus_options = _together(
+corpus_options = together(
     click.option(
         "--documents",
         type=click.Choice(DOCUMENTS, case_sensitive=False),
@@ -77,7 +77,7 @@ def _role_option(role: str, meaning: str) -> Callable[[F], F]:
 
 
 # The tokens that are not learned. The names are those of `Pipeline`'s fields.
-token_options = _together(
+token_options = together(
     click.option(
         "--special",
         "special_tokens",
@@ -108,7 +108,7 @@ token_options = _together(
 
 
 # Where montok names are looked up.
-suite_options = _together(
+suite_options = together(
     click.option(
         "--repo",
         metavar="DIR|ORG/NAME",
@@ -133,7 +133,7 @@ threads_option = click.option(
     help="How many to work with.  [default: all cores]",
 )
 
-machine_options = _together(
+machine_options = together(
     threads_option,
     click.option(
         "--memory",

@@ -1,0 +1,93 @@
+"""`adapt` from a corpus to a model, with its table and its card."""
+
+import json
+import shutil
+
+import pytest
+import transformers
+
+import montok
+from montok.embeddings.comparison import ModelFigures, TextComparison, markdown, verdict
+from support import ENGLISH, SAMPLE, lines_of, write_lines
+from support.tiny_models import (
+    BASE_SIZE,
+    edit_json,
+    loaded,
+    one_thread,  # noqa: F401
+    saved,
+    tiny_model,
+)
+
+BENGALI, KAZAKH = SAMPLE / "train/ben_beng.txt", SAMPLE / "train/kaz_cyrl.txt"
+
+
+@pytest.fixture
+def base(tmp_path, monkeypatch):
+    # Spares `extend` its check in another process, which imports transformers anew.
+    monkeypatch.setattr("montok.suites.auto_tokenizer.find_spec", lambda name: None)
+    folder = saved(tiny_model("tied", max_position_embeddings=512), tmp_path / "base")
+    gpt2_split = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    edit_json(folder / "tokenizer.json", pre_tokenizer=gpt2_split | {"use_regex": True})
+    return folder
+
+
+def test_the_table_holds_what_other_tools_measure(base, cli, tmp_path):
+    out, english = tmp_path / "out", shutil.copy(SAMPLE / "eval/eng_latn.txt", tmp_path)
+    arguments = "--corpus", BENGALI, "--add", 60, "--tokens", 1024, "--eval", english
+    result = cli("adapt", base, *arguments, "--out", out, "--json")
+    assert result.exit_code == 0, result.output
+    report = json.loads(result.stdout)
+    assert report["marks_joined"]
+    assert loaded(out).config.vocab_size == BASE_SIZE + 60
+
+    held_out, card = write_lines(tmp_path / "held.txt", lines_of(BENGALI)[-1:]), out / "README.md"
+    for row, text in zip(report["comparisons"], (held_out, english), strict=True):
+        for figures, folder in ((row["base"], base), (row["result"], out)):
+            bits = montok.bits_per_byte(folder, text).bpb
+            ids = transformers.AutoTokenizer.from_pretrained(folder)(lines_of(text)).input_ids
+            words = " ".join(lines_of(text)).split()
+            assert figures["bits_per_byte"] == pytest.approx(bits)
+            assert figures["tokens_per_word"] == sum(map(len, ids)) / len(words)
+            assert figures["characters_per_second"] > 0
+            assert f"| {bits:.3f} |" in card.read_text()
+    own = report["comparisons"][0]
+    better = own["result"]["bits_per_byte"] < own["base"]["bits_per_byte"]
+    assert ("better than the base" in report["verdict"][0]) == better
+    assert "Base: " in (out / "montok-learning-curve.svg").read_text()
+    assert {path.name for path in tmp_path.iterdir()} == {"base", "out", "held.txt", "eng_latn.txt"}
+    assert not [path for path in out.iterdir() if path.name.startswith(".")]
+
+
+def test_the_same_command_goes_on_after_an_interruption(base, cli, tmp_path):
+    def interrupt(stage, done=0, total=None):
+        if "Training" in stage and done >= 512:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        montok.adapt(base, KAZAKH, tmp_path / "out", 40, tokens=1024, progress=interrupt)
+    result = cli(
+        "adapt", base, "--corpus", KAZAKH, "--add", 40, "--tokens", 1024, "--out", tmp_path / "out"
+    )
+    assert "after 512 tokens" in result.stderr
+    assert "Characters per second" in result.stdout
+    assert "combining marks" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [({"init": "best"}, montok.InputError), ({"eval": "missing.txt"}, montok.MontokError)],
+)
+def test_a_mistake_is_refused_before_any_work(base, options, error, tmp_path):
+    with pytest.raises(error):
+        montok.adapt(base, ENGLISH, tmp_path / "out", progress=pytest.fail, **options)
+
+
+def test_a_worse_result_is_called_worse_and_a_label_stays_text():
+    def comparison(label, bits):
+        return TextComparison(label, 100, ModelFigures(4, 1.0, 10), ModelFigures(2, bits, 20))
+
+    comparisons = [comparison("own", 1.1), comparison("fine", 1.01), comparison("<b>|\n#", 1.05)]
+    own, other = verdict(comparisons)
+    assert "still worse than the base on held-out text: 10.0% more" in own
+    assert "5.0% more" in other
+    assert r"| \<b\>\| \# | Tokens per word | 4.00 | 2.00 | -50.0% |" in markdown(comparisons)
