@@ -27,6 +27,7 @@ _MOST_RACES = 200
 # A refused commit counts towards the Hub's hourly limit. So after one, a publisher picks its next
 # try from a span with room for this many commits, and few of a crowd meet again.
 _TURNS = 40
+_SECONDS_FOR_A_LARGE_COMMIT = 30  # A guess, since a refusal may come sooner than a success would.
 _LONGEST_PAUSE = 1200
 _BYTES_BETWEEN_REPORTS = 50_000_000
 
@@ -119,11 +120,12 @@ class Branch:
                 parent_commit=parent,
             )
         except Exception as error:
+            is_large = len(changes) > FILES_IN_A_SMALL_COMMIT
             if status_of(error) in (409, 412):
-                self._refused_after = max(self._refused_after, time.monotonic() - start)
+                took = max(time.monotonic() - start, _SECONDS_FOR_A_LARGE_COMMIT * is_large)
+                self._refused_after = max(self._refused_after, took)
                 return None
-            is_large = step.parts and len(changes) > FILES_IN_A_SMALL_COMMIT
-            if is_large and (status_of(error) == 413 or is_timeout(error)):
+            if is_large and step.parts and (status_of(error) == 413 or is_timeout(error)):
                 raise _TooLarge from None
             raise
         self._uploaded.clear()  # The client commits an operation only once.

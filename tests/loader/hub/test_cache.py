@@ -233,7 +233,7 @@ def test_a_private_repo_takes_a_token(hub, client, repo, token, status, message)
 @pytest.mark.parametrize(
     "command",
     [
-        ["validate", "org/typo"],
+        ["validate", "./org/typo"],
         ["card", "org/typo"],
         ["publish", "org/typo", "--repo", "org/name"],
         ["list", "--repo", "./org/typo"],

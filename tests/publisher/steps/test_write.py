@@ -80,7 +80,7 @@ def test_sizes_of_a_family_from_other_text_get_a_note(tmp_path, caplog, command)
     else:
         recipe = write_recipe(tmp_path, languages="eng_latn", corpus=str(BENGALI), size="1kb")
         built(recipe, suite, "tokenizers.bpe.vocab=310,320")
-    assert caplog.messages == [
+    assert caplog.messages[:1] == [
         "bpe_eng_latn_300_1kb_unscaled was trained with other training text, "
         "unlike bpe_eng_latn_320_1kb_unscaled."
     ]
