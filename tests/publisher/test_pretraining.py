@@ -1,7 +1,9 @@
 """What a pre-training run needs, from `train` and recipes to transformers."""
 
+import errno
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 import sentencepiece
@@ -231,15 +233,17 @@ def test_one_that_does_so_only_on_the_corpus_is_explained_too(tmp_path):
 def test_an_out_that_cannot_be_written_is_refused_before_the_corpus_is_read(
     cli, suite, tmp_path, monkeypatch
 ):
-    def read_only(**options):  # Root, as in a container, may write whatever the permissions say.
-        raise OSError(30, "Read-only file system")
+    def read_only(dir):  # Root, as in a container, may write whatever the permissions say.
+        raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("tempfile.TemporaryFile", read_only)
+    monkeypatch.setattr("montok.runtime.files.tempfile", SimpleNamespace(TemporaryFile=read_only))
     name = "bpe_eng_latn_300_1kb_unscaled"
     for command in (
         ("train", ENGLISH, "--lang", "eng_latn"),
         ("build", write_recipe(tmp_path)),
         ("extend", name, "--repo", suite, "--corpus", ENGLISH, "--add", 5),
+        ("trim", name, "--repo", suite, "--corpus", ENGLISH),
+        ("export", name, "--repo", suite, "--to", "gguf"),
         ("fetch", name, "--repo", suite),
     ):
         result = cli(*command, "--out", tmp_path / "new" / "out")
@@ -252,7 +256,7 @@ def test_click_expands_nothing_on_windows(monkeypatch, capsys):
 
     from montok_publisher.cli import main
 
-    monkeypatch.setattr(click.core, "os", type("Windows", (), {"name": "nt", "environ": {}}))
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(name="nt", environ={}))
     monkeypatch.setattr("sys.argv", ["montok", "$PATH"])
     with pytest.raises(SystemExit):
         main(prog_name="montok")

@@ -17,7 +17,7 @@ from montok.exporting.source import ExportSource, source_of
 from montok.formats import tiktoken
 from montok.formats.gguf import vocabulary_keys
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import staged, undo_killed_writes
+from montok.runtime.files import check_writable, staged, undo_killed_writes
 from montok.runtime.progress import Progress, labelled, silent
 from montok.suites.api import query_of, read_tokenizer
 from montok.suites.folders import files_in
@@ -114,6 +114,7 @@ def _destinations(out: str, to: str, overwrite: bool) -> list[Path]:
     undo_killed_writes(Path(path).parent)
     if not overwrite and (present := next(filter(os.path.lexists, paths), None)):
         raise InputError(f"{present} exists already. Choose another --out, or pass --overwrite.")
+    check_writable(Path(path).parent)
     return list(map(Path, paths))
 
 
