@@ -23,6 +23,7 @@ from montok.extension.plan import (
     plan_extension,
 )
 from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE, Extension
+from montok.formats.vocabulary_edits import with_merges_of
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import check_writable, output_folder
 from montok.runtime.progress import Progress, silent
@@ -146,7 +147,7 @@ def _carry_out(
     found = script_of_text(text.examples)
     task = methods.Task(request, text.chunks, plan.script or found, progress, plan.donor)
     plan, grown = _grow(plan, as_loaded, text, task)
-    base = plan.base
+    base, grown = plan.base, replace(grown, file=plan.base.stored_alike(grown.file))
     if not grown.tokens:
         raise InputError(
             f"{plan.corpus or request.donor} gives no token that {base.file.label} lacks. "
@@ -194,7 +195,7 @@ def _grow(
     if early and plan.base.loaded is None:
         return plan, early
     if early and learns_alike(guess, plan.start, checks.some_of(text.examples, 20)):
-        return plan, replace(early, file=early.file.with_steps_of(plan.start))
+        return plan, replace(early, file=with_merges_of(plan.start, early.file))
     return plan, grow(plan.start, task)
 
 

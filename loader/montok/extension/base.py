@@ -3,15 +3,18 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
 
+from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import BaseIdentity
 from montok.formats.sentencepiece import SentencePieceFile
-from montok.formats.tokenizer_json import TokenizerFile
+from montok.formats.tokenizer_json import SPACE, TokenizerFile
 from montok.formats.transformers_folder import Settings, roles_and_template
+from montok.formats.vocabulary_edits import with_fixed_ids, with_string_merges
 from montok.suites.auto_tokenizer import AutoLoader, Loaded, loaded_from_memory
 from montok.suites.folders import read_settings, real_paths_in
 from montok.suites.lookup import FoundTokenizer, needs_transformers, not_loaded
@@ -21,6 +24,7 @@ from montok_manifests.errors import InputError
 from montok_manifests.roles import CONFIG_KEYS
 
 _SUPPORTED = "montok takes WordPiece, and BPE or Unigram that is byte-level or SentencePiece-style"
+_BLANKS = SPACE + BYTE_ALPHABET[ord(" ")]
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,17 @@ class OpenedBase:
     pretrained: Any = field(repr=False)
     model: SentencePieceFile | None = field(repr=False)
     """The `.model` that it was converted from, unless transformers has the last word."""
+    has_string_merges: bool
     loaded: Loaded | None = field(default=None, repr=False)
 
-    @property
+    @cached_property
     def tokenizer(self) -> Tokenizer:
         """Without padding, truncation or dropout."""
         return self.original.exact
+
+    def stored_alike(self, file: TokenizerFile) -> TokenizerFile:
+        """So that whatever reads the base's file can read this one."""
+        return with_string_merges(file) if self.has_string_merges else file
 
 
 def open_base(opened: FoundTokenizer) -> OpenedBase:
@@ -58,7 +67,7 @@ def open_base(opened: FoundTokenizer) -> OpenedBase:
     # The ids that the library gives count, even where the file states others.
     own = [t | {"id": id_of(t["content"])} for t in original.added_tokens if t["content"]]
     only_listed = [token for token in settings.added_tokens if id_of(token["content"]) is None]
-    file = original.with_fixed_ids(own + only_listed)
+    file = with_fixed_ids(original, own + only_listed)
     if len(set(file.vocab.values())) < len(file.vocab) or not file.vocab:
         raise InputError(f"{file.label} does not give each token an id of its own. Fix it first.")
     return OpenedBase(
@@ -70,6 +79,7 @@ def open_base(opened: FoundTokenizer) -> OpenedBase:
         folder=opened.folder,
         pretrained=opened.pretrained,
         model=opened.file if isinstance(opened.file, SentencePieceFile) else None,
+        has_string_merges=original.has_string_merges,
     )
 
 
@@ -90,7 +100,7 @@ def _as_loaded(base: OpenedBase, loaded: Loaded | str) -> OpenedBase:
     if isinstance(loaded, str):
         raise not_loaded(base.file.label, loaded)
     original = check_extendable(TokenizerFile(loaded.content, base.file.label))
-    file = original.with_fixed_ids(original.added_tokens).stored_like(base.file)
+    file = with_fixed_ids(original, original.added_tokens)
     settings = base.settings.with_loaded(loaded.config)
     _check_class(file.label, settings)
     return replace(
@@ -181,7 +191,7 @@ def tokens_of_script(file: TokenizerFile, script: str | None) -> list[str]:
     texts = {
         token: file.bytes_of(token).decode(errors="ignore")
         for token in file.vocab
-        if not token.isascii() and token not in added
+        if not token.lstrip(_BLANKS).isascii() and token not in added
     }
     own = {letter for letter in letters_of(script, texts.values()) if not letter.isascii()}
     return [token for token, text in texts.items() if not own.isdisjoint(text)]

@@ -18,7 +18,8 @@ from montok.extension.base import (
 from montok.extension.inputs import pretokens_of
 from montok.extension.plan import ExtensionRequest
 from montok.extension.swap import swap
-from montok.formats.tokenizer_json import IdMap, TokenizerFile, added_token
+from montok.formats.tokenizer_json import TokenizerFile, added_token
+from montok.formats.vocabulary_edits import IdMap, with_pieces, without
 from montok.learning.counts.pretokens import parts_of
 from montok.learning.sequences import Sequences
 from montok.learning.trainers.continued_bpe import Addition, continue_bpe
@@ -73,7 +74,7 @@ def _add(base: TokenizerFile, task: Task) -> Grown:
     problem = _pretokens(base, task), base, request.wanted, request.min_frequency, _of_script(task)
     if base.kind == "Unigram":
         scores = continue_unigram(*problem, request.threads or available_cores(), task.progress)
-        tokens, file = list(scores), base.with_pieces(scores)
+        tokens, file = list(scores), with_pieces(base, scores)
     else:
         tokens = continue_wordpiece(*problem, task.progress)
         file = base.with_tokens(tokens)
@@ -86,7 +87,7 @@ def _replace(base: TokenizerFile, task: Task) -> Grown:
     # Single characters stay: without byte fallback, text would be lost with them.
     blank = " " if base.kind == "WordPiece" else ""
     longer = [token for token in of_script if len(_text_of(base, token).removeprefix(blank)) > 1]
-    smaller, id_map = base.without(longer)
+    smaller, id_map = without(base, longer)
     return replace(_add(smaller, task), id_map=id_map)
 
 

@@ -44,6 +44,7 @@ def _new_tokens(base: OpenedBase, grown: Grown, foreign: bool) -> Iterator[NewTo
     # A base with neither byte fallback nor an unknown token has no piece for a new character.
     unknown = base.file.unknown_id
     last_resort = (min(base.file.vocab.values()) if unknown is None else unknown,)
+    own_unknown = grown.file.unknown_token
     new_ids = sorted(set(range(grown.file.size)).difference(grown.id_map))
     for id, token, name in zip(new_ids, grown.tokens, grown.names, strict=True):
         # Bytes: decoded text would lose the parts of characters at its ends.
@@ -51,7 +52,7 @@ def _new_tokens(base: OpenedBase, grown: Grown, foreign: bool) -> Iterator[NewTo
         pieces = _pieces(
             base, normalize(text.decode()).encode() if steps and _whole(text) else text
         )
-        if name == grown.file.unknown_token:
+        if name == own_unknown:
             pieces = []
         width, characters = _USUAL_WIDTH, []
         for _, part in pieces:

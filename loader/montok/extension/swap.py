@@ -1,7 +1,13 @@
 """`--method swap`: a donor's vocabulary, split and normaliser, with the base's special tokens."""
 
 from montok.extension.base import bytes_in_text
-from montok.formats.tokenizer_json import BYTE_PIECES, IdMap, TokenizerFile
+from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
+from montok.formats.vocabulary_edits import (
+    IdMap,
+    inserted_ids,
+    with_special_tokens_of,
+    with_vocabulary,
+)
 
 
 def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMap]:
@@ -10,7 +16,7 @@ def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMa
     ours = {
         t["content"]: t["id"] for t in base.added_tokens if t["special"] or t["content"].strip()
     }
-    inserted = base.inserted_ids
+    inserted = inserted_ids(base)
     ours |= {token: id for token, id in base.vocab.items() if id in inserted}
     dropped = {t["content"] for t in donor.added_tokens if t["special"]} - {donor.unknown_token}
     dropped -= {part for merge in donor.merges for part in (*merge, "".join(merge))}
@@ -21,7 +27,7 @@ def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMa
     id_map: list[int | None] = [None] * base.size
     for token, id in ours.items():
         id_map[id] = ids[token]
-    file = donor.with_vocabulary(tokens).with_special_tokens_of(base, tuple(id_map))
+    file = with_special_tokens_of(with_vocabulary(donor, tokens), base, tuple(id_map))
     file = file.with_added_tokens(
         token | {"id": ids[token["content"]]}
         for token in donor.added_tokens

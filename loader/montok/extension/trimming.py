@@ -19,6 +19,7 @@ from montok.extension.summary import score, summarise_trim
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
+from montok.formats.vocabulary_edits import inserted_ids, without
 from montok.runtime.progress import Progress, silent
 from montok.suites.auto_tokenizer import auto_loader
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
@@ -68,7 +69,8 @@ def trim(
             for _, ids in encoded(opened.tokenizer, list(map(bytes.decode, batch.documents))):
                 uses.update(chain.from_iterable(ids))
         kept = _choose(opened.file, uses, needed, vocab)
-        file, id_map = opened.file.without(opened.file.vocab.keys() - kept)
+        file, id_map = without(opened.file, opened.file.vocab.keys() - kept)
+        file = opened.stored_alike(file)
 
         progress("Checking")
         sample = Sample.of("a sample of the corpus", examples.texts())
@@ -100,7 +102,7 @@ def _needed(base: OpenedBase, vocab: int | None) -> set[str]:
     if vocab is not None and vocab >= len(file.vocab):
         raise InputError(f"{file.label} has {len(file.vocab):,} tokens. Give a smaller --vocab.")
     prompts = [base.loaded.chat if base.loaded else "", *_values(config, "prefix")]
-    ids = {token["id"] for token in file.added_tokens} | file.inserted_ids | {file.unknown_id}
+    ids = {token["id"] for token in file.added_tokens} | inserted_ids(file) | {file.unknown_id}
     ids |= {*_values(config, "_token_id"), *_values(config, "_token_ids")}
     for prompt in prompts:
         ids.update(base.tokenizer.encode(str(prompt), add_special_tokens=False).ids)

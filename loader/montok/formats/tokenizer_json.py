@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,8 +16,6 @@ from montok_manifests.errors import InputError, ValidationError
 Stage = Literal["normalizer", "pre_tokenizer", "post_processor", "decoder"]
 Merge = Sequence[str]
 """The left token and the right one."""
-IdMap = tuple[int | None, ...]
-"""The new id of each old id, or None for a token that was removed."""
 
 SPACE = "\u2581"
 """How a SentencePiece-style vocabulary writes a space."""
@@ -38,7 +36,8 @@ _SEQUENCES: dict[Stage, str] = {
 class TokenizerFile:
     """Made from its bytes or from its parsed JSON; the other is worked out on first use.
 
-    It never changes: each edit gives a new file. `label` names it in messages.
+    It never changes: each edit gives a new file. Those that only a change of vocabulary needs are
+    in `vocabulary_edits`, which shares its private parts. `label` names it in messages.
     """
 
     def __init__(self, source: bytes | dict[str, Any], label: str = "tokenizer") -> None:
@@ -123,7 +122,12 @@ class TokenizerFile:
     def merges(self) -> list[Merge]:
         """In the order in which they apply. Only BPE has any."""
         stored = self._model.get("merges", ())
-        return [merge.split(" ") if isinstance(merge, str) else merge for merge in stored]
+        return [merge.split(" ") for merge in stored] if self.has_string_merges else list(stored)
+
+    @property
+    def has_string_merges(self) -> bool:
+        """Whether they are stored as `"a b"`, the only form that tokenizers before 0.20 reads."""
+        return isinstance(next(iter(self._model.get("merges", ())), None), str)
 
     def merge_ids(self) -> list[tuple[int, int, int]]:
         """Each merge as its left, right and new id."""
@@ -217,17 +221,6 @@ class TokenizerFile:
         """In order, with every `Sequence` unpacked."""
         return _unpacked(self._document.get(stage))
 
-    @property
-    def inserted_ids(self) -> set[int]:
-        """Those that it puts around a text or a pair, or pads with."""
-        ids = {padding["pad_id"]} if (padding := self._document.get("padding")) else set()
-        for step in self.steps("post_processor"):
-            ids.update(step[role][1] for role in ("cls", "sep") if role in step)
-            ids.update(
-                id for token in step.get("special_tokens", {}).values() for id in token["ids"]
-            )
-        return ids
-
     @cached_property
     def byte_level(self) -> bool:
         steps = self.steps("normalizer") + self.steps("pre_tokenizer")
@@ -273,35 +266,11 @@ class TokenizerFile:
         smaller = {token: id for token, id in vocab.items() if id < size}
         return self._with_model(vocab=smaller, merges=merges[:kept])
 
-    def with_fixed_ids(self, added_tokens: list[Step]) -> "TokenizerFile":
-        """With these added tokens, each also in the model's own vocabulary.
-
-        An added token above that vocabulary would move when it grows. Within it, it stays.
-        """
-        ids = {token["content"]: token["id"] for token in added_tokens}
-        model = {"type": self.kind} | self._model
-        if self.scores:
-            # The unknown token's score follows the lowest, which therefore must not change.
-            above = sorted(ids.keys() - self.scores.keys(), key=ids.__getitem__)
-            lowest = min(self.scores.values())
-            model["vocab"] = [*model["vocab"], *([token, lowest] for token in above)]
-        else:
-            model["vocab"] = self.vocab | ids
-        changes = {"added_tokens": added_tokens, "model": model}
-        return TokenizerFile(dict.fromkeys(_SEQUENCES) | self._document | changes, self.label)
-
     def with_tokens(self, tokens: Iterable[str], merges: Sequence[Merge] = ()) -> "TokenizerFile":
         """A BPE or WordPiece with more entries after its highest id, and merges after its last."""
         vocab = self.vocab | {token: id for id, token in enumerate(tokens, self.size)}
-        return self._with_model(vocab=vocab)._with_merges([*self.merges, *merges])
-
-    def with_pieces(self, scores: Mapping[str, float]) -> "TokenizerFile":
-        """A Unigram with more entries after its highest id."""
-        return self._with_model(vocab=[*self._model["vocab"], *scores.items()])
-
-    def stored_like(self, other: "TokenizerFile") -> "TokenizerFile":
-        """With its merges in the form of `other`'s. Before 0.20, tokenizers reads only strings."""
-        return self._with_merges(self.merges, other) if self.merges else self
+        more = {"merges": [*self.merges, *merges]} if self.kind == "BPE" else {}
+        return self._with_model(vocab=vocab, **more)
 
     def with_added_tokens(self, more: Iterable[Step]) -> "TokenizerFile":
         return self._with(added_tokens=[*self.added_tokens, *more])
@@ -315,50 +284,6 @@ class TokenizerFile:
 
     def with_steps(self, stage: Stage, steps: list[Step]) -> "TokenizerFile":
         return self.with_step(stage, {"type": "Sequence", _SEQUENCES[stage]: steps})
-
-    def with_steps_of(self, other: "TokenizerFile") -> "TokenizerFile":
-        """This model, with all that `other` has around its own."""
-        return other._with(model=other._model | {k: self._model[k] for k in ("vocab", "merges")})
-
-    def without(self, tokens: Collection[str]) -> tuple["TokenizerFile", IdMap]:
-        """Less these tokens and their merges, with the gaps in its ids closed."""
-        if not tokens:
-            return self, tuple(range(self.size))
-        kept = sorted(self.vocab.keys() - tokens, key=self.vocab.__getitem__)
-        new_ids = {self.vocab[token]: id for id, token in enumerate(kept)}
-        id_map = tuple(map(new_ids.get, range(self.size)))
-        return self.with_vocabulary(kept).with_special_tokens_of(self, id_map), id_map
-
-    def with_vocabulary(self, tokens: Sequence[str]) -> "TokenizerFile":
-        """Its model with just these tokens, numbered in this order, and the merges among them."""
-        vocab = {token: id for id, token in enumerate(tokens)}
-        if self.scores:
-            lowest = min(self.scores.values())
-            pieces = [(token, self.scores.get(token, lowest)) for token in tokens]
-            return self._with_model(vocab=pieces, unk_id=vocab.get(self.unknown_token or ""))
-        merges = [(a, b) for a, b in self.merges if a in vocab and b in vocab and a + b in vocab]
-        return self._with_model(vocab=vocab)._with_merges(merges)
-
-    def with_special_tokens_of(self, other: "TokenizerFile", id_map: IdMap) -> "TokenizerFile":
-        """With the added tokens that `id_map` keeps of `other`, and its ways of inserting them."""
-        added = (token | {"id": id_map[token["id"]]} for token in other.added_tokens)
-        padding = other._document.get("padding")
-        return self._with(
-            added_tokens=[token for token in added if token["id"] is not None],
-            post_processor=_renumbered(other._document.get("post_processor"), id_map),
-            padding=padding and padding | {"pad_id": id_map[padding["pad_id"]]},
-            truncation=other._document.get("truncation"),
-        )
-
-    def _with_merges(
-        self, merges: Sequence[Merge], like: "TokenizerFile | None" = None
-    ) -> "TokenizerFile":
-        if self.kind != "BPE":
-            return self
-        stored = (like or self)._model.get("merges") or [None]
-        if isinstance(stored[0], str) and not any(" " in a or " " in b for a, b in merges):
-            return self._with_model(merges=[" ".join(merge) for merge in merges])
-        return self._with_model(merges=merges)
 
     def _with(self, **keys: Any) -> "TokenizerFile":
         return TokenizerFile(self._document | keys, self.label)
@@ -374,24 +299,6 @@ def _unpacked(step: Step | None) -> list[Step]:
     if inner is None:
         return [step if "type" in step else step | {"type": None}]  # The oldest files name none.
     return [leaf for part in inner for leaf in _unpacked(part)]
-
-
-def _renumbered(processor: Step | None, id_map: IdMap) -> Step | None:
-    """A post-processor holds the ids of the tokens that it inserts, apart from the vocabulary."""
-    if processor is None:
-        return None
-    match processor:
-        case {"processors": inner}:
-            return processor | {"processors": [_renumbered(step, id_map) for step in inner]}
-        case {"special_tokens": special}:
-            renumbered = {
-                name: token | {"ids": [id_map[id] for id in token["ids"]]}
-                for name, token in special.items()
-            }
-            return processor | {"special_tokens": renumbered}
-        case {"cls": [first, first_id], "sep": [last, last_id]}:
-            return processor | {"cls": [first, id_map[first_id]], "sep": [last, id_map[last_id]]}
-    return processor
 
 
 def added_token(id: int, content: str, flags: Mapping[str, object]) -> Step:

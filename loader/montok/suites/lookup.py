@@ -139,7 +139,8 @@ def _from_memory(spec: object) -> FoundTokenizer:
         return FoundTokenizer(file, pretrained=None if backend is spec else spec)
     processor: Any = getattr(spec, "sp_model", spec)
     if hasattr(processor, "serialized_model_proto"):
-        return FoundTokenizer(SentencePieceFile(processor.serialized_model_proto(), label))
+        model = SentencePieceFile(processor.serialized_model_proto(), label)
+        return FoundTokenizer(model, pretrained=None if processor is spec else spec)
     raise InputError(f"A {type(spec).__name__} is not a tokenizer. Give {_KINDS}.")
 
 

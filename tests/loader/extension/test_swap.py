@@ -1,5 +1,3 @@
-from itertools import product
-
 import pytest
 
 import montok
@@ -26,7 +24,8 @@ def text_of(tokenizer, ids):
     return tokenizer.decode([tokenizer.token_to_id("a"), *ids], skip_special_tokens=False)
 
 
-@pytest.mark.parametrize(("layout", "donor_layout"), product(KINDS, KINDS))
+@pytest.mark.parametrize("layout", KINDS)
+@pytest.mark.parametrize("donor_layout", KINDS)
 def test_the_donors_tokens_come_between_the_bases_special_tokens(layout, donor_layout):
     base, donor = base_of(layout), extended(donor_layout, corpus=BENGALI, add=150).tokenizer
     result = montok.extend(base, donor=donor, method="swap", eval=BENGALI)

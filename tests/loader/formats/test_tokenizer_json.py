@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, processors
 
 import montok
 from montok.formats.tokenizer_json import TokenizerFile, added_token
+from montok.formats.vocabulary_edits import with_fixed_ids, without
 from support import ENGLISH, lines_of, model_of, stock_bpe
 from support.tokenizer_zoo import CHUNKED, WHOLE, zoo
 
@@ -67,12 +68,12 @@ def test_added_tokens_keep_their_ids_and_their_use_through_edits(bpe):
     tokenizer.add_special_tokens(["<s>"])
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", None, [("<s>", 350)])
     base = file_of(tokenizer)
-    base = base.with_fixed_ids(base.added_tokens)
+    base = with_fixed_ids(base, base.added_tokens)
 
     grown = base.with_tokens(["zq"], [("z", "q")]).with_added_tokens([added_token(352, "жж", {})])
     assert grown.tokenizer.encode("zqжж").ids == [350, 351, 352]
 
-    smaller, id_map = base.without([tokenizer.id_to_token(349)])
+    smaller, id_map = without(base, [tokenizer.id_to_token(349)])
     assert id_map[348:] == (348, None, 349)
     assert smaller.tokenizer.encode("").ids == [349]
     assert base.tokenizer.get_vocab() == tokenizer.get_vocab()

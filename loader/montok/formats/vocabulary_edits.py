@@ -1,0 +1,110 @@
+"""Edits of a `TokenizerFile` that pin, add, remove or move ids, for any kind of model."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.text.splits import Step
+
+IdMap = tuple[int | None, ...]
+"""The new id of each old id, or None for a token that was removed."""
+
+_NO_STEPS = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder"))
+
+
+def with_fixed_ids(file: TokenizerFile, added_tokens: list[Step]) -> TokenizerFile:
+    """With these added tokens, each also in the model's own vocabulary.
+
+    An added token above that vocabulary would move when it grows. Within it, it stays.
+    """
+    ids = {token["content"]: token["id"] for token in added_tokens}
+    model = {"type": file.kind} | file._model
+    if file.scores:
+        # The unknown token's score follows the lowest, which therefore must not change.
+        above = sorted(ids.keys() - file.scores.keys(), key=ids.__getitem__)
+        lowest = min(file.scores.values())
+        model["vocab"] = [*model["vocab"], *([token, lowest] for token in above)]
+    else:
+        model |= {"vocab": file.vocab | ids} | ({"merges": file.merges} if file.merges else {})
+    changes = {"added_tokens": added_tokens, "model": model}
+    return TokenizerFile(_NO_STEPS | file._document | changes, file.label)
+
+
+def with_pieces(file: TokenizerFile, scores: Mapping[str, float]) -> TokenizerFile:
+    """A Unigram with more entries after its highest id."""
+    return file._with_model(vocab=[*file._model["vocab"], *scores.items()])
+
+
+def with_merges_of(file: TokenizerFile, other: TokenizerFile) -> TokenizerFile:
+    """A BPE with the vocabulary and the merges of `other`."""
+    return file._with_model(vocab=other.vocab, merges=other.merges)
+
+
+def with_string_merges(file: TokenizerFile) -> TokenizerFile:
+    """Unless a token has a space, which that form cannot hold."""
+    merges = list(map(" ".join, file.merges))
+    fits = merges and "".join(merges).count(" ") == len(merges)
+    return file._with_model(merges=merges) if fits else file
+
+
+def without(file: TokenizerFile, tokens: Collection[str]) -> tuple[TokenizerFile, IdMap]:
+    """Less these tokens and their merges, with the gaps in its ids closed. Its ids are fixed."""
+    if not tokens:
+        return file, tuple(range(file.size))
+    kept = sorted(file.vocab.keys() - tokens, key=file.vocab.__getitem__)
+    new_ids = {file.vocab[token]: id for id, token in enumerate(kept)}
+    id_map = tuple(map(new_ids.get, range(file.size)))
+    return with_special_tokens_of(with_vocabulary(file, kept), file, id_map), id_map
+
+
+def with_vocabulary(file: TokenizerFile, tokens: Sequence[str]) -> TokenizerFile:
+    """Its model with just these tokens, numbered in this order, and the merges among them."""
+    vocab = {token: id for id, token in enumerate(tokens)}
+    if file.scores:
+        lowest = min(file.scores.values())
+        pieces = [(token, file.scores.get(token, lowest)) for token in tokens]
+        return file._with_model(vocab=pieces, unk_id=vocab.get(file.unknown_token or ""))
+    if file.kind != "BPE":
+        return file._with_model(vocab=vocab)
+    merges = [(a, b) for a, b in file.merges if a in vocab and b in vocab and a + b in vocab]
+    return file._with_model(vocab=vocab, merges=merges)
+
+
+def with_special_tokens_of(
+    file: TokenizerFile, other: TokenizerFile, id_map: IdMap
+) -> TokenizerFile:
+    """With the added tokens that `id_map` keeps of `other`, and its ways of inserting them."""
+    added = (token | {"id": id_map[token["id"]]} for token in other.added_tokens)
+    padding = other._document.get("padding")
+    return file._with(
+        added_tokens=[token for token in added if token["id"] is not None],
+        post_processor=_renumbered(other._document.get("post_processor"), id_map),
+        padding=padding and padding | {"pad_id": id_map[padding["pad_id"]]},
+        truncation=other._document.get("truncation"),
+    )
+
+
+def inserted_ids(file: TokenizerFile) -> set[int]:
+    """Those that it puts around a text or a pair, or pads with."""
+    ids = {padding["pad_id"]} if (padding := file._document.get("padding")) else set()
+    for step in file.steps("post_processor"):
+        ids.update(step[role][1] for role in ("cls", "sep") if role in step)
+        ids.update(id for token in step.get("special_tokens", {}).values() for id in token["ids"])
+    return ids
+
+
+def _renumbered(processor: Step | None, id_map: IdMap) -> Step | None:
+    """A post-processor holds the ids of the tokens that it inserts, apart from the vocabulary."""
+    if processor is None:
+        return None
+    match processor:
+        case {"processors": inner}:
+            return processor | {"processors": [_renumbered(step, id_map) for step in inner]}
+        case {"special_tokens": special}:
+            renumbered = {
+                name: token | {"ids": [id_map[id] for id in token["ids"]]}
+                for name, token in special.items()
+            }
+            return processor | {"special_tokens": renumbered}
+        case {"cls": [first, first_id], "sep": [last, last_id]}:
+            return processor | {"cls": [first, id_map[first_id]], "sep": [last, id_map[last_id]]}
+    return processor
