@@ -1,98 +1,47 @@
-"""Every initialiser, at the start and after a short training run: `initialisers.py [STEPS]`.
+"""Every initialiser, as resized and after an equal warm-up, on FLORES devtest.
 
-`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md states the method. It downloads
-two small models and the default encoder, and takes about 12 minutes on one core.
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md states the method. The scores do not
+depend on the machine's load.
 """
 
+import argparse
 import os
-import random
-import sys
-import time
+import tempfile
 from pathlib import Path
 
-import torch
-from tokenizers import Tokenizer
-from transformers import AutoModelForCausalLM
+from warming import devtest
 
 import montok
-from montok.embeddings.bpb import count_bits, slide
-from montok.embeddings.checkpoint import open_model, text_tokenizer
 from montok.embeddings.initialisers import INITIALISERS
-from montok.extension.api import Extended
 
-TIED, UNTIED = "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-70m"
-NEW_TOKENS = 2000
-HELD_OUT_SENTENCES = 20
 FOCUS_SIZE = "3mb"
-STEPS, BATCH, LENGTH = 12, 4, 64
-LEARNING_RATE = 2e-3
 
 
-def bits_per_byte(model, tokenizer: Tokenizer, sentences: list[str]) -> float:
-    """What `montok bpb` computes, for a model in memory."""
-    texts = [
-        [model.config.bos_token_id, *encoding.ids] for encoding in tokenizer.encode_batch(sentences)
-    ]
-    windows = [window for ids in texts for window in slide(ids, 2048, 512)]
-    with torch.no_grad():
-        return count_bits(model.eval(), windows) / len("".join(sentences).encode())
-
-
-def train_new_rows(model, extension: Extended, documents: list[str], steps: int) -> None:
-    """The usual first stage of continued training: all else is frozen."""
-    encodings = extension.tokenizer.encode_batch(documents)
-    ids = [id for encoding in encodings for id in (model.config.bos_token_id, *encoding.ids)]
-    texts = [ids[start : start + LENGTH] for start in range(0, len(ids) - LENGTH, LENGTH)]
-    batches = torch.tensor(random.Random(0).sample(texts, steps * BATCH)).view(steps, BATCH, LENGTH)
-    rows = model.requires_grad_(False).get_input_embeddings().weight.requires_grad_()
-    optimiser = torch.optim.Adam([rows], LEARNING_RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / steps)
-    for batch in batches:
-        model(input_ids=batch, labels=batch).loss.backward()
-        rows.grad[: extension.record.base.size] = 0
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
-
-
-def compare(name: str, variants: dict[str, dict], data: Path, steps: int) -> None:
-    corpus = data / "hin_deva.txt"
-    documents = sample_of(corpus, 50 * steps)
-    held_out = sample_of(data / "flores/devtest/hin_deva.txt", HELD_OUT_SENTENCES)
-    extension = montok.extend(name, corpus, add=NEW_TOKENS, join_marks=True)
-
-    def load():
-        return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-
-    base = bits_per_byte(load(), text_tokenizer(open_model(name).tokenizer()), held_out)
-    print(f"{name}, {len(''.join(held_out).encode()):,} held-out bytes. Not extended: {base:.3f}")
-    print("| Initialiser | At the start |" + f" After {steps} steps |" * bool(steps))
-    for label, options in variants.items():
-        text = {"corpus": corpus, "size": FOCUS_SIZE} if options.get("init") == "focus" else {}
-        model = montok.resize_embeddings(load(), extension, device="cpu", **options, **text)
-        scores = [bits_per_byte(model, extension.tokenizer, held_out)]
-        if steps:
-            train_new_rows(model, extension, documents, steps)
-            scores.append(bits_per_byte(model, extension.tokenizer, held_out))
-        print(f"| {label} |", *(f"{score:.3f} |" for score in scores), flush=True)
-
-
-def sample_of(path: Path, count: int) -> list[str]:
-    lines = path.read_text(encoding="utf-8").splitlines()
-    return random.Random(0).sample(lines, min(count, len(lines)))
+def main(options: argparse.Namespace, data: Path, scratch: Path) -> None:
+    corpus, test = data / f"{options.lang}.txt", scratch / "devtest.txt"
+    test.write_text("\n".join(devtest(data, options.lang, options.sentences)), encoding="utf-8")
+    extension = montok.extend(options.model, corpus, add=8000, join_marks=True)
+    print(f"| Initialiser | As resized | After {options.tokens:,} tokens |\n|---|--:|--:|")
+    for name in options.init or INITIALISERS:
+        text = {"corpus": corpus, "size": FOCUS_SIZE} if name == "focus" else {}
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            resized, warmed = Path(folder, "resized"), Path(folder, "warmed")
+            montok.resize_checkpoint(options.model, extension, resized, name, **text)
+            montok.warm(resized, corpus, warmed, tokens=options.tokens, seed=options.seed)
+            before, after = (montok.bits_per_byte(each, test).bpb for each in (resized, warmed))
+        print(f"| `{name}` | {before:.3f} | {after:.3f} |", flush=True)
 
 
 if __name__ == "__main__":
-    if "MONTOK_TEST_DATA" not in os.environ or not all(map(str.isdigit, sys.argv[1:])):
-        sys.exit(__doc__)
-    torch.set_num_threads(1)
-    data = Path(os.environ["MONTOK_TEST_DATA"])
-    each = {f"`{name}`": {"init": name} for name in INITIALISERS}
-    compare(TIED, each, data, int(sys.argv[1]) if sys.argv[1:] else STEPS)
-    untied_only = {
-        "`mean`, `--output-init mean`": {"output_init": "mean"},
-        "`mean`, `--output-init mean-all`": {"output_init": "mean-all"},
-        "`mean`, `--calibrate both`": {"calibrate": "both"},
-    }
-    compare(UNTIED, each | untied_only, data, steps=0)
-    print(f"{time.process_time() / 60:.1f} CPU-minutes")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--lang", default="hin_deva")
+    parser.add_argument("--init", choices=INITIALISERS, action="append", help="The default is all.")
+    parser.add_argument("--tokens", type=int, default=16_384)
+    parser.add_argument("--sentences", type=int, default=100, help="Of devtest's 1,012.")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if "MONTOK_TEST_DATA" not in os.environ:
+        parser.error("MONTOK_TEST_DATA is not set")
+    with tempfile.TemporaryDirectory() as folder:
+        main(arguments, Path(os.environ["MONTOK_TEST_DATA"]), Path(folder))
