@@ -9,10 +9,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from warming import devtest
-
 import montok
 from montok.embeddings.initialisers import INITIALISERS
+from warming import devtest
 
 FOCUS_SIZE = "3mb"
 

@@ -18,18 +18,19 @@ from pathlib import Path
 import torch
 import transformers
 from safetensors import safe_open
-from timing import run_python
 
 from montok.corpus import Corpus
-from montok.embeddings import comparison, warm_options
-from montok.embeddings.bigrams import Bigrams
 from montok.embeddings.bpb import count_bits, slide
 from montok.embeddings.checkpoint import open_model
-from montok.embeddings.objectives import Objective, objective_of
-from montok.embeddings.warm_hardware import fastest_dtype
-from montok.embeddings.warm_text import survey
-from montok.embeddings.warm_up import checkpoint_of, new_ids
+from montok.embeddings.warming import comparison
+from montok.embeddings.warming.api import checkpoint_of, new_ids
+from montok.embeddings.warming.bigrams import Bigrams
+from montok.embeddings.warming.hardware import fastest_dtype
+from montok.embeddings.warming.objectives import Objective, objective_of
+from montok.embeddings.warming.options import CPU_BATCH, DEFAULT_WINDOW
+from montok.embeddings.warming.text import survey
 from montok.runtime.progress import silent
+from timing import run_python
 
 TRAINER_RATE = 1e-3
 
@@ -81,7 +82,7 @@ def usual_way(name: str, size: int, ids: torch.Tensor, times: list[float], score
     model.requires_grad_(False)
     model.get_input_embeddings().weight.requires_grad_()
     model.get_output_embeddings().weight.requires_grad_()
-    window, scores = warm_options.DEFAULT_WINDOW, []
+    window, scores = DEFAULT_WINDOW, []
 
     class Clock(transformers.TrainerCallback):
         def on_train_begin(self, args, state, control, **others):
@@ -96,7 +97,7 @@ def usual_way(name: str, size: int, ids: torch.Tensor, times: list[float], score
     with tempfile.TemporaryDirectory() as folder:
         settings = transformers.TrainingArguments(
             folder,
-            per_device_train_batch_size=warm_options.CPU_BATCH,
+            per_device_train_batch_size=CPU_BATCH,
             learning_rate=TRAINER_RATE,
             lr_scheduler_type="constant",
             max_steps=10**6,

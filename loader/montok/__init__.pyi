@@ -1,9 +1,9 @@
 from .corpus import Corpus as Corpus
-from .embeddings.adaptation import adapt as adapt
 from .embeddings.bpb import bits_per_byte as bits_per_byte
 from .embeddings.resize_files import resize_checkpoint as resize_checkpoint
 from .embeddings.resize_model import resize_embeddings as resize_embeddings
-from .embeddings.warm_up import warm as warm
+from .embeddings.warming.adaptation import adapt as adapt
+from .embeddings.warming.api import warm as warm
 from .evaluation.api import diagnose as diagnose
 from .evaluation.api import evaluate as evaluate
 from .exporting.api import export as export

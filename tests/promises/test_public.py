@@ -48,8 +48,8 @@ OTHER_PATHS = {
 }
 # Where a function's `**options` go. These are not public: when one moves, change it here.
 RECEIVERS = {
-    "montok.adapt": "montok.embeddings.warm_options:WarmOptions",
-    "montok.warm": "montok.embeddings.warm_options:WarmOptions",
+    "montok.adapt": "montok.embeddings.warming.options:WarmOptions",
+    "montok.warm": "montok.embeddings.warming.options:WarmOptions",
     "montok.evaluate": "montok.evaluation.api:build_report",
     "montok.extend": "montok.extension.plan:ExtensionRequest",
     "montok.load_tiktoken": "montok:load",

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from montok.corpus import Corpus
-from montok.embeddings import warm_options as defaults
 from montok.embeddings.options import INITIALISERS
+from montok.embeddings.warming import options as defaults
 from montok.runtime.progress import Progress
 from montok_publisher.cli.options import corpus_options, runtime_option, take_reading, together
 from montok_publisher.cli.terminal import aligned, say, showing_progress, warn
@@ -71,12 +71,12 @@ def warm(model: str, corpus: tuple[str, ...], out: str, as_json: bool, **setting
     Example:
       montok warm resized --corpus hindi.txt --minutes 15 --out model
     """
-    from montok.embeddings import warm_up
+    from montok.embeddings.warming import api
 
     text = Corpus(corpus, **take_reading(settings))
     with _interruptible(out) as progress:
-        warmed = warm_up.warm(model, text, out, progress=progress, **settings)
-    if not warm_up.is_first_process():
+        warmed = api.warm(model, text, out, progress=progress, **settings)
+    if not api.is_first_process():
         return
     if as_json:
         _print_json(asdict(warmed) | {"before": warmed.before, "after": warmed.after})
@@ -119,7 +119,7 @@ def adapt(
     Example:
       montok adapt HuggingFaceTB/SmolLM2-135M-Instruct --corpus hindi.txt --minutes 15 --out model
     """
-    from montok.embeddings import adaptation, comparison
+    from montok.embeddings.warming import adaptation, comparison
 
     reading = take_reading(settings)
     # --config and --split select from --corpus alone.
@@ -141,7 +141,7 @@ def adapt(
 
 @contextmanager
 def _interruptible(out: str) -> Iterator[Progress]:
-    from montok.embeddings.warm_up import checkpoint_of
+    from montok.embeddings.warming.api import checkpoint_of
 
     try:
         with showing_progress() as progress:

@@ -10,15 +10,15 @@ from typing import Any
 
 from montok.corpus import Corpus, CorpusSpec, as_corpus
 from montok.corpus.sample import read_start
-from montok.embeddings import warm_card
 from montok.embeddings.card import CARD, with_section
 from montok.embeddings.checkpoint import ModelFolder, open_model
-from montok.embeddings.comparison import TextComparison, compare, markdown, verdict
 from montok.embeddings.options import Initialisation
 from montok.embeddings.resize_files import resize_checkpoint, vacant_folder
-from montok.embeddings.warm_options import Warmed, WarmOptions
-from montok.embeddings.warm_text import selection, survey
-from montok.embeddings.warm_up import hardware_for, resumable, warm_into
+from montok.embeddings.warming import report
+from montok.embeddings.warming.api import hardware_for, resumable, warm_into
+from montok.embeddings.warming.comparison import TextComparison, compare, markdown, verdict
+from montok.embeddings.warming.options import Warmed, WarmOptions
+from montok.embeddings.warming.text import selection, survey
 from montok.extension.api import extend
 from montok.extension.base import with_marks_joined
 from montok.runtime.progress import Progress, silent
@@ -94,8 +94,8 @@ def adapt(
         comparisons = compare(base, open_model(staging), texts, settings.device, progress)
         card = with_section((staging / CARD).read_bytes(), "Results", markdown(comparisons))
         (staging / CARD).write_bytes(card)
-        curve = warm_card.curve_svg(warmed, comparisons[0].base.bits_per_byte)
-        (staging / warm_card.CURVE_FILE).write_bytes(curve)
+        curve = report.curve_svg(warmed, comparisons[0].base.bits_per_byte)
+        (staging / report.CURVE_FILE).write_bytes(curve)
     return Adapted(folder, extended.summary["marks_joined"], warmed, comparisons)
 
 

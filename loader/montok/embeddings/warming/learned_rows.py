@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from montok.embeddings.bigrams import Bigrams
-from montok.embeddings.frozen_model import FrozenModel, Probe, RowPair
+from montok.embeddings.warming.bigrams import Bigrams
+from montok.embeddings.warming.frozen_model import FrozenModel, Probe, RowPair
 
 _FEATURES = 64
 """Of each kind: what follows a token, what precedes it, and the row that it was given."""

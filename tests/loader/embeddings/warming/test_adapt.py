@@ -7,7 +7,7 @@ import pytest
 import transformers
 
 import montok
-from montok.embeddings.comparison import ModelFigures, TextComparison, markdown, verdict
+from montok.embeddings.warming.comparison import ModelFigures, TextComparison, markdown, verdict
 from support import ENGLISH, SAMPLE, lines_of, write_lines
 from support.tiny_models import (
     BASE_SIZE,

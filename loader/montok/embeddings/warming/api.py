@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from montok.corpus import CorpusSpec, as_corpus
-from montok.embeddings import warm_card
 from montok.embeddings.card import CARD
 from montok.embeddings.checkpoint import (
     CONFIG,
@@ -25,8 +24,9 @@ from montok.embeddings.rows import Layout
 from montok.embeddings.shards import writing_shards
 from montok.embeddings.side_files import module_files
 from montok.embeddings.tensors import find_vocab_tensors, refuse_quantised
-from montok.embeddings.warm_options import Warmed, WarmOptions
-from montok.embeddings.warm_text import WarmText, survey
+from montok.embeddings.warming import report
+from montok.embeddings.warming.options import Warmed, WarmOptions
+from montok.embeddings.warming.text import WarmText, survey
 from montok.formats.extension_record import RECORD_FILE, parse_extension
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import output_folder, read_if_present, staged
@@ -36,7 +36,7 @@ from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
 if TYPE_CHECKING:
-    from montok.embeddings.warm_hardware import Hardware
+    from montok.embeddings.warming.hardware import Hardware
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def hardware_for(model: ModelFolder, options: WarmOptions, new_rows: int) -> "Ha
             "Give a causal or a masked language model."
         )
     with needs_extra("models"):
-        from montok.embeddings.warm_hardware import choose_hardware
+        from montok.embeddings.warming.hardware import choose_hardware
 
     return choose_hardware(model, options, new_rows)
 
@@ -125,7 +125,7 @@ def warm_into(
     progress: Progress,
 ) -> Warmed:
     """Train, and write to `staging` what is to become `folder`."""
-    from montok.embeddings.warm_loop import train_rows
+    from montok.embeddings.warming.loop import train_rows
 
     ids, weights = new_ids(model), open_weights(model)
     tensors = find_vocab_tensors(model, weights)
@@ -145,8 +145,8 @@ def warm_into(
     small = files_in(model.path, [*SMALL_FILES, "additional_chat_templates/*.jinja"])
     files = {name: read_if_present(model.path / name) for name in [*small, *module_files(model)]}
     files[TRAINABLE_FILE] = f"{json.dumps(trained.trainable)}\n".encode()
-    files[CARD] = warm_card.with_training(files.get(CARD), warmed)
-    files[warm_card.CURVE_FILE] = warm_card.curve_svg(warmed)
+    files[CARD] = report.with_training(files.get(CARD), warmed)
+    files[report.CURVE_FILE] = report.curve_svg(warmed)
     for name, content in files.items():
         (staging / name).parent.mkdir(exist_ok=True)
         (staging / name).write_bytes(content or b"")

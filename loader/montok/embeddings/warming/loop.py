@@ -16,13 +16,13 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from montok.embeddings.checkpoint import ModelFolder, Weights
-from montok.embeddings.frozen_model import RowPair
 from montok.embeddings.rows import Role
 from montok.embeddings.torch_model import on_device
-from montok.embeddings.warm_hardware import Hardware
-from montok.embeddings.warm_options import CurvePoint, WarmOptions
-from montok.embeddings.warm_steps import RowLearner
-from montok.embeddings.warm_text import WarmText
+from montok.embeddings.warming.frozen_model import RowPair
+from montok.embeddings.warming.hardware import Hardware
+from montok.embeddings.warming.options import CurvePoint, WarmOptions
+from montok.embeddings.warming.steps import RowLearner
+from montok.embeddings.warming.text import WarmText
 from montok.runtime.files import staged
 from montok.runtime.progress import Progress
 from montok_manifests.errors import InputError, MontokError

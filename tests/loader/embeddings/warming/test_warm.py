@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 
 import montok
 from montok.corpus import Corpus
-from montok.embeddings import warm_hardware, warm_text
-from montok.embeddings.bigrams import Bigrams
+from montok.embeddings.warming.bigrams import Bigrams
+from montok.embeddings.warming.text import survey
 from montok.runtime.progress import silent
 from support import ENGLISH, write_lines
 from support.tiny_models import (
@@ -137,7 +137,9 @@ class InterruptAfter:
 
 
 def test_a_run_repeats_exactly_even_if_it_is_interrupted(corpus, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(warm_text, "PART_BYTES", 200)  # So that it goes on in a later part.
+    monkeypatch.setattr(
+        "montok.embeddings.warming.text.PART_BYTES", 200
+    )  # So that it goes on in a later part.
     before, out = resized(tmp_path, tiny_model("untied")), tmp_path / "out"
     whole = montok.warm(before, corpus, tmp_path / "whole", **QUICK)
     with pytest.raises(KeyboardInterrupt):
@@ -242,14 +244,14 @@ def test_what_cannot_be_warmed_is_refused(source, tmp_path, monkeypatch):
     (tmp_path / "out.checkpoint").write_text("my notes")
     refused("is not a checkpoint")
     assert (tmp_path / "out.checkpoint").read_text() == "my notes"
-    monkeypatch.setattr(warm_hardware, "free_memory", lambda device: 1000)
+    monkeypatch.setattr("montok.embeddings.warming.hardware.free_memory", lambda device: 1000)
     refused("0.0 GB free")
 
 
 def test_the_parts_hold_all_documents_once_but_those_held_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(warm_text, "PART_BYTES", 1000)
+    monkeypatch.setattr("montok.embeddings.warming.text.PART_BYTES", 1000)
     lines = [f"line {number}" for number in range(450)]
-    text = warm_text.survey(Corpus(write_lines(tmp_path / "t.txt", lines)), 10**6, silent)
+    text = survey(Corpus(write_lines(tmp_path / "t.txt", lines)), 10**6, silent)
     assert text.parts == 4
     assert text.scored == lines[99::100]
     trained_on = [line for number in range(text.parts) for line in text.part(number)]

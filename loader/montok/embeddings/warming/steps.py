@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from montok.embeddings.bigrams import Bigrams
 from montok.embeddings.bpb import context_of
 from montok.embeddings.checkpoint import ModelFolder
-from montok.embeddings.frozen_model import FrozenModel, Probe, RowPair
-from montok.embeddings.learned_rows import LearnedRows
-from montok.embeddings.objectives import Questions, objective_of
 from montok.embeddings.torch_model import check_causal, load_model
-from montok.embeddings.warm_hardware import Hardware
-from montok.embeddings.warm_options import WarmOptions
-from montok.embeddings.warm_text import WarmText
+from montok.embeddings.warming.bigrams import Bigrams
+from montok.embeddings.warming.frozen_model import FrozenModel, Probe, RowPair
+from montok.embeddings.warming.hardware import Hardware
+from montok.embeddings.warming.learned_rows import LearnedRows
+from montok.embeddings.warming.objectives import Questions, objective_of
+from montok.embeddings.warming.options import WarmOptions
+from montok.embeddings.warming.text import WarmText
 from montok.runtime.progress import Progress
 from montok_manifests.errors import InputError
 

@@ -13,7 +13,7 @@ from montok.embeddings.checkpoint import ModelFolder, open_weights
 from montok.embeddings.config import text_config
 from montok.embeddings.shards import TensorInfo
 from montok.embeddings.torch_model import choose_device
-from montok.embeddings.warm_options import CPU_BATCH, GPU_BATCH, WarmOptions
+from montok.embeddings.warming.options import CPU_BATCH, GPU_BATCH, WarmOptions
 from montok_manifests.errors import InputError
 
 _ACTIVATIONS = 24

@@ -36,7 +36,7 @@ def compare(
     base: ModelFolder, result: ModelFolder, texts: Texts, device: str, progress: Progress
 ) -> tuple[TextComparison, ...]:
     from montok.embeddings.torch_model import choose_device
-    from montok.embeddings.warm_hardware import scoring_dtype
+    from montok.embeddings.warming.hardware import scoring_dtype
 
     dtype = scoring_dtype(result, choose_device(device))
     before = _measure(base, texts, device, dtype, labelled(progress, "Base"))
@@ -105,8 +105,8 @@ def _as_text(words: str) -> str:
 def _measure(
     folder: ModelFolder, texts: Texts, device: str, dtype: str, progress: Progress
 ) -> list[ModelFigures]:
-    from montok.embeddings.objectives import is_masked
     from montok.embeddings.torch_model import load_model, on_device, tokens_per_second
+    from montok.embeddings.warming.objectives import is_masked
 
     tokenizer = text_tokenizer(folder.tokenizer())
     figures, model = [], None

@@ -3,7 +3,7 @@
 import math
 
 from montok.embeddings.card import TRAINING, with_section
-from montok.embeddings.warm_options import Warmed
+from montok.embeddings.warming.options import Warmed
 
 CURVE_FILE = "montok-learning-curve.svg"
 

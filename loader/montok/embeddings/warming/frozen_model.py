@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from montok.embeddings.objectives import Objective, Questions
+from montok.embeddings.warming.objectives import Objective, Questions
 
 
 class RowPair(NamedTuple):
