@@ -15,7 +15,9 @@ log = logging.getLogger(__name__)
 
 Config = dict[str, Any]
 
-OTHER_MEDIA = re.compile("vision|visual|image|audio|speech|codec|talker|vq|t2u|vocoder|depth")
+OTHER_MEDIA = re.compile(
+    "vision|visual|image|audio|speech|codec|talker|vq|t2u|vocoder|depth|qformer"
+)
 """In the name of a part of a model that counts tokens of its own."""
 
 _TEXT_CONFIGS = ("text_config", "llm_config", "language_config", "decoder")
