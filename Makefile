@@ -24,7 +24,7 @@ install-check: $(VENV)/.dev
 install-check-full: $(VENV)/.dev
 	$(BIN)/pytest .ci/test_install.py
 
-bench: $(VENV)/.dev $(VENV)/.bench
+bench: $(VENV)/.dev $(VENV)/.bench runtimes
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 # What the tests of exports run in. They skip without these, which need micromamba and npm.

@@ -40,6 +40,7 @@ class ExportSource:
             name, row = self.entry.name, TYPES[self.entry.name.type]
             type = name.type if row.model == "BPE" and row.byte_level >= byte_level else "bpe"
             words = ["train", "CORPUS", "--lang", name.lang, "--type", type, "--vocab", name.vocab]
+            words += ["--balance", "PARALLEL_FOLDER"] * bool(self.entry.settings.get("balance"))
         elif self.folder and (self.folder / RECORD_FILE).is_file():
             record = read_extension(self.folder)
             words = ["extend", record.base.label, "--corpus", "CORPUS", "--add", len(record.tokens)]

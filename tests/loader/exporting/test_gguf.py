@@ -13,7 +13,7 @@ from montok import InputError, ValidationError
 from montok.exporting import api
 from montok.formats import llama_cpp
 from montok_publisher import Pipeline, load_recipe
-from support import BENGALI, snapshot, stock_bpe, write_recipe
+from support import BENGALI, SAMPLE, snapshot, stock_bpe, write_recipe
 from support.extension_bases import (  # noqa: F401
     TEMPLATE,
     base_of,
@@ -48,6 +48,20 @@ def test_what_is_trained_for_llama_cpp_has_the_same_ids_there(type, trained, cor
     exported = montok.export(name, tmp_path / "v.gguf", repo=suite, corpus=corpus)
     assert exported.compared > 2000
     tokenizer = montok.load(name, repo=suite)
+    assert differing_in_llama_cpp(tmp_path / "v.gguf", tokenizer, hard_texts()) == []
+
+
+@needs_llama_cpp
+def test_a_fair_bpe_has_the_same_ids_there(cli, tmp_path):
+    options = "--lang", "mul_zyyy", "--type", "fairbpe", "--vocab", 600, "--for", FOR
+    trained = cli(
+        "train", SAMPLE / "train", *options, "--balance", SAMPLE / "eval", "--out", tmp_path
+    )
+    assert trained.exit_code == 0, trained.output
+    (name,) = montok.available(repo=tmp_path)
+    assert montok.export(name, tmp_path / "v.tiktoken", "tiktoken", repo=tmp_path).compared
+    montok.export(name, tmp_path / "v.gguf", repo=tmp_path)
+    tokenizer = montok.load(name, repo=tmp_path)
     assert differing_in_llama_cpp(tmp_path / "v.gguf", tokenizer, hard_texts()) == []
 
 
