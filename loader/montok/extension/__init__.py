@@ -1,1 +1,1 @@
-"""Give an existing BPE tokenizer new tokens: add, replace or expand."""
+"""Change an existing tokenizer's vocabulary: extend it, trim it, or swap it for another."""

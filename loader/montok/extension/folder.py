@@ -58,7 +58,8 @@ class NewFolder:
         beside = {}
         if settings.model_config is not None:
             beside[MODEL_CONFIG_FILE] = json.dumps(settings.model_config).encode()
-        self._reloading = self._auto and self._auto.reload(self._files | beside, self._texts)
+        auto = self._auto
+        self._reloading = auto.reload(self._files | beside, self._texts) if auto else None
 
     def _fault(self, reloaded: Reloaded | str) -> str | None:
         label = self._base.file.label

@@ -29,7 +29,7 @@ class MarksCost:
 
     def warning(self, fertility: float | None) -> str:
         own, joined = self.with_base_split, self.with_marks_joined
-        cause = "THE BASE'S SPLIT CUTS WORDS AT COMBINING MARKS"
+        cause = "The base's split cuts words at combining marks"
         if fertility is None:
             return (
                 f"{cause}: it makes {own:.2f} pieces of each of the donor's tokens, which no merge "

@@ -186,7 +186,7 @@ def _notes(plan: ExtensionPlan, summary: Mapping[str, Any]) -> Iterator[str]:
         "Other languages that share letters with this one get new ids too. "
         "Give their text to --eval to see how much of it changes."
     )
-    yield (
-        "llama.cpp knows a split by the ids of a probe text, so it may refuse this tokenizer or "
-        "use the base's split. Compare ids after converting to GGUF."
-    )
+    if plan.request.runtime:
+        yield "After resizing, `montok export --to gguf` writes the model for llama.cpp."
+    elif plan.base.file.kind == "BPE":
+        yield "To run the model in llama.cpp, pass --for llama.cpp, and later use `montok export`."

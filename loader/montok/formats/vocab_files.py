@@ -21,7 +21,8 @@ def from_vocab_and_merges(vocab_json: bytes, merges_txt: bytes, label: str) -> T
     lines = (line for line in merges_txt.splitlines() if not line.startswith(b"#version"))
     try:
         vocab = json.loads(vocab_json)
-        merges = [tuple(map(bytes.decode, line.split())) for line in lines if line.strip()]
+        pairs = (line.split() for line in lines if line.strip())
+        merges = [(left.decode(), right.decode()) for left, right in pairs]
         tokenizer = Tokenizer(models.BPE(vocab, merges))
     except Exception as error:  # tokenizers raises nothing more specific.
         raise InputError(

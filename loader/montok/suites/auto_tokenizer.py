@@ -34,7 +34,7 @@ _OWN_METHODS = (
     "_decode",
     "decode",
 )
-_USUAL_FILES = {"vocab_file", "merges_file", "tokenizer_file"}
+_USUAL_FILES = {"vocab_file", "merges_file", "tokenizer_file", "tokenizer_config_file"}
 
 
 class Behaviour(NamedTuple):
@@ -95,7 +95,7 @@ def auto_loader() -> Iterator[AutoLoader | None]:
             yield AutoLoader(pool.submit)
         else:
             child = stack.enter_context(ChildProcess("opens it", prepare=_import_transformers))
-            yield AutoLoader(partial(pool.submit, child.call))
+            yield AutoLoader(lambda *call: pool.submit(lambda: child.call(*call)))
 
 
 def loaded_from_memory(pretrained: Any) -> Loaded | str:
@@ -148,6 +148,8 @@ def _describe(tokenizer: Any) -> Loaded | str:
         return f"{kind.__name__} is written in Python, and no tokenizer.json can stand for it"
     if others := kind.vocab_files_names.keys() - _USUAL_FILES:
         return f"{kind.__name__} needs {kind.vocab_files_names[min(others)]}, which would be lost"
+    if hasattr(tokenizer, "_switch_to_input_mode"):  # SeamlessM4T's starts in that for targets.
+        tokenizer._switch_to_input_mode()
     config = {"tokenizer_class": kind.__name__, **tokenizer.special_tokens_map}
     config |= {name: getattr(tokenizer, name) for name in _SETTINGS}
     if extra := list(map(str, tokenizer.extra_special_tokens)):

@@ -86,8 +86,8 @@ def needs_transformers(label: str) -> MissingExtraError:
 
 def not_loaded(label: str, reason: str) -> InputError:
     return InputError(
-        f"AutoTokenizer gives no tokenizer.json for {label}: {reason}. montok runs no code of a "
-        "model's. If a file alone defines the tokenizer, copy it to another folder and give that."
+        f"AutoTokenizer gives no tokenizer.json for {label}: {reason}. If its files alone define "
+        "the tokenizer, copy them to a folder without the configuration, and give that."
     )
 
 

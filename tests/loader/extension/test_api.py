@@ -90,7 +90,7 @@ def test_the_command_writes_a_folder_and_says_what_it_gained(base, extend, tmp_p
 
 
 def test_the_warning_of_cuts_at_marks_is_the_last_thing_printed(extend):
-    assert extend().stderr.splitlines()[-1].startswith("WARNING: THE BASE'S SPLIT CUTS WORDS")
+    assert extend().stderr.splitlines()[-1].startswith("WARNING: The base's split cuts words")
 
 
 @pytest.mark.parametrize("layout", CLASSES)
