@@ -157,7 +157,8 @@ def test_both_files_agree_on_every_flores_language(type, real_data):
 @both_types
 @pytest.mark.parametrize("form", [nfc, precomposed])
 def test_real_bengali_never_encodes_the_nukta_in_bytes(type, form, real_data):
-    pair = trained(map(form, lines_of(real_data / "flores/dev/ben_beng.txt")[:300]), type, 1000)
+    lines = lines_of(real_data / "flores/dev/ben_beng.txt")[:300]
+    pair = trained([form(line) for line in lines], type, 1000)
     for line in lines_of(real_data / "flores/devtest/ben_beng.txt")[:200]:
         pieces = pair.pieces(precomposed(line))
         assert pieces == pair.pieces(nfc(line))
