@@ -5,6 +5,7 @@ from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
 from montok.formats.vocabulary_edits import (
     IdMap,
     inserted_ids,
+    with_fixed_ids,
     with_special_tokens_of,
     with_vocabulary,
 )
@@ -27,7 +28,11 @@ def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMa
     id_map: list[int | None] = [None] * base.size
     for token, id in ours.items():
         id_map[id] = ids[token]
-    file = with_special_tokens_of(with_vocabulary(donor, tokens), base, tuple(id_map))
+    # Through the donor's normaliser, which may put a space first, they might no longer match.
+    as_written = with_fixed_ids(
+        base, [token | {"normalized": False} for token in base.added_tokens]
+    )
+    file = with_special_tokens_of(with_vocabulary(donor, tokens), as_written, tuple(id_map))
     file = file.with_added_tokens(
         token | {"id": ids[token["content"]]}
         for token in donor.added_tokens

@@ -45,12 +45,12 @@ def from_vocab_txt(content: bytes, label: str) -> TokenizerFile:
         }
     except UnicodeDecodeError:
         raise InputError(f"{label} is not in UTF-8. Save it so, or download it again.") from None
+    if not {"[UNK]", "[CLS]", "[SEP]"} <= vocab.keys():
+        raise _needs_class(label, "BERT's")
     if "" in vocab:
         raise InputError(
             f"{label}, line {vocab[''] + 1} is empty, and would move the ids after it. Remove it."
         )
-    if not {"[UNK]", "[CLS]", "[SEP]"} <= vocab.keys():
-        raise _needs_class(label, "BERT's")
     tokenizer = Tokenizer(models.WordPiece(vocab, unk_token="[UNK]"))
     cased = any(token != token.lower() for token in vocab if not _SPECIAL.fullmatch(token))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=not cased)

@@ -5,6 +5,7 @@ from montok.formats.extension_record import parse_extension
 from support import lines_of
 from support.extension_bases import (
     BENGALI,
+    LAYOUTS,
     base_of,
     extended,
     ids_of,
@@ -48,6 +49,13 @@ def test_the_donors_tokens_come_between_the_bases_special_tokens(layout, donor_l
     for token in record.tokens:
         if token.text.strip().isalpha() and unknown.isdisjoint(token.pieces):
             assert text_of(base, token.pieces) == f"a{token.text}"
+
+
+def test_an_added_token_is_found_whatever_the_donors_normaliser():
+    base = LAYOUTS["gpt2"]()
+    base.add_tokens(["<think>"])
+    new = montok.extend(base, donor=base_of("llama2"), method="swap").tokenizer
+    assert "<think>" in new.encode("a<think>").tokens
 
 
 def test_a_published_tokenizer_keeps_its_ids(built_suite, cli, tmp_path):

@@ -105,7 +105,7 @@ def test_tekken_has_its_special_tokens_first_and_uses_part_of_its_table(tmp_path
         ({"vocab.json": '{"a": 0}', "merges.txt": "a b c"}, "are not a BPE"),
         ({"vocab.json": '{"a</w>": 0}', "merges.txt": "#version: 0.2"}, "like GPT-2's"),
         ({"vocab.txt": "some\ntext"}, "like BERT's"),
-        ({"vocab.txt": "[UNK]\n\n[CLS]"}, "line 2 is empty"),
+        ({"vocab.txt": "[UNK]\n\n[CLS]\n[SEP]"}, "line 2 is empty"),
         ({"a.tiktoken": "YQ== 0\nYg"}, "not a token in base64"),
         ({"a.tiktoken": "YQ== 0\n", "a.tiktoken.json": "[]"}, "as pat_str"),
         ({"tekken.json": '{"token_bytes": 1, "default_vocab_size": 2}'}, "damaged tekken.json"),
