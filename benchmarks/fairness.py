@@ -17,6 +17,8 @@ from typing import NamedTuple
 
 from timing import Run, run_benchmarks, run_python
 
+from montok_manifests.tokenizer_types import DEFAULT_FAIRNESS
+
 THIRTY = """
     eng_latn deu_latn fra_latn spa_latn por_latn ita_latn pol_latn fin_latn hun_latn tur_latn
     vie_latn ind_latn yor_latn zul_latn ukr_cyrl kaz_cyrl ell_grek heb_hebr arb_arab pes_arab
@@ -80,14 +82,16 @@ def verdict(target: str, holds: bool) -> None:
 def ours(data: Path, scratch: Path) -> None:
     print(HEADER)
     text = thirty(data, scratch)
-    for fairness in (None, 0, 0.8, 1):
+    for fairness in (None, 0, DEFAULT_FAIRNESS, 1):
         trained(data, text, 32768, fairness)
 
 
 def parity(data: Path, scratch: Path) -> None:
     print(HEADER)
     text, saved = thirty(data, scratch), scratch / "parity.json"
-    (default, run), (fairest, _) = (trained(data, text, 32768, each) for each in (0.8, 1))
+    (default, run), (fairest, _) = (
+        trained(data, text, 32768, each) for each in (DEFAULT_FAIRNESS, 1)
+    )
     script = Path(__file__).with_name("parity_bpe.py")
     theirs = run_python(script, text, data / "flores/dev", 32768, saved)
     peer, speed = (
@@ -104,7 +108,7 @@ def parity(data: Path, scratch: Path) -> None:
 def many(data: Path, scratch: Path) -> None:
     print(HEADER)
     text = linked((data / "ntrex").iterdir(), scratch / "text")
-    _, run = trained(data, text, 131072, 0.8)
+    _, run = trained(data, text, 131072, DEFAULT_FAIRNESS)
     for model in MODELS[:2]:
         scored(model, model, data, text)
     verdict("under 2 minutes and 4 GB", run.seconds < 120 and run.peak_mb < 4000)
@@ -113,7 +117,9 @@ def many(data: Path, scratch: Path) -> None:
 def large(data: Path, scratch: Path) -> None:
     print(HEADER)
     text = linked(data.glob("???_????.txt"), scratch / "text")
-    (_, plain), (_, fair) = (trained(data, text, 65536, fairness) for fairness in (None, 0.8))
+    (_, plain), (_, fair) = (
+        trained(data, text, 65536, fairness) for fairness in (None, DEFAULT_FAIRNESS)
+    )
     ratio = fair.seconds / plain.seconds
     verdict(f"at most 3 times a plain BPE's time ({ratio:.2f})", ratio <= 3)
 

@@ -7,7 +7,7 @@ from typing import Literal
 from montok_manifests.errors import InputError
 
 MIN_COVERAGE = 0.98  # sentencepiece refuses less.
-DEFAULT_FAIRNESS = 0.8
+DEFAULT_FAIRNESS = 0.9
 
 
 @dataclass(frozen=True)

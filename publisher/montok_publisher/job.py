@@ -270,7 +270,7 @@ class Job:
     def _check_mixing(self) -> None:
         has_shares = isinstance(self.corpus, Mixture) and self.corpus.shares
         if not 0 <= self.fairness <= 1:
-            raise InputError(f"{self.fairness} is not a fairness. Give 0 to 1, as in 0.8.")
+            raise InputError(f"{self.fairness} is not a fairness. Give 0 to 1, as in 0.9.")
         if self.temperature is not None and not 1 <= self.temperature <= 1000:
             raise InputError(f"{self.temperature} is not a temperature. Give 1 to 1000, as in 3.3.")
         if self.row.balances and (self.upsample or self.temperature):

@@ -12,7 +12,7 @@ from montok.corpus.sample import Sample, read_sample
 from montok.learning.counts.pretokens import count_pretokens
 from montok.learning.trainers import trainer_of
 from montok.learning.trainers.shared import LanguageCounts, Needs, SharedText
-from montok.runtime.progress import Progress
+from montok.runtime.progress import READING, Progress, silent
 from montok.runtime.workers import Resources
 from montok.text.special_tokens import missing_markers
 from montok_manifests.errors import InputError, first_few
@@ -34,7 +34,7 @@ class TrainingInputs:
         _warn_of_missing_markers(job)
         self.resources = resources
         self._parts = _planned(job, find, resources.progress)
-        self._readings = [part.reading(resources.progress) for part in self._parts]
+        self._readings = [part.reading(silent) for part in self._parts]
         has_many = job.row.balances or is_multilingual(job.language)
         self._languages = parts.sources_by_language(self._parts) if has_many else {}
         self._read: set[Source] = set()
@@ -60,6 +60,8 @@ class TrainingInputs:
     def _batches(self, readings: Iterable[Reading]) -> Iterator[Batch]:
         for batch in chain.from_iterable(readings):
             self._read.add(batch.source)
+            done = sum(reading.digest.bytes for reading in self._readings)
+            self.resources.progress(READING, done, self._job.budget())
             yield batch
 
     def _together(self, needs: Sequence[Needs]) -> SharedText:
@@ -87,8 +89,7 @@ class TrainingInputs:
             )
         shared = SharedText((), needs, job.pipeline, job.min_frequency, self.resources)
         held: dict[str, Sample] = {}
-        for done, (lang, sources) in enumerate(self._languages.items()):
-            self.resources.progress("Counting languages", done, len(self._languages))
+        for lang, sources in self._languages.items():
             hold_out = HoldOut(_BALANCE_BYTES, _BALANCE_STRIDE)
             batches = self._batches(r for r in self._readings if r.sources[0] in sources)
             batches = batches if balance else hold_out.withhold(batches)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile
+from montok.learning.counts.tally import PADDING, Tally
 from montok.learning.encoder import Encoder, encode, encoder_of, merge_rows
 from montok.learning.jit import MIX
 from montok.learning.sequences import Sequences, concatenate, select
@@ -34,15 +35,38 @@ _SMALLEST_SAMPLE = 200_000
 
 class _Round(NamedTuple):
     file: TokenizerFile
+    weights: _Floats
     steps: _Floats
     """What each weight lacks."""
     out_of_text: NDArray[np.bool_]
-    weights: _Floats
 
     @property
     def error(self) -> float:
         """About the share by which a language's tokens miss their aim, on average."""
         return float(np.abs(self.steps).mean()) / _GAIN
+
+
+class _Pool:
+    """The distinct pre-tokens of all languages, with how often each language uses each."""
+
+    def __init__(self, languages: Sequence[Sequences], even: _Floats) -> None:
+        every, tally = concatenate(languages), Tally()
+        self._numbers = np.empty(len(every.weights), np.int32)
+        tally.add(every._replace(items=np.pad(every.items, (0, PADDING))), self._numbers)
+        self._items, self._bounds = tally.strings()
+        self._owners = np.repeat(range(len(languages)), [len(own.weights) for own in languages])
+        self._even = even
+        self._uses = every.weights * np.exp(even)[self._owners]
+        self._totals = np.bincount(self._numbers, self._uses)
+
+    def weighted(self, weights: _Floats) -> Sequences:
+        """A pre-token's weight is the mean of its languages', by how much each uses it.
+
+        So an English word in Khmer text counts as English, and does not gain from Khmer's weight.
+        """
+        raised = np.bincount(self._numbers, self._uses * (weights - self._even)[self._owners])
+        counts = self._totals * np.exp(raised / self._totals) * _HEAVIEST
+        return Sequences(self._items[:-PADDING], self._bounds, counts.round().astype(np.int64))
 
 
 def needs(largest: Name, first_entries: int) -> Needs:
@@ -52,68 +76,71 @@ def needs(largest: Name, first_entries: int) -> Needs:
 def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
     """Each size has weights of its own, so sizes do not nest."""
     for name in names:
-        file, _, out_of_text, _ = _Balancer(text, name.vocab).balance()
-        if len(file.vocab) < name.vocab:
-            yield name, too_little_text(len(file.vocab), text.min_frequency)
+        best = _Balancer(text, name.vocab).balance()
+        if len(best.file.vocab) < name.vocab:
+            yield name, too_little_text(len(best.file.vocab), text.min_frequency)
         else:
-            langs = (text.languages[i].lang for i in np.flatnonzero(out_of_text))
-            yield name, Trained(file, out_of_text=tuple(langs))
+            langs = (text.languages[i].lang for i in np.flatnonzero(best.out_of_text))
+            yield name, Trained(best.file, out_of_text=tuple(langs))
 
 
 class _Balancer:
     def __init__(self, text: SharedText, vocab: int) -> None:
         self._text, self._vocab = text, vocab
-        said = [_bytes(one.pretokens) / _bytes(one.balance) * one.amount for one in text.languages]
+        said = [_items(one.pretokens) / _items(one.balance) * one.amount for one in text.languages]
         self._even: _Floats = -np.log(said)
         """The weights under which each language says as much. They give the lowest mean."""
 
     def balance(self) -> _Round:
         """A large corpus has most of its rounds on a sample."""
-        whole = [language.pretokens for language in self._text.languages]
+        whole, weights, rounds = (
+            [one.pretokens for one in self._text.languages],
+            self._even,
+            _ROUNDS,
+        )
         room = max(self._vocab * _SAMPLE_BYTES_PER_ENTRY // len(whole), _SMALLEST_SAMPLE)
-        if sum(len(pretokens.items) for pretokens in whole) < 4 * room * len(whole):
-            return self._best_round(whole, self._even, _ROUNDS, "Balancing")
-        samples = [_sample(pretokens, room) for pretokens in whole]
-        rough = self._best_round(samples, self._even, _ROUNDS // 2, "Balancing a sample")
-        weights = rough.weights + rough.steps
-        return self._best_round(whole, weights, _ROUNDS_AFTER_SAMPLE, "Balancing")
+        if sum(len(pretokens.items) for pretokens in whole) > 4 * room * len(whole):
+            samples = [_sample(pretokens, room) for pretokens in whole]
+            rough = self._best_round(samples, weights, rounds // 2, "Balancing a sample")
+            weights, rounds = rough.weights + rough.steps, _ROUNDS_AFTER_SAMPLE
+        return self._best_round(whole, weights, rounds, "Balancing")
 
     def _best_round(
         self, pretokens: Sequence[Sequences], weights: _Floats, most: int, stage: str
     ) -> _Round:
         progress, stage = self._text.resources.progress, f"{stage} at {self._vocab:,}"
-        tolerance = 0.0005 + 0.01 * (1 - self._text.fairness)
+        tolerance = 0.0005 + 0.04 * min(1 - self._text.fairness, 0.1)
         progress(stage, 0, most)
-        best = latest = self._round(pretokens, weights)
-        pace = np.ones(len(weights))
+        pool, pace = _Pool(pretokens, self._even), np.ones(len(weights))
+        best = latest = self._round(pool, weights)
         for done in range(1, most):
             if best.error < tolerance:
                 break
             progress(stage, done, most)
             steps = np.where(latest.out_of_text, 1, pace) * latest.steps
-            latest = self._round(pretokens, latest.weights + steps)
+            latest = self._round(pool, latest.weights + steps)
             has_overshot = latest.steps * steps < 0
             pace = np.where(has_overshot, pace * 0.6, np.minimum(pace * 1.25, 4))
             best = min(best, latest, key=lambda round: round.error)
         return best
 
-    def _round(self, pretokens: Sequence[Sequences], weights: _Floats) -> _Round:
+    def _round(self, pool: _Pool, weights: _Floats) -> _Round:
         text, weights = self._text, np.maximum(weights - weights.max(), _LIGHTEST)
-        factors = (np.exp(weights) * _HEAVIEST).round().astype(np.int64)
-        scaled = zip(pretokens, factors, strict=True)
-        weighted = concatenate([own._replace(weights=own.weights * by) for own, by in scaled])
-        rarest = max(text.min_frequency, 1)
-        file = train_bpe(weighted, text.pipeline, self._vocab, int(factors.min()) * rarest)
+        weighted, rarest = pool.weighted(weights), max(text.min_frequency, 1)
+        least = np.exp(weights.min()) * _HEAVIEST * (rarest - 0.5)
+        file = train_bpe(weighted, text.pipeline, self._vocab, int(least) + 1)
         if not file.merges:
-            return _Round(file, np.zeros(len(weights)), np.zeros(len(weights), np.bool_), weights)
+            return _Round(file, weights, np.zeros(len(weights)), np.zeros(len(weights), np.bool_))
         byte_ids = np.array([file.vocab[character] for character in BYTE_ALPHABET], np.int32)
         encoder = encoder_of(byte_ids, merge_rows(file))
-        costs = np.log([_tokens(one.balance, encoder) / one.amount for one in text.languages])
+        costs = np.log(
+            [_items(encode(one.balance, encoder)) / one.amount for one in text.languages]
+        )
         wanted = text.fairness * (weights + _GAIN * costs) + (1 - text.fairness) * self._even
         # Above this weight, a language would spend entries on pairs that it has too rarely.
         ceiling = np.log(_last_count(weighted, file, encoder) / _HEAVIEST / (rarest - 0.5))
         aims, out_of_text = _below_ceiling(wanted, np.minimum(weights, ceiling), ceiling)
-        return _Round(file, np.maximum(aims, _LIGHTEST) - weights, out_of_text, weights)
+        return _Round(file, weights, np.maximum(aims, _LIGHTEST) - weights, out_of_text)
 
 
 def _below_ceiling(
@@ -132,12 +159,9 @@ def _below_ceiling(
     return np.where(held, ceiling, aims), held
 
 
-def _bytes(pretokens: Sequences) -> int:
-    return int(np.diff(pretokens.bounds) @ pretokens.weights)
-
-
-def _tokens(pretokens: Sequences, encoder: Encoder) -> int:
-    return _bytes(encode(pretokens, encoder))
+def _items(sequences: Sequences) -> int:
+    """The bytes, or the tokens, of the text that they were counted in."""
+    return int(np.diff(sequences.bounds) @ sequences.weights)
 
 
 def _last_count(pretokens: Sequences, file: TokenizerFile, encoder: Encoder) -> int:

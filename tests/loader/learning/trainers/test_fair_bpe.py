@@ -16,6 +16,7 @@ from montok_publisher import Job, Pipeline, train, validate_suite
 from support import SAMPLE, lines_of, stock_bpe, write_lines, write_recipe
 from support.builds import built
 from support.languages import LANGS, counts_of, gini_of, parallel_folder
+from support.runtimes import differing_in_llama_cpp, hard_texts, needs_llama_cpp
 
 VOCAB = 1200
 
@@ -156,6 +157,22 @@ def test_it_takes_the_options_of_a_bpe(data, tmp_path):
     tiny, entry = fair(data, tmp_path, [258, 500], pipeline=pipeline, size="30kb", min_frequency=1)
     assert 29_000 < entry.corpus.bytes <= 30_000
     assert montok.load(tiny.name, repo=tmp_path).token_to_id("an") == 1
+
+
+def test_it_has_the_same_ids_in_tiktoken(data, tmp_path):
+    (entry,) = fair(data, tmp_path, [600], pipeline=Pipeline(normalize="none"))
+    montok.export(entry.name, tmp_path / "t.tiktoken", to="tiktoken", repo=tmp_path)
+    text = (data / "test/kaz_cyrl.txt").read_text(encoding="utf-8")
+    ids = montok.load_tiktoken(entry.name, repo=tmp_path).encode(text)
+    assert ids == montok.load(entry.name, repo=tmp_path).encode(text).ids
+
+
+@needs_llama_cpp
+def test_it_has_the_same_ids_in_llama_cpp(data, tmp_path):
+    (entry,) = fair(data, tmp_path, [600], runtime="llama.cpp")
+    montok.export(entry.name, gguf := tmp_path / "v.gguf", repo=tmp_path)
+    texts = [*hard_texts()[:200], *lines_of(data / "test/kaz_cyrl.txt")]
+    assert differing_in_llama_cpp(gguf, montok.load(entry.name, repo=tmp_path), texts) == []
 
 
 @pytest.mark.parametrize(
