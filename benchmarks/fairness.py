@@ -15,9 +15,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from timing import Run, run_benchmarks, run_python
-
 from montok_manifests.tokenizer_types import DEFAULT_FAIRNESS
+from timing import Run, run_benchmarks, run_python
 
 THIRTY = """
     eng_latn deu_latn fra_latn spa_latn por_latn ita_latn pol_latn fin_latn hun_latn tur_latn

@@ -221,5 +221,5 @@ def is_suite(spec: TokenizerSpec) -> bool:
 
 
 def _members(repo: Repo | None, revision: str | None, wanted: SuiteFilter) -> list[_SuiteMember]:
-    manifests = with_store(repo, revision, lambda store: store.manifests())
+    manifests = with_store(repo, revision, lambda store: [m.offered for m in store.manifests()])
     return [_SuiteMember(*member, repo, revision) for member in groups_of(manifests, wanted)]

@@ -128,7 +128,7 @@ class _Balancer:
         text, weights = self._text, np.maximum(weights - weights.max(), _LIGHTEST)
         weighted, rarest = pool.weighted(weights), max(text.min_frequency, 1)
         least = np.exp(weights.min()) * _HEAVIEST * (rarest - 0.5)
-        file = train_bpe(weighted, text.pipeline, self._vocab, int(least) + 1)
+        file = train_bpe(weighted, text.pipeline, self._vocab, min(int(least) + 1, 2**62))
         if not file.merges:
             return _Round(file, weights, np.zeros(len(weights)), np.zeros(len(weights), np.bool_))
         byte_ids = np.array([file.vocab[character] for character in BYTE_ALPHABET], np.int32)
