@@ -17,7 +17,7 @@ import montok
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.tokenizer_types import TYPES
 from montok_publisher import Corpus, Job, train
-from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of, stock_bpe
+from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of
 from support.extension_bases import KAZAKH, TEMPLATE, base_of, model_folder
 from support.hub_server import WRITER, serving
 
@@ -137,7 +137,7 @@ def test_without_extras_a_suite_is_used_and_the_rest_names_its_extra(install, so
     assert len(installed.montok("show", *shown, "--text", "ауыл").stdout.splitlines()) == 2
 
     montok.extend("fetched", BENGALI, add=10, out="extended")
-    stock_bpe(["a"], 300, pretokenizer="gpt2", normalize="none").save("for_llama_cpp.json")
+    base_of("gpt2").save("for_llama_cpp.json")
     Path("fetched/config.json").write_text('{"model_type": "gpt2"}')
     Path("fetched/model.safetensors").touch()
     recipe, text = SAMPLE.with_suffix(".yaml"), ["--corpus", KAZAKH]
