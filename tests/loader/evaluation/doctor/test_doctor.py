@@ -86,7 +86,7 @@ def test_the_doctors_commands_run_and_fix_its_error(cli, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("type", "advised"), [("bpe", True), ("unigram", True), ("char", False)])
 def test_extending_is_advised_only_for_what_can_be_extended(type, advised):
-    processor = sentencepiece_model(model_type=type, byte_fallback=True, hard_vocab_limit=False)
+    processor = sentencepiece_model(model_type=type, byte_fallback=True)
     found = findings_of(processor, documents=["汉"])["byte_fallback"]
     assert ("montok extend" in found.fix) == advised
     assert [command.name for command in found.commands] == ["train"] + ["extend"] * advised
