@@ -58,3 +58,16 @@ def test_bits_per_byte_are_the_same(gpu, tmp_path):
         montok.bits_per_byte(source, ENGLISH, window=16, device=device) for device in ("cpu", gpu)
     )
     assert found.bpb == pytest.approx(expected.bpb, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["tied", "biased"])
+def test_warmed_rows_score_on_the_cpu_as_they_did_on_the_gpu(gpu, kind, tmp_path):
+    source = saved(tiny_model(kind), tmp_path / "base")
+    resized = montok.resize_checkpoint(source, extension(), tmp_path / "resized").folder
+    line = "".join(token.text for token in extension().record.tokens if token.text[0] == " ")
+    corpus = write_lines(tmp_path / "text.txt", [line * 2, line * 3, line])
+    warmed = montok.warm(resized, corpus, tmp_path / "out", tokens=8192, device=gpu, batch=4)
+    held_out = write_lines(tmp_path / "held.txt", [line])
+    found = montok.bits_per_byte(warmed.folder, held_out, device="cpu")
+    assert found.bpb == pytest.approx(warmed.after, rel=0.05)
+    assert warmed.after < warmed.before

@@ -131,7 +131,9 @@ def warm_into(
     tensors = find_vocab_tensors(model, weights)
     trained = train_rows(model, ids, text, options, hardware, checkpoint_of(folder), progress)
     warmed = Warmed(folder, len(ids), trained.unit, trained.curve)
+    rows = trained.stored_bytes(weights, tensors.roles)
     if warmed.after == warmed.before:
+        rows.clear()  # They may have been loaded in a coarser type than they are stored in.
         log.warning(
             "Training did not improve the held-out score, so the rows are written unchanged. "
             "Give a larger budget, or more text."
@@ -139,11 +141,11 @@ def warm_into(
 
     new = set(ids)
     layout = Layout(tensors.rows, tuple(None if id in new else id for id in range(tensors.rows)))
-    rows = trained.stored_bytes(weights, tensors.roles)
     with writing_shards(weights.shards, rows, layout, staging, False, progress) as fresh:
         fresh |= rows
     small = files_in(model.path, [*SMALL_FILES, "additional_chat_templates/*.jinja"])
-    files = {name: read_if_present(model.path / name) for name in [*small, *module_files(model)]}
+    names = [name for name in small if (model.path / name).is_file()] + module_files(model)
+    files = {name: read_if_present(model.path / name) for name in names}
     files[TRAINABLE_FILE] = f"{json.dumps(trained.trainable)}\n".encode()
     files[CARD] = report.with_training(files.get(CARD), warmed)
     files[report.CURVE_FILE] = report.curve_svg(warmed)

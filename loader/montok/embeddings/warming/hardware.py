@@ -16,6 +16,8 @@ from montok.embeddings.torch_model import choose_device
 from montok.embeddings.warming.options import CPU_BATCH, GPU_BATCH, WarmOptions
 from montok_manifests.errors import InputError
 
+STORED_DTYPES = {"F64": torch.double, "F32": torch.float, "F16": torch.half, "BF16": torch.bfloat16}
+
 _ACTIVATIONS = 24
 """About how many values a layer keeps for the backward pass, for each token and dimension."""
 _ROW_COPIES = 24
@@ -51,7 +53,8 @@ def choose_hardware(model: ModelFolder, options: WarmOptions, new_rows: int) -> 
         from accelerate import PartialState
 
         state = PartialState(cpu=device.type == "cpu")
-        device, rank, processes = state.device, state.process_index, state.num_processes
+        rank, processes = state.process_index, state.num_processes
+        device = state.device if device.type == "cuda" else device
     dtype = fastest_dtype(model, device) if options.dtype == "auto" else options.dtype
     batch = options.batch or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
     needed = _memory_needed(model, getattr(torch, dtype).itemsize, batch * options.window, new_rows)
@@ -64,9 +67,13 @@ def choose_hardware(model: ModelFolder, options: WarmOptions, new_rows: int) -> 
     return Hardware(device, dtype, batch, rank, processes)
 
 
+def stored_dtype(model: ModelFolder) -> torch.dtype:
+    return STORED_DTYPES.get(_largest(_tensors(model)).dtype, torch.float32)
+
+
 def fastest_dtype(model: ModelFolder, device: torch.device) -> str:
     # A model that is stored in float16 may rely on its finer steps: pythia-70m loses 14% without.
-    if _largest(_tensors(model)).dtype == "F16":
+    if stored_dtype(model) == torch.float16:
         return "float32"
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

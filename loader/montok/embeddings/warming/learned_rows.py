@@ -17,11 +17,9 @@ _FEATURES = 64
 """Of each kind: what follows a token, what precedes it, and the row that it was given."""
 _CALIBRATION_ROUNDS = 12
 _RIDGE = 1.0
-_FIT_RIDGE = 1.0
-_SPREAD = 1.0
 
 # Adam's rates. Those of output rows and biases are about the change of a logit in one step.
-_OWN_RATE, _SHARED_RATE, _BIAS_RATE = 0.044, 0.0033, 0.02
+_OWN_RATE, _SHARED_RATE, _BIAS_RATE = 0.02, 0.002, 0.02
 _INPUT_SCALE = 0.45
 """An untied input row moves by those rates times this share of the size of the old rows."""
 
@@ -48,8 +46,7 @@ class LearnedRows(nn.Module):
         self.register_buffer("features", torch.cat(features, dim=1))
 
         self.register_buffer("whitening", _whitening(probe.states))
-        level = _fit(probe.states, torch.ones_like(probe.old_total))
-        self.register_buffer("level", level / (probe.states @ level).mean())
+        self.register_buffer("level", _level(probe.states))
         start = given.output if frozen.tied else _tamed(given.output, probe)
         frequencies = bigrams.frequencies[frozen.new]
         self.register_buffer(
@@ -107,18 +104,19 @@ def _whitening(states: Tensor) -> Tensor:
     return whitening / (states @ whitening).norm(dim=1).mean()
 
 
-def _fit(states: Tensor, logits: Tensor) -> Tensor:
-    """The short row that gives about these logits."""
+def _level(states: Tensor) -> Tensor:
+    """A short row whose logit is about one for every state, or zeros if they have none."""
     axes, squares, typical = _moments(states)
-    return axes @ (axes.T @ (logits @ states / len(states)) / (squares + _FIT_RIDGE * typical))
+    row = axes @ (axes.T @ states.mean(0) / (squares + _RIDGE * typical))
+    logits = states @ row
+    return row / logits.mean() if logits.std() < logits.mean() / 2 else torch.zeros_like(row)
 
 
 def _tamed(rows: Tensor, probe: Probe) -> Tensor:
-    """Output rows that keep step with the old tokens' logits, and differ only mildly."""
+    """Drawn toward their mean, until their logits differ by about one at most."""
     mean = rows.mean(0)
     spread = (probe.states @ (rows[::8] - mean).T).square().mean().sqrt()
-    gap = probe.old_total - probe.states @ mean
-    return mean + _fit(probe.states, gap) + (rows - mean) * (_SPREAD / spread).clamp(max=1)
+    return mean + (rows - mean) / spread.clamp(min=1)
 
 
 def _calibrated(

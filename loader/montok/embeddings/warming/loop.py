@@ -19,7 +19,7 @@ from montok.embeddings.checkpoint import ModelFolder, Weights
 from montok.embeddings.rows import Role
 from montok.embeddings.torch_model import on_device
 from montok.embeddings.warming.frozen_model import RowPair
-from montok.embeddings.warming.hardware import Hardware
+from montok.embeddings.warming.hardware import STORED_DTYPES, Hardware
 from montok.embeddings.warming.options import CurvePoint, WarmOptions
 from montok.embeddings.warming.steps import RowLearner
 from montok.embeddings.warming.text import WarmText
@@ -33,7 +33,6 @@ _CHECKPOINT_SECONDS = 60
 _FEWEST_SCORES = 4
 _MOST_SCORES = 100
 _TOKENS_PER_SCORE = 50_000
-_DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.half, "BF16": torch.bfloat16}
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class TrainedRows:
             tensor = weights.shard_of(name).tensors[name]
             rows = self.best.input if role == "input" else self.best.output
             if role != "bias" and tensor.shape[1] == rows.shape[1]:
-                rounded = rows.cpu().to(_DTYPES[tensor.dtype])
+                rounded = rows.cpu().to(STORED_DTYPES[tensor.dtype])
                 stored[name] = rounded.flatten().view(torch.uint8).numpy().data
         return stored
 

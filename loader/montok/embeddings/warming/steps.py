@@ -12,7 +12,7 @@ from montok.embeddings.checkpoint import ModelFolder
 from montok.embeddings.torch_model import check_causal, load_model
 from montok.embeddings.warming.bigrams import Bigrams
 from montok.embeddings.warming.frozen_model import FrozenModel, Probe, RowPair
-from montok.embeddings.warming.hardware import Hardware
+from montok.embeddings.warming.hardware import Hardware, stored_dtype
 from montok.embeddings.warming.learned_rows import LearnedRows
 from montok.embeddings.warming.objectives import Questions, objective_of
 from montok.embeddings.warming.options import WarmOptions
@@ -57,6 +57,7 @@ class RowLearner:
             loaded.set_attn_implementation("eager")
 
         self.frozen = FrozenModel(loaded, ids)
+        self._stored = stored_dtype(model)
         self.given = self.frozen.own_rows()
         self._text, self._hardware, self._seed = text, hardware, options.seed
         self._held_out = self._questions(text.scored, int(min(_SCORED_WINDOW, context)))
@@ -110,8 +111,8 @@ class RowLearner:
         return batch.inputs.numel() * hardware.processes
 
     def result(self) -> RowPair:
-        rows: RowPair = self._rows()
-        return rows
+        """Rounded as they would be written, so that their score is the written model's."""
+        return RowPair(*(rows.to(self._stored).float() for rows in self._rows()))
 
     def score(self, rows: RowPair) -> float:
         return self.frozen.nats(rows, self._held_out) / math.log(2) / max(self._scored_amount, 1)

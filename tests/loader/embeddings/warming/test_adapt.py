@@ -1,7 +1,6 @@
 """`adapt` from a corpus to a model, with its table and its card."""
 
 import json
-import shutil
 
 import pytest
 import transformers
@@ -32,7 +31,7 @@ def base(tmp_path, monkeypatch):
 
 
 def test_the_table_holds_what_other_tools_measure(base, cli, tmp_path):
-    out, english = tmp_path / "out", shutil.copy(SAMPLE / "eval/eng_latn.txt", tmp_path)
+    out, english = tmp_path / "out", SAMPLE / "eval/eng_latn.txt"
     arguments = "--corpus", BENGALI, "--add", 60, "--tokens", 1024, "--eval", english
     result = cli("adapt", base, *arguments, "--out", out, "--json")
     assert result.exit_code == 0, result.output
@@ -54,7 +53,7 @@ def test_the_table_holds_what_other_tools_measure(base, cli, tmp_path):
     better = own["result"]["bits_per_byte"] < own["base"]["bits_per_byte"]
     assert ("better than the base" in report["verdict"][0]) == better
     assert "Base: " in (out / "montok-learning-curve.svg").read_text()
-    assert {path.name for path in tmp_path.iterdir()} == {"base", "out", "held.txt", "eng_latn.txt"}
+    assert {path.name for path in tmp_path.iterdir()} == {"base", "out", "held.txt"}
     assert not [path for path in out.iterdir() if path.name.startswith(".")]
 
 

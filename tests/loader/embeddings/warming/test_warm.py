@@ -2,11 +2,16 @@
 
 import json
 import math
+import os
 import random
 import re
 import shutil
+import socket
+import subprocess
+import sys
 import xml.etree.ElementTree as ElementTree
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
@@ -82,7 +87,7 @@ def assert_only_new_rows_differ(before, after, ids, expected):
         (lambda: tiny_model("biased"), (256, 290), 2),
         (lambda: tiny_model("gpt2", torch.bfloat16), (), 1),
         (lambda: other_family("gemma2", final_logit_softcapping=3.0), (), 1),
-        (lambda: other_family("cohere"), (), 1),
+        (lambda: other_family("cohere", logit_scale=0.5), (), 1),
     ],
     ids=["tied", "padded", "biased-replaced", "bfloat16", "scaled-capped", "scaled-logits"],
 )
@@ -160,7 +165,7 @@ def test_a_run_repeats_exactly_even_if_it_is_interrupted(corpus, tmp_path, monke
 
 def test_rows_that_do_not_improve_are_written_as_they_were(source, tmp_path, caplog):
     corpus = write_lines(tmp_path / "text.txt", [*TRAINED_ON, "1 2 3 4 5 6 7 8 9"])
-    warmed = montok.warm(source, corpus, tmp_path / "out", **QUICK)
+    warmed = montok.warm(source, corpus, tmp_path / "out", **QUICK | {"dtype": "bfloat16"})
     assert warmed.after == warmed.before < warmed.curve[-1].score
     assert_only_new_rows_differ(source, warmed.folder, [], 0)
     assert "written unchanged" in caplog.text
@@ -274,3 +279,26 @@ def test_bigram_targets_are_those_of_a_naive_model(seed):
         own = {right: (count**0.7 - 0.75) / total for right, count in followers[left].items()}
         rest = (1 - sum(own.values())) / contexts.total()
         assert row == pytest.approx([own.get(i, 0) + rest * contexts[i] for i in columns], abs=1e-6)
+
+
+def test_two_processes_learn_what_one_does_from_both_batches(source, corpus, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    arguments = ["warm", source, "--corpus", corpus, "--out", tmp_path / "two", "--batch", 2]
+    arguments += [part for name, value in QUICK.items() for part in (f"--{name}", value)]
+    # What `accelerate launch` tells each process.
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
+    shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "montok_publisher", *map(str, arguments)]
+
+    def run(rank):
+        environment = os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank}
+        return subprocess.check_output(command, env=environment, text=True, timeout=600)
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(run, "01")
+    assert "on 1,024 tokens" in first
+    assert not second
+    one = montok.warm(source, corpus, tmp_path / "one", batch=4, **QUICK)
+    expected, found = tensors_in(one.folder), tensors_in(tmp_path / "two")
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
