@@ -28,6 +28,7 @@ _SAMPLES, _SAMPLE_TOKENS, _REPLAYED_TOKENS = 32, 24, 96
 _BIGRAM_SHARE, _BIGRAM_TOKENS = 0.8, 1_000_000
 """The bigram model's share of the targets at first, and the tokens after which it has halved."""
 _RISING_STEPS = 4
+_GRADIENT_LENGTH = 0.1
 
 
 class RowLearner:
@@ -104,6 +105,8 @@ class RowLearner:
         for parameter in self._rows.parameters():
             assert parameter.grad is not None
             hardware.average(parameter.grad.nan_to_num_(0, 0, 0))
+        # One gradient in ten is ten times as long as the rest, and would steer Adam for long.
+        torch.nn.utils.clip_grad_norm_(self._rows.parameters(), _GRADIENT_LENGTH)
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * min((number + 1) / _RISING_STEPS, 1, 1.5 * (1 - spent))
         self._optimiser.step()

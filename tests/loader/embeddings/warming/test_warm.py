@@ -87,7 +87,7 @@ def assert_only_new_rows_differ(before, after, ids, expected):
         (lambda: tiny_model("biased"), (256, 290), 2),
         (lambda: tiny_model("gpt2", torch.bfloat16), (), 1),
         (lambda: other_family("gemma2", final_logit_softcapping=3.0), (), 1),
-        (lambda: other_family("cohere", logit_scale=0.5), (), 1),
+        (lambda: other_family("cohere", logit_scale=4.0), (), 1),
     ],
     ids=["tied", "padded", "biased-replaced", "bfloat16", "scaled-capped", "scaled-logits"],
 )
