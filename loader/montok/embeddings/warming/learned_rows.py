@@ -20,15 +20,15 @@ _RIDGE = 1.0
 
 # Adam's rates. Those of output rows and biases are about the change of a logit in one step.
 _OWN_RATE, _SHARED_RATE, _BIAS_RATE = 0.02, 0.002, 0.02
-_INPUT_SCALE = 0.45
+_INPUT_SCALE = 0.4
 """An untied input row moves by those rates times this share of the size of the old rows."""
 
 
 class _Change(nn.Module):
-    def __init__(self, rows: int, features: int, width: int) -> None:
+    def __init__(self, features: Tensor, width: int) -> None:
         super().__init__()
-        self.own = nn.Parameter(torch.zeros(rows, width))
-        self.shared = nn.Parameter(torch.zeros(features, width))
+        self.own = nn.Parameter(torch.zeros(len(features), width))
+        self.shared = nn.Parameter(torch.zeros(features.shape[1], width))
 
 
 class LearnedRows(nn.Module):
@@ -52,12 +52,12 @@ class LearnedRows(nn.Module):
         self.register_buffer(
             "output_start", _calibrated(start, self.level, frequencies, frozen, probe)
         )
-        self.output = _Change(*self.features.shape, given.output.shape[1])
+        self.output = _Change(self.features, given.output.shape[1])
         self.bias = nn.Parameter(torch.zeros(len(start), 1))
         self.input = None
         if not frozen.tied:
             self.register_buffer("input_start", given.input)
-            self.input = _Change(*self.features.shape, given.input.shape[1])
+            self.input = _Change(self.features, given.input.shape[1])
             self._input_size = float(frozen.embedding.weight[frozen.old[::16]].float().std())
         self.to(frozen.device)
 
@@ -100,8 +100,9 @@ def _moments(states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _whitening(states: Tensor) -> Tensor:
     """Makes a step in any direction move the logits alike, though a few dominate the states."""
     axes, squares, typical = _moments(states)
-    whitening = axes * (squares + _RIDGE * typical) ** -0.5 @ axes.T
-    return whitening / (states @ whitening).norm(dim=1).mean()
+    whitening: Tensor = axes * (squares + _RIDGE * typical) ** -0.5 @ axes.T
+    whitening /= (states @ whitening).norm(dim=1).mean()
+    return whitening
 
 
 def _level(states: Tensor) -> Tensor:

@@ -78,12 +78,16 @@ class RowLearner:
         asked = self._window * (1 if self._causal else 0.25)
         count = math.ceil(_PROBED_TOKENS / asked / 4)
         drawn = torch.randint(len(self._order), (count, 4), generator=self._generator(-1))
-        batches = (self._batch(windows, self._generator(-1)) for windows in drawn)
+        batches = [self._batch(windows, self._generator(-1)) for windows in drawn]
         probe = frozen.probe(self.given, batches)
         likely = probe.old_shares.topk(min(_LIKELY_OLD_TOKENS, len(frozen.old))).indices
         occurring = self._bigrams.occurrences[frozen.old] > 0
-        self._rivals = torch.cat([frozen.old[likely], frozen.old[occurring]]).unique()
+        self._rivals = torch.unique(torch.cat([frozen.old[likely], frozen.old[occurring]]))
         self._rows = LearnedRows(frozen, probe, self._bigrams)
+        # A tied row is an input too, so a large correction can upset the states that it rests on.
+        few = batches[:1]
+        if frozen.tied and frozen.nats(self.result(), few) > frozen.nats(self.given, few):
+            self._rows.output_start.copy_(self.given.output)
         for tensor in self._rows.state_dict().values():
             self._hardware.agree(tensor)
         self._optimiser = torch.optim.Adam(self._rows.groups(), betas=(0.8, 0.99), eps=1e-10)
@@ -101,7 +105,7 @@ class RowLearner:
             loss = self._loss(rows, batch, _BIGRAM_SHARE / (1 + tokens / _BIGRAM_TOKENS))
             if self._replay:
                 loss = loss + self._replay_loss(rows, self._replay, generator)
-            loss.backward()
+            torch.autograd.backward(loss)
         for parameter in self._rows.parameters():
             assert parameter.grad is not None
             hardware.average(parameter.grad.nan_to_num_(0, 0, 0))
@@ -142,7 +146,7 @@ class RowLearner:
         So a step teaches every row, and not only the few in its batch.
         """
         frozen, answers = self.frozen, batch.answers
-        rivals = torch.cat([self._rivals, answers[frozen.slots[answers] < 0]]).unique()
+        rivals = torch.unique(torch.cat([self._rivals, answers[frozen.slots[answers] < 0]]))
         predicted = frozen.logits(rows, batch, rivals).log_softmax(1)
         loss = functional.nll_loss(predicted, frozen.places(answers, rivals))
         if not self._causal:
