@@ -44,7 +44,7 @@ class Overview:
         by_text = grouped(self._results, lambda result: result.corpus)
         texts = sorted(by_text, key=lambda text: name_of(by_text[text][0]))
         columns = [{result.corpus: result for result in each.results} for each in self.summaries]
-        values = [
+        values: list[dict[str, float]] = [
             {text: own[0].byte_premium or 0 for text, own in by_text.items()},
             *({text: r.tokens_with_fallback for text, r in column.items()} for column in columns),
         ]
@@ -61,7 +61,7 @@ class Overview:
         ]
 
     def _cell(self, result: Result) -> MatrixCell:
-        ratio = tables.figure(result.premium and result.premium.ratio, 2)
+        ratio = tables.short_premium(result)
         place = self.place(result.tokens_with_fallback)
         return MatrixCell(tables.tokens_with_fallback(result), ratio, tables.premium(result), place)
 

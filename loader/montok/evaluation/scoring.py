@@ -100,7 +100,7 @@ def _one_pass(
         result = metrics.result_of(tokenizer, text, counts, totals, digest.text().sha256, context)
         # What was lost is known for the whole text only, so it is spread over the documents.
         charge = metrics.ratio(result.tokens_with_fallback, result.tokens) or 1.0
-        scored.append(_Scored(result, counts.buckets * charge))
+        scored.append(_Scored(result, counts.buckets.astype(np.float64) * charge))
     return scored, opening
 
 

@@ -56,6 +56,10 @@ def premium(result: Result) -> str:
     return _with_interval(result.premium) + _marks(result)
 
 
+def short_premium(result: Result) -> str:
+    return figure(result.premium.ratio if result.premium else None, 2)
+
+
 def _marks(result: Result, by_words: bool = False) -> str:
     return LOSES_TEXT * result.loses_text + UNSPACED * (by_words and result.unspaced_script)
 
@@ -132,7 +136,7 @@ _SUMMARY: Sequence[tuple[str, Callable[[GroupSummary], str]]] = (
     ("Mean", lambda s: figure(s.mean) + LOSES_TEXT * s.loses_text),
     ("Worst", lambda s: f"{s.worst.lang or s.worst.corpus} {tokens_with_fallback(s.worst)}"),
     ("Gini [95%]", lambda s: _gini(s.worst)),
-    ("Top premium", lambda s: figure(s.worst.premium and s.worst.premium.ratio, 2)),
+    ("Top premium", lambda s: short_premium(s.worst)),
     ("Unknown", lambda s: percent(s.unknown_rate)),
 )
 
