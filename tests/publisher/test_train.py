@@ -2,6 +2,7 @@ import errno
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -208,6 +209,13 @@ FAILURES = {
         "nothing.txt. For bpe at 310, the corpus has text for only",
     ),
 }
+
+
+@pytest.mark.parametrize("type", ["bpe", "superbpe", "unigram", "spbpe", "spunigram"])
+def test_too_large_a_size_is_answered_with_one_that_works(cli, tmp_path, type):
+    command = "train", ENGLISH, "--lang", "eng_latn", "--type", type, "--out", tmp_path, "--vocab"
+    advised = re.search(r"at most (\d+), or more text", cli(*command, 32768).stderr)[1]
+    assert cli(*command, advised).exit_code == 0
 
 
 @pytest.mark.parametrize("name", FAILURES)

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -155,9 +156,9 @@ def _check_something_was_made(job: Job, made: Manifest) -> None:
         f"For {type} at {', '.join(map(str, sorted(own)))}, {reason}."
         for (type, reason), own in sizes.items()
     )
-    raise MontokError(
-        f"Nothing was made from {job.corpus}. {reasons} Give other vocabulary sizes, or more text."
-    )
+    most = [int(n.replace(",", "")) for n in re.findall(r"text for only ([\d,]+) entries", reasons)]
+    wanted = f"a vocabulary size of at most {min(most)}" if most else "other vocabulary sizes"
+    raise MontokError(f"Nothing was made from {job.corpus}. {reasons} Give {wanted}, or more text.")
 
 
 def _warn_of_unlike_sizes(suite: Manifest, made: Manifest) -> None:
