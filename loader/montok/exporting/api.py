@@ -13,6 +13,7 @@ from montok.corpus import CorpusSpec, Reading, as_corpus
 from montok.exporting import llama_cpp as programs
 from montok.exporting import obstacles
 from montok.exporting.comparison import Encode, bytes_lacking, edge_cases, first_difference
+from montok.exporting.remedy import command_for
 from montok.exporting.source import ExportSource, source_of
 from montok.formats import tiktoken
 from montok.formats.gguf import vocabulary_keys
@@ -123,12 +124,11 @@ def _write_gguf(
 ) -> Encode | None:
     _refuse(source, "llama.cpp", obstacles.in_llama_cpp(source.file, source.role_ids))
     keys = vocabulary_keys(source.file, source.role_ids, source.chat_template)
-    has_weights = source.folder and files_in(source.folder, ["*.safetensors"])
     if converter is None:
         programs.write_vocabulary(keys, path)
-        if has_weights:
+        if source.has_weights:
             _log.warning("This is the vocabulary alone. For the weights too, give --llama-cpp.")
-    elif not (source.folder and has_weights):
+    elif not (source.folder and source.has_weights):
         raise InputError(
             f"{source.file.label} is not a folder with a model in safetensors files. Give one, or "
             "leave out --llama-cpp for the vocabulary alone."
@@ -169,10 +169,9 @@ def _write_unigram(source: ExportSource, path: Path) -> Encode:
 
 def _refuse(source: ExportSource, runtime: str, reasons: Iterator[str]) -> None:
     if reason := next(reasons, None):
-        command = source.command_that_works(byte_level=runtime == "tiktoken")
         raise InputError(
             f"{source.file.label} would have other ids in {runtime}: {reason}. "
-            f"Nothing was written. This makes one that runs there: {command}"
+            f"Nothing was written. This makes one that runs there: {command_for(source, runtime)}"
         )
 
 

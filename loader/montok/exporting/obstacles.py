@@ -5,8 +5,9 @@ from itertools import pairwise
 
 from montok.exporting.comparison import edge_cases, first_difference
 from montok.formats import llama_cpp
+from montok.formats.inexact_tokens import stripping_tokens, unmade_tokens
 from montok.formats.tiktoken import pattern_for_tiktoken
-from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
+from montok.formats.tokenizer_json import TokenizerFile
 
 
 def in_llama_cpp(file: TokenizerFile, roles: Mapping[str, int]) -> Iterator[str]:
@@ -17,10 +18,7 @@ def in_llama_cpp(file: TokenizerFile, roles: Mapping[str, int]) -> Iterator[str]
         yield "it has no merges, without which llama.cpp loads no BPE"
     before, after = file.wrapping_ids
     if before not in ([], [roles.get("bos_token")]) or after not in ([], [roles.get("eos_token")]):
-        yield "it adds other tokens to a text than BOS before and EOS after, as llama.cpp does"
-    yield from _stripping_tokens(file)
-    if not file.byte_level:
-        yield from _unmade_tokens(file)
+        yield llama_cpp.OTHER_WRAPPING
 
 
 def in_tiktoken(file: TokenizerFile) -> Iterator[str]:
@@ -35,12 +33,12 @@ def in_tiktoken(file: TokenizerFile) -> Iterator[str]:
     made = [new for _, _, new in file.merge_ids()]
     if made != sorted(made):
         yield "tiktoken merges in the order of ids, and its merges have another"
-    yield from _stripping_tokens(file)
+    yield from stripping_tokens(file)
     added = sorted(token["content"] for token in file.added_tokens)
     for token, following in pairwise(added):
         if following.startswith(token):
             yield f"tiktoken may find the added token {token!r} in the text {following!r}"
-    yield from _unmade_tokens(file)
+    yield from unmade_tokens(file)
 
 
 def in_tiktoken_table(file: TokenizerFile) -> Iterator[str]:
@@ -58,22 +56,3 @@ def _example(file: TokenizerFile, nearest: TokenizerFile) -> str:
     """`nearest` stands for the runtime, which need not be installed."""
     found = first_difference(file, lambda text: nearest.exact.encode(text).ids, edge_cases(file))
     return f", so {found}" if found else ""
-
-
-def _stripping_tokens(file: TokenizerFile) -> Iterator[str]:
-    for token in file.added_tokens:
-        for flag in filter(token.get, ("lstrip", "rstrip", "single_word")):
-            yield f"its added token {token['content']!r} has {flag}, which the format cannot state"
-
-
-def _unmade_tokens(file: TokenizerFile) -> Iterator[str]:
-    """These runtimes have no merges, and join any two neighbours that make a token.
-
-    That comes to the same if each token is what the merges make of its own text.
-    """
-    exempt = {*BYTE_PIECES, *(token["content"] for token in file.added_tokens)}
-    tokenize = file.exact.model.tokenize
-    for token, id in file.vocab.items():
-        if token not in exempt and (ids := [piece.id for piece in tokenize(token)]) != [id]:
-            text = file.bytes_of(token).decode(errors="replace")
-            yield f"its merges make {ids} of {text!a}, which the runtime may take for token {id}"

@@ -1,11 +1,9 @@
 """What is exported: a tokenizer with its roles and chat template, and how it was made."""
 
 import json
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from montok.formats.extension_record import RECORD_FILE
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import (
     CONFIG_FILE,
@@ -13,10 +11,9 @@ from montok.formats.transformers_folder import (
     default_config,
     inherited_companions,
 )
-from montok.suites.folders import read_extension, read_settings
+from montok.suites.folders import files_in, read_settings
 from montok.suites.lookup import FoundTokenizer
 from montok_manifests.manifest import Entry
-from montok_manifests.tokenizer_types import TYPES
 
 _ROLES = ("bos_token", "eos_token", "pad_token", "unk_token")
 
@@ -34,20 +31,9 @@ class ExportSource:
     def role_ids(self) -> dict[str, int]:
         return {role: self.file.exact.token_to_id(token) for role, token in self.roles.items()}
 
-    def command_that_works(self, byte_level: bool) -> str:
-        """One that makes this tokenizer again, in a form that llama.cpp and tiktoken both run."""
-        if self.entry:
-            name, row = self.entry.name, TYPES[self.entry.name.type]
-            type = name.type if row.model == "BPE" and row.byte_level >= byte_level else "bpe"
-            words = ["train", "CORPUS", "--lang", name.lang, "--type", type, "--vocab", name.vocab]
-            words += ["--balance", "PARALLEL_FOLDER"] * bool(self.entry.settings.get("balance"))
-        elif self.folder and (self.folder / RECORD_FILE).is_file():
-            record = read_extension(self.folder)
-            words = ["extend", record.base.label, "--corpus", "CORPUS", "--add", len(record.tokens)]
-            words.append("--join-marks")
-        else:
-            words = ["train", "CORPUS", "--lang", "LANG"]
-        return shlex.join(["montok", *map(str, words), "--for", "llama.cpp", "--out", "DIR"])
+    @property
+    def has_weights(self) -> bool:
+        return bool(self.folder and files_in(self.folder, ["*.safetensors"]))
 
 
 def source_of(found: FoundTokenizer) -> ExportSource:

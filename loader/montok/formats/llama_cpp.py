@@ -1,8 +1,9 @@
 """What llama.cpp implements. It reads no split from a file, only the name of one of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from montok.formats.inexact_tokens import stripping_tokens, unmade_tokens
 from montok.formats.tokenizer_json import MARK_SPACES, SPACE, TokenizerFile, bpe_model
 from montok.pipeline import Pipeline
 from montok.text.splits import (
@@ -17,6 +18,7 @@ from montok_manifests.errors import InputError
 from montok_manifests.tokenizer_types import TokenizerType, types_with
 
 RUNTIME = "llama.cpp"
+OTHER_WRAPPING = "it adds other tokens to a text than BOS before and EOS after, as llama.cpp does"
 
 _GPT2, _QWEN35 = SPLITS["gpt2"], SPLITS["qwen35"]
 _QWEN2 = replace(_QWEN35, word=r"\p{L}", other=_GPT2.other).pattern
@@ -61,20 +63,29 @@ def adds_space(file: TokenizerFile) -> bool | None:
 
 def lacks(file: TokenizerFile) -> str | None:
     """Which step of a tokenizer llama.cpp does not implement, if any."""
+    return next(_lacking(file), None)
+
+
+def _lacking(file: TokenizerFile) -> Iterator[str]:
     if not file.is_plain_bpe:
-        return f"it is a {file.kind} tokenizer, and llama.cpp is exact only for plain BPE"
+        yield f"it is a {file.kind} tokenizer, and llama.cpp is exact only for plain BPE"
     if reason := _overlap(token["content"] for token in file.added_tokens):
-        return reason
+        yield reason
     normalizers = [step["type"] for step in file.steps("normalizer")]
     if "NFC" in normalizers or (normalizers and file.byte_level):
-        return f"llama.cpp has no {normalizers[0]} normaliser"
+        yield f"llama.cpp has no {normalizers[0]} normaliser"
     if file.byte_level:
-        return None if split_name(file) else "none of llama.cpp's splits is known to equal its own"
-    if not file.byte_fallback:
-        return "it has no byte fallback, without which llama.cpp fails on a rare character"
-    if adds_space(file) is None:
-        return "llama.cpp does not normalise text or mark spaces in its way"
-    return None
+        if not split_name(file):
+            yield "none of llama.cpp's splits is known to equal its own"
+    elif not file.byte_fallback:
+        yield "it has no byte fallback, without which llama.cpp fails on a rare character"
+    elif adds_space(file) is None:
+        yield "llama.cpp does not normalise text or mark spaces in its way"
+    else:
+        yield from unmade_tokens(file)
+    yield from stripping_tokens(file)
+    if any(len(ids) > 1 for ids in file.wrapping_ids):
+        yield OTHER_WRAPPING
 
 
 def _overlap(added: Iterable[str]) -> str | None:
@@ -130,14 +141,17 @@ def base_for(base: TokenizerFile, method: str, join_marks: bool) -> TokenizerFil
     """What an extension starts from. Its split changes only with `join_marks`, as a model minds."""
     if method == "expand":
         raise InputError("llama.cpp matches added tokens in another order. Use --method add.")
-    if base.byte_level and not join_marks and not split_name(base):
-        raise InputError(
-            f"None of llama.cpp's splits is known to equal that of {base.label}. Add --join-marks "
-            "to put Qwen3.5's in its place, or leave out --for."
-        )
     start = nearest(base, not (join_marks and cuts_at_marks(base.steps("pre_tokenizer"))))
     if reason := lacks(start):
         raise InputError(f"{base.label} cannot run in llama.cpp: {reason}. Leave out --for.")
+    if base.byte_level and not join_marks and not split_name(base):
+        advice = "Add --join-marks to put Qwen3.5's in its place"
+        if method == "swap":
+            advice = f"Give a donor that was trained with --for {RUNTIME}"
+        raise InputError(
+            f"None of llama.cpp's splits is known to equal that of {base.label}. "
+            f"{advice}, or leave out --for."
+        )
     return start
 
 

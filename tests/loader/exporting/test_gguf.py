@@ -13,8 +13,9 @@ from montok import InputError, ValidationError
 from montok.exporting import api
 from montok.formats import llama_cpp
 from montok_publisher import Pipeline, load_recipe
-from support import BENGALI, SAMPLE, snapshot, stock_bpe, write_recipe
+from support import BENGALI, snapshot, stock_bpe, write_recipe
 from support.extension_bases import (  # noqa: F401
+    KAZAKH,
     TEMPLATE,
     base_of,
     model_folder,
@@ -48,20 +49,6 @@ def test_what_is_trained_for_llama_cpp_has_the_same_ids_there(type, trained, cor
     exported = montok.export(name, tmp_path / "v.gguf", repo=suite, corpus=corpus)
     assert exported.compared > 2000
     tokenizer = montok.load(name, repo=suite)
-    assert differing_in_llama_cpp(tmp_path / "v.gguf", tokenizer, hard_texts()) == []
-
-
-@needs_llama_cpp
-def test_a_fair_bpe_has_the_same_ids_there(cli, tmp_path):
-    options = "--lang", "mul_zyyy", "--type", "fairbpe", "--vocab", 600, "--for", FOR
-    trained = cli(
-        "train", SAMPLE / "train", *options, "--balance", SAMPLE / "eval", "--out", tmp_path
-    )
-    assert trained.exit_code == 0, trained.output
-    (name,) = montok.available(repo=tmp_path)
-    assert montok.export(name, tmp_path / "v.tiktoken", "tiktoken", repo=tmp_path).compared
-    montok.export(name, tmp_path / "v.gguf", repo=tmp_path)
-    tokenizer = montok.load(name, repo=tmp_path)
     assert differing_in_llama_cpp(tmp_path / "v.gguf", tokenizer, hard_texts()) == []
 
 
@@ -128,6 +115,34 @@ def test_a_refusal_gives_a_text_that_differs_there_and_a_command_that_works(
     places = {"CORPUS": corpus, "DIR": tmp_path / "suite"}
     assert cli(*(places.get(word, word) for word in words)).exit_code == 0
     assert montok.export(name, tmp_path / "v.gguf", repo=tmp_path / "suite").compared
+
+
+@pytest.mark.usefixtures("no_llama_cpp")
+@pytest.mark.parametrize(
+    ("layout", "made_by", "to", "advised"),
+    [
+        ("smollm", ["extend", "--join-marks"], "gguf", "extend .* --join-marks"),
+        ("smollm", ["extend", "--join-marks", "--method", "replace"], "gguf", "extend .*replace"),
+        ("smollm", ["extend", "--join-marks", "--method", "expand"], "gguf", "extend"),
+        ("pythia", ["extend"], "gguf", "extend .* --add 20 --for"),
+        ("pythia", ["trim"], "gguf", "train"),
+        ("roberta", ["extend"], "gguf", "extend .* --join-marks"),
+        ("xlmr", ["extend"], "gguf", "train"),
+        ("llama3", ["extend"], "tiktoken", "train"),
+    ],
+    ids=str,
+)
+def test_the_command_for_a_refused_extension_works(layout, made_by, to, advised, cli, tmp_path):
+    base, (command, *options) = model_folder(tmp_path / "base", base_of(layout)), made_by
+    options += ["--add", 20] if command == "extend" else []
+    assert cli(command, base, "--corpus", KAZAKH, *options, "--out", tmp_path / "a").exit_code == 0
+    refused = cli("export", tmp_path / "a", "--to", to, "--out", tmp_path / "v")
+    advice = refused.stderr.partition(": montok ")[2]
+    assert re.match(advised, advice), refused.stderr
+    if advised != "train":
+        places = {"CORPUS": KAZAKH, "DIR": tmp_path / "b"}
+        assert cli(*(places.get(word, word) for word in shlex.split(advice))).exit_code == 0
+        assert montok.export(tmp_path / "b", tmp_path / "v", to).files
 
 
 def with_added(*tokens):
@@ -247,17 +262,27 @@ def test_train_refuses_before_it_looks_for_the_corpus(options, message, cli, tmp
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
 
 
-@pytest.mark.parametrize(
-    ("layout", "method", "message"),
-    [
-        ("gpt2", "expand", "--method add"),
-        ("roberta", "add", "--join-marks"),
-        ("nllb", "add", "byte"),
-    ],
-)
-def test_extend_refuses_a_base_that_cannot_run_there(layout, method, message):
-    with pytest.raises(InputError, match=message):
-        montok.extend(base_of(layout), BENGALI, add=10, method=method, runtime=FOR)
+def test_extend_refuses_a_base_that_cannot_run_there():
+    for base, options, message in [
+        (base_of("gpt2"), {"method": "expand"}, "--method add"),
+        (base_of("roberta"), {}, "Add --join-marks"),
+        (base_of("nllb"), {}, "byte fallback"),
+        (with_added(AddedToken("<mask>", lstrip=True)), {"join_marks": True}, "has lstrip"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            montok.extend(base, BENGALI, add=10, runtime=FOR, **options)
+
+
+@needs_llama_cpp
+def test_a_swap_takes_a_donor_that_was_made_for_llama_cpp(trained, tmp_path):
+    def swap(name, suite):
+        options = {"method": "swap", "runtime": FOR, "out": tmp_path / "tok"}
+        montok.extend(base_of("smollm"), donor=name, repo=suite, **options)
+
+    with pytest.raises(InputError, match="Give a donor that was trained with --for"):
+        swap(*trained())
+    swap(*trained("bpe", FOR))
+    assert montok.export(tmp_path / "tok", tmp_path / "v.gguf").compared
 
 
 def test_a_recipe_takes_for_at_any_level(tmp_path):

@@ -31,9 +31,7 @@ def with_bytes_first(file: TokenizerFile) -> TokenizerFile:
     """A byte-level Unigram in the form that tokenizers 1.0 opens."""
     steps = file.steps("pre_tokenizer")
     if file.kind != "Unigram" or all(step["type"] != "ByteLevel" for step in steps):
-        raise InputError(
-            f"{file.label} is no Unigram with a ByteLevel pre-tokenizer. Use it as is."
-        )
+        raise InputError(f"{file.label} needs no export for tokenizers 1.0. Open it as it is.")
     known = recognise(steps)
     if not known or known.superwords or isinstance(known.split, QwenSplit):
         raise InputError(
