@@ -1,6 +1,7 @@
 """What earlier releases wrote. Never write these again: add a folder for a new format."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -44,6 +45,15 @@ def test_building_a_stored_recipe_into_its_suite_retrains_nothing(tmp_path):
     (outcome,) = build_suite(load_recipe(stored / "recipe.yaml").jobs, suite)
     assert (len(outcome.manifest.tokenizers), outcome.trained, outcome.failed) == (6, set(), False)
     assert contents(suite, "manifests/*") == contents(stored / "suite", "manifests/*")
+
+
+def test_a_stored_unigram_keeps_its_bytes_beside_a_new_size(tmp_path):
+    stored = STORED / "recipe-1"
+    (job,) = (job for job in load_recipe(stored / "recipe.yaml").jobs if job.type == "unigram")
+    suite = shutil.copytree(stored / "suite", tmp_path / "suite")
+    train(replace(job, vocab=[*job.vocab, job.vocab[0] - 1]), suite)
+    before, after = (contents(each, "unigram_*/*") for each in (stored / "suite", suite))
+    assert before.items() < after.items()
 
 
 def test_a_stored_recipe_gives_the_files_that_it_gave(tmp_path):

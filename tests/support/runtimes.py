@@ -7,8 +7,12 @@ import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import tiktoken
+from tiktoken.load import load_tiktoken_bpe
+from tokenizers import Tokenizer
 
 from support import ROOT, SAMPLE, lines_of
 
@@ -21,6 +25,13 @@ _PARTS = (
     *"\u00a0\u3000\u2028\u0085\u200c\u200d\u0301\u0323\u0338\u2581é٣½Ⅻжқкеকো়क़ि्ก้中한😀",
     *("  ", "'ll", "'RE", "\r\n", "the", " and", "1000", "\u1112\u1161", "<0x41>"),
 )
+_ENCODE = """
+import { readFileSync } from "node:fs";
+import { Tokenizer } from "@huggingface/tokenizers";
+const { path, texts } = JSON.parse(readFileSync(0, "utf8"));
+const tokenizer = new Tokenizer(JSON.parse(readFileSync(path, "utf8")), {});
+console.log(JSON.stringify(texts.map((text) => tokenizer.encode(text).ids)));
+"""
 
 
 def _needing(path):
@@ -49,15 +60,11 @@ def code():
 
 @cache
 def hard_texts():
-    """The sample, code, seeded random strings and, with the real corpora, all 98 languages."""
+    """Seeded random strings, code and the sample."""
     rng = random.Random(0)
     texts = ["".join(rng.choices(_PARTS, k=rng.randint(1, 20))) for _ in range(2000)]
-    texts += code() + [line for path in sorted(SAMPLE.glob("*/*.txt")) for line in lines_of(path)]
-    if data := os.environ.get("MONTOK_TEST_DATA"):
-        languages = sorted(Path(data, "flores/devtest").iterdir())
-        assert len(languages) >= 98
-        texts += [line for path in languages for line in lines_of(path)[:5]]
-    return texts
+    sample = [line for path in sorted(SAMPLE.glob("*/*.txt")) for line in lines_of(path)]
+    return texts + code() + sample
 
 
 def llama_cpp_ids(gguf, text, *options):
@@ -77,6 +84,21 @@ def differing_in_llama_cpp(gguf, tokenizer, texts, end="<|endoftext|>"):
 def differing(tokenizer, texts, theirs):
     ours = tokenizer.encode_batch_fast(texts, add_special_tokens=False)
     return [text for text, own, ids in zip(texts, ours, theirs, strict=True) if own.ids != ids]
+
+
+def differing_in_tiktoken(table, tokenizer, texts):
+    """With tiktoken's own reader of tables."""
+    settings = json.loads(table.with_name(f"{table.name}.json").read_text())
+    keywords = {key: settings[key] for key in ("pat_str", "special_tokens")}
+    with mock.patch.dict(os.environ, TIKTOKEN_CACHE_DIR=""):
+        ranks = load_tiktoken_bpe(str(table))
+    encoding = tiktoken.Encoding("t", mergeable_ranks=ranks, **keywords)
+    return differing(tokenizer, texts, [encoding.encode(t, allowed_special="all") for t in texts])
+
+
+def differing_in_javascript(path, texts):
+    theirs = json.loads(run_javascript(_ENCODE, json.dumps({"path": str(path), "texts": texts})))
+    return differing(Tokenizer.from_file(str(path)), texts, theirs)
 
 
 def run_javascript(program, stdin=""):

@@ -3,7 +3,6 @@ import pickle
 
 import pytest
 import tiktoken
-from tiktoken.load import load_tiktoken_bpe
 from tokenizers import Tokenizer
 
 import montok
@@ -11,22 +10,13 @@ from montok import InputError
 from montok.exporting import api
 from support import snapshot
 from support.extension_bases import TEMPLATE, base_of, without_transformers  # noqa: F401
-from support.runtimes import differing, hard_texts
+from support.runtimes import differing_in_tiktoken, hard_texts
 
 WITH_SPECIAL = ["a<|endoftext|>\u0338 b", "e\u0301<|padding|>\u0301"]
 
 
-@pytest.fixture(autouse=True)
-def no_table_cache(monkeypatch):
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
-
-
 def differing_in_table(path, tokenizer):
-    settings = json.loads(path.with_name(f"{path.name}.json").read_text())
-    keywords = {key: settings[key] for key in ("pat_str", "special_tokens")}
-    encoding = tiktoken.Encoding("t", mergeable_ranks=load_tiktoken_bpe(str(path)), **keywords)
-    texts = hard_texts() + WITH_SPECIAL
-    return differing(tokenizer, texts, [encoding.encode(t, allowed_special="all") for t in texts])
+    return differing_in_tiktoken(path, tokenizer, hard_texts() + WITH_SPECIAL)
 
 
 @pytest.mark.parametrize("type", ["bpe", "superbpe"])
