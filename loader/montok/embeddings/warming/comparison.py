@@ -89,7 +89,7 @@ def markdown(comparisons: Sequence[TextComparison]) -> str:
     header, *rows = table(comparisons)
     cells = [header, ["---"] * 2 + ["--:"] * 3, *([_as_text(row[0]), *row[1:]] for row in rows)]
     note = (
-        "Held-out text is from the training corpus, so other kinds of text gain less. Characters "
+        "Held-out text is from the training corpus, so other kinds may gain less. Characters "
         "per second are those of greedy generation, on the machine that trained the model."
     )
     grid = "\n".join(f"| {' | '.join(row)} |" for row in cells)
