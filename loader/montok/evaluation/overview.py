@@ -1,7 +1,7 @@
 """The top of the page, for parallel text: each tokenizer's spread, and the matrix of languages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from montok.evaluation import tables
@@ -44,7 +44,7 @@ class Overview:
         by_text = grouped(self._results, lambda result: result.corpus)
         texts = sorted(by_text, key=lambda text: name_of(by_text[text][0]))
         columns = [{result.corpus: result for result in each.results} for each in self.summaries]
-        values: list[dict[str, float]] = [
+        values: list[Mapping[str, float]] = [
             {text: own[0].byte_premium or 0 for text, own in by_text.items()},
             *({text: r.tokens_with_fallback for text, r in column.items()} for column in columns),
         ]
@@ -70,5 +70,5 @@ def name_of(result: Result) -> str:
     return language_name(result.lang) if result.lang else result.corpus
 
 
-def _costliest_first(texts: Sequence[str], values: dict[str, float]) -> list[str]:
+def _costliest_first(texts: Sequence[str], values: Mapping[str, float]) -> list[str]:
     return sorted(texts, key=lambda text: -values.get(text, 0))

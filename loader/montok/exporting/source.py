@@ -29,7 +29,8 @@ class ExportSource:
 
     @property
     def role_ids(self) -> dict[str, int]:
-        return {role: self.file.exact.token_to_id(token) for role, token in self.roles.items()}
+        ids = self.file.exact.get_vocab()
+        return {role: ids[token] for role, token in self.roles.items()}
 
     @property
     def has_weights(self) -> bool:

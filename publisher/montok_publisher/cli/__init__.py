@@ -9,11 +9,11 @@ import click
 
 import montok
 from montok.text.backtracking import explaining_panics
-from montok_publisher.cli import adapt, load, measure, publish, train, warm
+from montok_publisher.cli import adapt, load, measure, publish, suite, train, warm
 from montok_publisher.cli.terminal import Notices, warn
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Train": [train.train, train.build, train.validate, train.card],
+    "Train": [train.train, suite.build, suite.validate, suite.card],
     "Load": [load.list_suite, load.fetch, load.export],
     "Measure": [measure.show, measure.evaluate, measure.doctor],
     "Adapt a model": [warm.adapt, adapt.extend, adapt.trim, adapt.resize, warm.warm, adapt.bpb],
