@@ -20,7 +20,7 @@ def from_vocab_and_merges(vocab_json: bytes, merges_txt: bytes, label: str) -> T
     """A byte-level BPE. What is in brackets and comes from no merge is a special token."""
     lines = (line for line in merges_txt.splitlines() if not line.startswith(b"#version"))
     try:
-        vocab = json.loads(vocab_json)
+        vocab = {token: int(str(id)) for token, id in json.loads(vocab_json).items()}
         pairs = (line.split() for line in lines if line.strip())
         merges = [(left.decode(), right.decode()) for left, right in pairs]
         tokenizer = Tokenizer(models.BPE(vocab, merges))

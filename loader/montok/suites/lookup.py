@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Tokenizer
 
-from montok.formats import rank_tables, vocab_files
+from montok.formats import tekken, tiktoken, vocab_files
 from montok.formats.sentencepiece import SentencePieceFile, is_model
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import (
@@ -158,8 +158,8 @@ def _from_file(path: Path, label: str) -> FoundTokenizer:
 def _parse(path: Path, label: str) -> TokenizerFile | SentencePieceFile:
     """By its content where that tells, since a `.model` may be either of two things."""
     content = _read(path)
-    if rank_tables.is_table(content):
-        return rank_tables.from_table(content, read_if_present(Path(f"{path}.json")), label)
+    if tiktoken.is_table(content):
+        return tiktoken.from_table(content, read_if_present(Path(f"{path}.json")), label)
     if is_model(content) or path.suffix.lower() == ".model":
         return SentencePieceFile(content, label)
     if b"\0" in content[:4]:
@@ -170,8 +170,8 @@ def _parse(path: Path, label: str) -> TokenizerFile | SentencePieceFile:
         if path.name.endswith(vocab):
             beside = path.with_name(path.name.removesuffix(vocab) + merges)
             return vocab_files.from_vocab_and_merges(content, _read(beside), label)
-    if rank_tables.is_tekken(content):
-        return rank_tables.from_tekken(content, label)
+    if tekken.is_tekken(content):
+        return tekken.from_tekken(content, label)
     return TokenizerFile(content, label)
 
 

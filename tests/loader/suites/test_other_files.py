@@ -98,6 +98,10 @@ def test_tekken_has_its_special_tokens_first_and_uses_part_of_its_table(tmp_path
     assert open_tokenizer(tmp_path).file.exact.encode("<s>[INST]").ids == [1, 3]
 
 
+def with_id(id):
+    return '{"pat_str": ".", "special_tokens": {"<s>": ID}}'.replace("ID", id)
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
@@ -108,6 +112,10 @@ def test_tekken_has_its_special_tokens_first_and_uses_part_of_its_table(tmp_path
         ({"vocab.txt": "[UNK]\n\n[CLS]\n[SEP]"}, "line 2 is empty"),
         ({"a.tiktoken": "YQ== 0\nYg"}, "not a token in base64"),
         ({"a.tiktoken": "YQ== 0\n", "a.tiktoken.json": "[]"}, "as pat_str"),
+        ({"a.tiktoken": "YQ== 0\r", "a.tiktoken.json": '{"pat_str": "("}'}, "as pat_str"),
+        ({"a.tiktoken": "YQ== 0\n", "a.tiktoken.json": with_id("Infinity")}, "whole numbers"),
+        ({"a.tiktoken": "YQ== 0\n", "a.tiktoken.json": with_id("0")}, "one id to two tokens"),
+        ({"vocab.json": '{"a": 0.5}', "merges.txt": "#version: 0.2"}, "not a BPE: .*0.5"),
         ({"tekken.json": '{"token_bytes": 1, "default_vocab_size": 2}'}, "damaged tekken.json"),
         ({"a.model": "a", "b.model": "b"}, "both a.model and b.model"),
     ],
