@@ -84,6 +84,12 @@ def resize_embeddings(
 
 
 def _vocabulary_tensors(model: Any, label: str) -> "dict[Tensor, Role]":
+    if hasattr(model, "transformers_model"):  # sentence-transformers
+        raise InputError(
+            f"A {type(model).__name__} holds its tokenizer, which must change with it. Give its "
+            "Hub id, or a folder from model.save(folder), to montok.resize_checkpoint, and load "
+            "the folder that this writes."
+        )
     if not hasattr(model, "get_input_embeddings"):
         raise InputError(
             f"A {type(model).__name__} is not a transformers model. "

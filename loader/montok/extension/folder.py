@@ -5,12 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from montok.extension.base import OpenedBase
 from montok.formats.tokenizer_json import TokenizerFile
-from montok.formats.transformers_folder import (
-    JSON_FILE,
-    MODEL_CONFIG_FILE,
-    inherited_companions,
-    lost_split_warning,
-)
+from montok.formats.transformers_folder import JSON_FILE, MODEL_CONFIG_FILE, inherited_companions
 from montok.suites.auto_tokenizer import AutoLoader, Behaviour, Reloaded
 from montok_manifests.errors import InputError, ValidationError
 
@@ -35,10 +30,8 @@ class NewFolder:
 
     def checked(self) -> dict[str, bytes]:
         if self._reloading is None:
-            if not self._same_steps and (
-                why := lost_split_warning(self._base.settings.model_config)
-            ):
-                raise InputError(f"{why} Nothing was written.")
+            if not self._same_steps and self._base.settings.forces_its_split:
+                raise InputError(f"{self._advice}. Nothing was written.")
             return self._files
         fault = self._fault(self._reloading.result())
         if fault and self._own_class and not self._needs_class:
@@ -61,14 +54,18 @@ class NewFolder:
         auto = self._auto
         self._reloading = auto.reload(self._files | beside, self._texts) if auto else None
 
-    def _fault(self, reloaded: Reloaded | str) -> str | None:
+    @property
+    def _advice(self) -> str:
         label = self._base.file.label
-        advice = f"Check the tokenizer_config.json of {label}"
-        if not self._same_steps:
-            advice = (
-                f"The tokenizer class of {label} allows no other split or kind of vocabulary. "
-                "Use --method add, and keep the base's split"
-            )
+        if self._same_steps:
+            return f"Check the tokenizer_config.json of {label}"
+        return (
+            f"The tokenizer class of {label} allows no other split or kind of vocabulary. "
+            "Use --method add, without --join-marks or --for"
+        )
+
+    def _fault(self, reloaded: Reloaded | str) -> str | None:
+        advice = self._advice
         if isinstance(reloaded, str):
             return f"AutoTokenizer cannot open the result: {reloaded}. {advice}"
         expected = self._file.exact.encode_batch_fast(self._texts)

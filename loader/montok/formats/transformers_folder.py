@@ -122,6 +122,11 @@ class Settings:
     def is_whisper(self) -> bool:
         return "whisper" in f"{self._stated('tokenizer_class')}{self._stated('model_type')}".lower()
 
+    @property
+    def forces_its_split(self) -> bool:
+        """Whether `AutoTokenizer` uses the split of the model's class, whatever a file states."""
+        return bool(_WITH_OWN_CLASS.fullmatch(str((self.model_config or {}).get("model_type"))))
+
     def with_loaded(self, config: Mapping[str, Any]) -> "Settings":
         """With the settings that transformers has in effect, over those that are stated."""
         stated = dict(self.config or {})
@@ -214,18 +219,6 @@ def inherited_companions(
     elif not file.byte_level and config.get("add_prefix_space"):
         del config["add_prefix_space"]  # It is the default, and sends transformers 4 to a .model.
     return {**_config_file(config, ensure_ascii=False), **settings.templates}
-
-
-def lost_split_warning(model_config: Mapping[str, Any] | None) -> str | None:
-    """What to say of a repaired split beside this model, if no configuration can save it."""
-    model_type = str((model_config or {}).get("model_type"))
-    if not _WITH_OWN_CLASS.fullmatch(model_type):
-        return None
-    return (
-        f"Beside a {model_type} model, AutoTokenizer of transformers 5 ignores the repaired split, "
-        "and many new tokens would never occur. "
-        "Open the tokenizer there with PreTrainedTokenizerFast.from_pretrained."
-    )
 
 
 def _config_file(config: dict[str, Any], ensure_ascii: bool) -> dict[str, bytes]:

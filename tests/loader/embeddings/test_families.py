@@ -222,6 +222,8 @@ def test_a_sentence_transformer_keeps_its_layers(sentence_model, tmp_path):
     vectors = [model.encode("The cat sat.", convert_to_tensor=True) for model in (old, new)]
     assert vectors[1].shape == (5,)
     assert torch.equal(*vectors)
+    with pytest.raises(montok.InputError, match=r"model.save\(folder\), to montok.resize_check"):
+        montok.resize_embeddings(old, extension())
 
     for message, module in {
         "does not list modules": {"path": "../bare", "type": "Pooling"},

@@ -166,7 +166,8 @@ def test_a_model_type_that_forces_its_own_split_refuses_another(
     assert (result.exit_code == 0) == (tmp_path / "out").exists() == (model_type == "qwen3_5")
     assert ("allows no other split" in result.stderr) == (model_type == "qwen2")
     monkeypatch.setattr(auto_tokenizer, "find_spec", lambda name: None)
-    assert extend("--join-marks", out=tmp_path / "unchecked").exit_code == 2
+    unchecked = extend("--join-marks", out=tmp_path / "unchecked")
+    assert (unchecked.exit_code, "without --join-marks" in unchecked.stderr) == (2, True)
 
 
 def test_a_fresh_process_reloads_without_importing_transformers_itself(base):

@@ -7,7 +7,9 @@ from montok.evaluation.codec import Codec
 from montok.evaluation.doctor.evidence import Evidence
 from montok.evaluation.results import EXTEND, TRAIN, Command, CostlyCharacter, Finding, Severity
 from montok.evaluation.tables import percent
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.text.characters import code_point, name_of, nfc
+from montok.text.splits import joining_marks
 
 # Shares of the corpus's tokens.
 NEGLIGIBLE, NOTABLE, SERIOUS = 0.001, 0.01, 0.05
@@ -69,7 +71,7 @@ def _why_in_pieces(codec: Codec, evidence: Evidence, characters: _Characters) ->
                 "form, and this text is written in another."
             )
             return _fixed_by_form(cause, form, evidence)
-    extend = ", or add tokens for it with `montok extend`" * codec.file.is_extendable
+    extend = ", or add tokens for it with `montok extend`" * _can_extend(codec)
     return _Explanation(
         cause="The vocabulary has no whole token for these characters where they stand.",
         fix=f"Train on this text with `montok train`{extend}.",
@@ -82,7 +84,7 @@ def _unknown_characters(codec: Codec, evidence: Evidence) -> Finding | None:
     if unknown is None or not (cost := written.uses[unknown]):
         return None
     characters = _costliest(evidence.unknown, cost)
-    extend = bool(characters) and codec.file.is_extendable
+    extend = bool(characters) and _can_extend(codec)
     why = _Explanation(
         cause="These characters have no token, and no byte takes their place."
         if characters
@@ -173,7 +175,7 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
         return None
     words = evidence.totals.words
     lowest, without = evidence.pretokens / words, (evidence.pretokens - cost) / words
-    can_extend = codec.file.is_extendable
+    can_extend = _can_extend(codec) and _can_join_marks(codec)
     extend = " `montok extend --join-marks` gives one to this tokenizer." * can_extend
     return Finding(
         "split_at_marks",
@@ -188,6 +190,17 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
         figures={"fertility_floor": lowest, "fertility_floor_without_cuts": without},
         commands=(TRAIN, Command("extend", ("--join-marks",))) if can_extend else (TRAIN,),
     )
+
+
+def _can_extend(codec: Codec) -> bool:
+    """Whisper would read new ids as timestamps, which it finds by their place after this token."""
+    is_whisper = b"<|notimestamps|>" in map(codec.bytes_of, codec.special_ids)
+    return codec.file.is_extendable and not is_whisper
+
+
+def _can_join_marks(codec: Codec) -> bool:
+    file = codec.file
+    return isinstance(file, TokenizerFile) and bool(joining_marks(file.steps("pre_tokenizer")))
 
 
 def _severity(cost: int, evidence: Evidence, may_be_error: bool = False) -> Severity:

@@ -4,7 +4,7 @@ import shlex
 import unicodedata
 
 import pytest
-from tokenizers import Tokenizer, normalizers
+from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 import montok
 from montok.suites.lookup import open_tokenizer
@@ -90,6 +90,15 @@ def test_extending_is_advised_only_for_what_can_be_extended(type, advised):
     found = findings_of(processor, documents=["汉"])["byte_fallback"]
     assert ("montok extend" in found.fix) == advised
     assert [command.name for command in found.commands] == ["train"] + ["extend"] * advised
+
+
+def test_no_command_is_advised_that_extend_would_refuse():
+    whisper, cutting = (Tokenizer.from_str(zoo("gpt2").to_str()) for _ in range(2))
+    whisper.add_special_tokens(["<|notimestamps|>"])
+    at_marks = pre_tokenizers.Split(Regex(r"\p{M}"), "isolated")
+    cutting.pre_tokenizer = pre_tokenizers.Sequence([at_marks, cutting.pre_tokenizer])
+    assert not any("extend" in found.fix for found in findings_of(whisper, BENGALI).values())
+    assert "extend" not in findings_of(cutting, BENGALI)["split_at_marks"].fix
 
 
 @pytest.mark.parametrize("name", ["gpt2", "fallback", "wordpiece", "unigram"])
