@@ -19,6 +19,7 @@ from montok.embeddings.request import ResizeRequest
 from montok.embeddings.rows import Layout
 from montok.formats.extension_record import RECORD_FILE
 from montok.formats.transformers_folder import (
+    GENERATION_FILE,
     TOKENIZER_FILES,
     inherited_companions,
     matches_any,
@@ -30,7 +31,6 @@ from montok.suites.auto_tokenizer import Reloaded, auto_loader
 from montok.suites.folders import files_in, read_settings
 from montok_manifests.errors import InputError
 
-GENERATION_CONFIG = "generation_config.json"
 MODULES = "modules.json"
 
 # These are neither passed on nor reported as left behind.
@@ -46,13 +46,13 @@ def side_files(model: ModelFolder, request: ResizeRequest, layout: Layout) -> di
     """By path within the folder."""
     record, own = request.record, own_names(model)
     names = [n for n in own if (model.path / n).is_file() and matches_any(n, SMALL_FILES)]
-    read_json(model.path / GENERATION_CONFIG)  # Refuses a damaged one. Others are passed on.
+    read_json(model.path / GENERATION_FILE)  # Refuses a damaged one. Others are passed on.
     files = {}
     for name in [*names, *module_files(model)]:
         files[name] = read_if_present(model.path / name) or b""
         if name != CONFIG and (old := _settings_in(model, name, files[name])) is not None:
             new = updated(old, record, layout, f"{model.label}/{name}")
-            if new != old or name == GENERATION_CONFIG:
+            if new != old or name == GENERATION_FILE:
                 files[name] = json_bytes(new)
 
     config = with_default_ids(model.config) if moves_ids(record) else model.config

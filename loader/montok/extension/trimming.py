@@ -19,7 +19,9 @@ from montok.extension.summary import score, summarise_trim
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
+from montok.formats.transformers_folder import GENERATION_FILE, MODEL_CONFIG_FILE, PROMPTS_FILE
 from montok.formats.vocabulary_edits import inserted_ids, without
+from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
 from montok.suites.auto_tokenizer import auto_loader
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
@@ -98,10 +100,11 @@ def trim(
 
 def _needed(base: OpenedBase, vocab: int | None) -> set[str]:
     """What stays whatever the corpus: all that the model or its chat template may ask for."""
-    file, config = base.file, base.settings.model_config or {}
+    file, config = base.file, _configs(base)
     if vocab is not None and vocab >= len(file.vocab):
         raise InputError(f"{file.label} has {len(file.vocab):,} tokens. Give a smaller --vocab.")
     prompts = [base.loaded.chat if base.loaded else "", *_values(config, "prefix")]
+    prompts += _values(config, "prompts")
     ids = {token["id"] for token in file.added_tokens} | inserted_ids(file) | {file.unknown_id}
     ids |= {*_values(config, "_token_id"), *_values(config, "_token_ids")}
     for prompt in prompts:
@@ -114,11 +117,18 @@ def _needed(base: OpenedBase, vocab: int | None) -> set[str]:
     return tokens
 
 
+def _configs(base: OpenedBase) -> dict[str, Any]:
+    """The model's files that may name a token or hold a prompt, by name."""
+    folder, names = base.folder, (GENERATION_FILE, PROMPTS_FILE)
+    others = {name: read_json(folder / name) for name in names} if folder else {}
+    return {MODEL_CONFIG_FILE: base.settings.model_config, **others}
+
+
 def _values(config: Mapping[str, Any], ending: str) -> Iterator[Any]:
-    """Those of the keys with that ending, at any depth, with lists unpacked."""
+    """All that is under the keys with that ending, at any depth, with lists unpacked."""
     for key, value in config.items():
         if isinstance(value, dict):
-            yield from _values(value, ending)
+            yield from _values(value, "" if key.endswith(ending) else ending)
         elif key.endswith(ending):
             values = value if isinstance(value, list) else [value]
             yield from (each for each in values if isinstance(each, int | str))

@@ -15,9 +15,11 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import (
     COMPANION_FILES,
     CONFIG_FILE,
+    GENERATION_FILE,
     MAIN_FILES,
     MODEL_CONFIG_FILE,
     OTHER_MAIN_FILES,
+    PROMPTS_FILE,
     VOCAB_FILES,
 )
 from montok.hub.models import MODEL_ID, download_model
@@ -112,7 +114,7 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokeniz
 
 def _download(model: str) -> Path:
     """No weights and no code, and of the tokenizer's files as few as will do."""
-    usual = [*MAIN_FILES, *COMPANION_FILES, MODEL_CONFIG_FILE]
+    usual = [*MAIN_FILES, *COMPANION_FILES, MODEL_CONFIG_FILE, GENERATION_FILE, PROMPTS_FILE]
     folder = download_model(model, usual, show_progress=False)
     if files_in(folder, MAIN_FILES):
         return folder

@@ -92,6 +92,16 @@ def test_the_command_keeps_what_the_models_configuration_names(cli, tmp_path):
     assert "exists already" in cli("trim", folder, "--corpus", corpus, "--out", out).stderr
 
 
+@pytest.mark.parametrize("name", ["generation_config.json", "config_sentence_transformers.json"])
+def test_what_its_other_files_name_stays_too(name, tmp_path):
+    base, corpus = base_of("xlmr"), write_lines(tmp_path / "c.txt", lines_of(KAZAKH)[:3])
+    folder = model_folder(tmp_path / "base", base)
+    assert "▁The" not in montok.trim(base, corpus).tokenizer.get_vocab()
+    ids, prompts = {"eos_token_id": [2, base.token_to_id("▁The")]}, {"prompts": {"query": "The "}}
+    (folder / name).write_text(json.dumps(ids if "generation" in name else prompts))
+    assert "▁The" in montok.trim(folder, corpus).tokenizer.get_vocab()
+
+
 @pytest.mark.parametrize(
     ("vocab", "message"), [(0, "cannot be 0"), (100, "needs 257 tokens"), (450, "has 450 tokens")]
 )
