@@ -126,8 +126,8 @@ def from_ranks(ranks: Mapping[bytes, int], encoding: Encoding, label: str) -> To
     ]
     unnamed = set(range(encoding.size)).difference(vocab.values(), encoding.special_tokens.values())
     special = {**encoding.special_tokens, **{f"<SPECIAL_{id}>": id for id in sorted(unnamed)}}
-    ids = [*vocab.values(), *special.values()]
-    if len(set(ids)) < len(ids):
+    vocab |= special
+    if len(set(vocab.values())) < len(vocab):
         raise InputError(f"{label} gives one id to two tokens. Check its ranks and special tokens.")
     bytes_only = {
         "type": "ByteLevel",
@@ -145,7 +145,7 @@ def from_ranks(ranks: Mapping[bytes, int], encoding: Encoding, label: str) -> To
             "pretokenizers": [split_step(encoding.pattern), bytes_only],
         },
         "decoder": bytes_only,
-        "model": bpe_model(vocab | special, merges) | {"ignore_merges": True},
+        "model": bpe_model(vocab, merges) | {"ignore_merges": True},
     }
     return TokenizerFile(document, label)
 
