@@ -19,7 +19,7 @@ from montok.extension.summary import score, summarise_trim
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
-from montok.formats.transformers_folder import GENERATION_FILE, MODEL_CONFIG_FILE, PROMPTS_FILE
+from montok.formats.transformers_folder import GENERATION_FILE, MODEL_CONFIG_FILE
 from montok.formats.vocabulary_edits import inserted_ids, without
 from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
@@ -31,6 +31,8 @@ from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
 _log = logging.getLogger(__name__)
+
+_MORE_CONFIGS = (GENERATION_FILE, "config_sentence_transformers.json")
 
 _Parts = Callable[[str], Iterable[str]]
 """The tokens that one cannot do without."""
@@ -59,7 +61,7 @@ def trim(
     text, budget = as_corpus(corpus), None if size is None else parse_size(size)
     sources = find_sources(text)
     with auto_loader() as auto, without_cycle_collection():
-        opened = open_base(open_tokenizer(base, repo, revision))
+        opened = open_base(open_tokenizer(base, repo, revision, _MORE_CONFIGS))
         if out is not None:
             check_destination(out, overwrite, opened.paths)
         progress("Opening the base")
@@ -119,8 +121,7 @@ def _needed(base: OpenedBase, vocab: int | None) -> set[str]:
 
 def _configs(base: OpenedBase) -> dict[str, Any]:
     """The model's files that may name a token or hold a prompt, by name."""
-    folder, names = base.folder, (GENERATION_FILE, PROMPTS_FILE)
-    others = {name: read_json(folder / name) for name in names} if folder else {}
+    others = {name: read_json(base.folder / name) for name in _MORE_CONFIGS if base.folder}
     return {MODEL_CONFIG_FILE: base.settings.model_config, **others}
 
 

@@ -26,7 +26,6 @@ CONFIG_FILE = "tokenizer_config.json"
 _ROLES_FILE = "special_tokens_map.json"
 MODEL_CONFIG_FILE = "config.json"
 GENERATION_FILE = "generation_config.json"
-PROMPTS_FILE = "config_sentence_transformers.json"
 
 # Each list holds names and patterns.
 MAIN_FILES = (JSON_FILE, SENTENCEPIECE_FILE, "spiece.model", "sentencepiece.bpe.model")

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -15,11 +16,9 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import (
     COMPANION_FILES,
     CONFIG_FILE,
-    GENERATION_FILE,
     MAIN_FILES,
     MODEL_CONFIG_FILE,
     OTHER_MAIN_FILES,
-    PROMPTS_FILE,
     VOCAB_FILES,
 )
 from montok.hub.models import MODEL_ID, download_model
@@ -64,16 +63,20 @@ class FoundTokenizer:
 
 
 def open_tokenizer(
-    spec: TokenizerSpec, repo: Repo | None = None, revision: str | None = None
+    spec: TokenizerSpec,
+    repo: Repo | None = None,
+    revision: str | None = None,
+    more_files: Sequence[str] = (),
 ) -> FoundTokenizer:
     """Open a montok name, a file, a model folder, a Hub model id or a tokenizer in memory.
 
     `repo` and `revision` say which suite a montok name belongs to; a Hub model takes its revision
     as `org/model@revision`. A path that exists comes before a name or an id written the same.
+    `more_files` are downloaded with a Hub model's tokenizer.
     """
     if isinstance(spec, FoundTokenizer):
         return spec
-    opened = _find(spec, repo, revision)
+    opened = _find(spec, repo, revision, more_files)
     file = opened.file
     _ = file.tokenizer if isinstance(file, TokenizerFile) else file.processor  # Fail before work.
     return opened
@@ -93,7 +96,9 @@ def not_loaded(label: str, reason: str) -> InputError:
     )
 
 
-def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokenizer:
+def _find(
+    spec: object, repo: Repo | None, revision: str | None, more_files: Sequence[str]
+) -> FoundTokenizer:
     if isinstance(spec, Name):
         return _from_suite(spec, repo, revision)
     if not isinstance(spec, str | os.PathLike):
@@ -108,13 +113,13 @@ def _find(spec: object, repo: Repo | None, revision: str | None) -> FoundTokeniz
         if re.fullmatch(rf"({'|'.join(TYPES)})_\w+", text.strip().lower()):
             return _from_suite(parse_name(text), repo, revision)
         if MODEL_ID.fullmatch(text):
-            return _from_folder(_download(text), text)
+            return _from_folder(_download(text, more_files), text)
     raise NotFoundError(f"{text!r} is not a file or a folder. Check the path, or give {_KINDS}.")
 
 
-def _download(model: str) -> Path:
+def _download(model: str, more_files: Sequence[str]) -> Path:
     """No weights and no code, and of the tokenizer's files as few as will do."""
-    usual = [*MAIN_FILES, *COMPANION_FILES, MODEL_CONFIG_FILE, GENERATION_FILE, PROMPTS_FILE]
+    usual = [*MAIN_FILES, *COMPANION_FILES, MODEL_CONFIG_FILE, *more_files]
     folder = download_model(model, usual, show_progress=False)
     if files_in(folder, MAIN_FILES):
         return folder
