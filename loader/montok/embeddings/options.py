@@ -16,10 +16,11 @@ DEFAULT_WINDOW = 2048
 
 TRAIN_NEXT = (
     "Continued training is required: until it has trained on the language, "
-    "the resized model is often worse at it than the base. `montok warm` trains its new rows."
+    "the resized model is often worse at it than the base."
 )
 TRIMMED = (
-    "No training is needed: on text whose tokens were all kept, the hidden states are the base's."
+    "No training is needed for the trim: on text whose tokens were all kept, "
+    "the hidden states are as before."
 )
 
 
