@@ -9,6 +9,9 @@ from montok.formats.vocabulary_edits import (
     with_special_tokens_of,
     with_vocabulary,
 )
+from montok.text.splits import Step
+
+_MASKS = ("[MASK]", "<mask>")
 
 
 def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMap]:
@@ -28,11 +31,8 @@ def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMa
     id_map: list[int | None] = [None] * base.size
     for token, id in ours.items():
         id_map[id] = ids[token]
-    # Through the donor's normaliser, which may put a space first, they might no longer match.
-    as_written = with_fixed_ids(
-        base, [token | {"normalized": False} for token in base.added_tokens]
-    )
-    file = with_special_tokens_of(with_vocabulary(donor, tokens), as_written, tuple(id_map))
+    adapted = with_fixed_ids(base, list(map(_beside_any_vocabulary, base.added_tokens)))
+    file = with_special_tokens_of(with_vocabulary(donor, tokens), adapted, tuple(id_map))
     file = file.with_added_tokens(
         token | {"id": ids[token["content"]]}
         for token in donor.added_tokens
@@ -44,6 +44,13 @@ def swap(base: TokenizerFile, donor: TokenizerFile) -> tuple[TokenizerFile, IdMa
     ).items():
         id_map[id] = new_by_text.get(text)
     return file, tuple(id_map)
+
+
+def _beside_any_vocabulary(token: Step) -> Step:
+    # Through the donor's normaliser, which may put a space first, it might no longer match.
+    # A mask stands for a word with its space, which the donor would keep as a token of its own.
+    is_mask = token["content"] in _MASKS
+    return token | {"normalized": False, "lstrip": token["lstrip"] or is_mask}
 
 
 def _arranged(ours: dict[str, int], theirs: dict[str, int]) -> list[str]:

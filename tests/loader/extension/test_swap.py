@@ -58,6 +58,13 @@ def test_an_added_token_is_found_whatever_the_donors_normaliser():
     assert "<think>" in new.encode("a<think>").tokens
 
 
+@pytest.mark.parametrize("donor_layout", ["gpt2", "xlmr"])
+def test_a_mask_takes_the_place_of_a_word_and_its_space(donor_layout):
+    new = montok.extend(base_of("bert"), donor=base_of(donor_layout), method="swap").tokenizer
+    (*start, _, end) = tokens_of(new, "the a")
+    assert tokens_of(new, "the [MASK]") == [*start, "[MASK]", end]
+
+
 def test_a_published_tokenizer_keeps_its_ids(built_suite, cli, tmp_path):
     name, path = "bpe_ben_beng_350_3kb_unscaled", tmp_path / "base.json"
     base_of("pythia").save(str(path))
