@@ -16,7 +16,8 @@ DEFAULT_WINDOW = 2048
 
 TRAIN_NEXT = (
     "Continued training is required: until it has trained on the language, "
-    "the resized model is often worse at it than the base."
+    "the resized model is often worse at it than the base. "
+    "For a causal or masked language model, `montok warm` trains the new rows."
 )
 TRIMMED = (
     "No training is needed for the trim: on text whose tokens were all kept, "

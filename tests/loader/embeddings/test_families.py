@@ -123,11 +123,11 @@ def test_the_command_says_how_much_smaller_a_trimmed_model_is(cli, tmp_path):
     assert "No training is needed" in said.stdout
 
 
-def test_an_encoder_is_not_sent_to_warm_which_would_refuse_it(cli, tmp_path):
+def test_a_masked_model_is_sent_on_to_warm(cli, tmp_path):
     source, out = saved(build("bert", MASKED, **SMALL), tmp_path / "base"), tmp_path / "out"
     said = cli("resize", source, "--tokenizer", extension().save(tmp_path / "t"), "--out", out)
     assert "Continued training is required" in said.stdout
-    assert "montok warm" not in said.stdout + (out / "README.md").read_text()
+    assert "montok warm" in said.stdout
 
 
 def test_every_config_in_the_folder_follows(tmp_path):
