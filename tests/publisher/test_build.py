@@ -4,7 +4,8 @@ import shutil
 import signal
 import threading
 import time
-from itertools import count
+from functools import partial
+from itertools import groupby
 
 import pytest
 import sentencepiece
@@ -156,48 +157,67 @@ def test_a_damaged_or_missing_file_is_made_again(recipe, suite):
     assert snapshot(suite) == before
 
 
-def killed_at(moment, work):
-    """Run `work` in a child that gets SIGKILL at its nth change to a file. False if it ended."""
-    if (child := os.fork()) == 0:
-        changes = count()
+def before_each_change(patch, action):
+    """Call `action` before every change to a file or a folder."""
 
-        def dying(function):
-            def call(*arguments, **options):
-                if next(changes) == moment:
-                    os.kill(os.getpid(), signal.SIGKILL)
-                return function(*arguments, **options)
+    def watched(function, *arguments, **options):
+        action()
+        return function(*arguments, **options)
 
-            return call
+    for name in ("replace", "unlink", "rmdir", "mkdir", "fsync"):
+        patch.setattr(os, name, partial(watched, getattr(os, name)))
 
-        try:
-            for name in ("replace", "unlink", "rmdir", "mkdir", "fsync"):
-                setattr(os, name, dying(getattr(os, name)))
-            work()
-        finally:
-            os._exit(0)
-    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
+
+def outside_hidden_folders(state):
+    return {path: content for path, content in state.items() if not re.match(r"\..*/", path)}
+
+
+@pytest.fixture
+def small_recipe(tmp_path):
+    grids = {"superbpe": {"vocab": [300, 350], "target_tokens": [250], "max_vocab": 360}}
+    return write_recipe(tmp_path, languages="eng_latn", tokenizers=grids)
 
 
 @pytest.mark.parametrize("overrides", [(), ("min_frequency=5",)], ids=["first", "changed"])
-def test_after_a_kill_at_any_write_a_rerun_gives_the_bytes_of_an_unbroken_run(
-    tmp_path, monkeypatch, overrides
+def test_from_what_a_kill_at_any_write_leaves_a_rerun_gives_the_bytes_of_an_unbroken_run(
+    small_recipe, tmp_path, monkeypatch, overrides
 ):
-    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")  # Its threads do not survive a fork.
-    grids = {"superbpe": {"vocab": [300, 350], "target_tokens": [250], "max_vocab": 360}}
-    recipe = write_recipe(tmp_path, languages="eng_latn", tokenizers=grids)
-    start, out = tmp_path / "start", tmp_path / "out"
-    start.mkdir()
+    """A kill leaves the folder as it is at that moment, so one run shows what each would leave."""
+    out, states = tmp_path / "out", []
     if overrides:
-        built(recipe, start)
-    built(recipe, tmp_path / "unbroken", *overrides)
-    for moment in count():
-        shutil.copytree(start, out)
-        if not killed_at(moment, lambda: built(recipe, out, *overrides)):
-            break
-        built(recipe, out, *overrides)
-        assert snapshot(out) == snapshot(tmp_path / "unbroken"), moment
+        built(small_recipe, out)
+    with monkeypatch.context() as patch:
+        before_each_change(patch, lambda: states.append(snapshot(out)))
+        built(small_recipe, out, *overrides)
+    built(small_recipe, tmp_path / "unbroken", *overrides)
+    unbroken = snapshot(tmp_path / "unbroken")
+    # A rerun removes a hidden folder whole. Of states that differ only there, one will do.
+    distinct = [list(alike)[-1] for _, alike in groupby(states, outside_hidden_folders)]
+    assert len(distinct) > 20
+    for moment, state in enumerate(distinct):
         shutil.rmtree(out)
-    assert moment > 20
+        out.mkdir()
+        for path, content in sorted(state.items()):
+            if content is None:
+                (out / path).mkdir()
+            else:
+                (out / path).write_bytes(content)
+        built(small_recipe, out, *overrides)
+        assert snapshot(out) == unbroken, moment
+
+
+def test_a_killed_build_leaves_no_lock_that_stops_a_rerun(small_recipe, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")  # Its threads do not survive a fork.
+    built(small_recipe, tmp_path / "unbroken")
+    if (child := os.fork()) == 0:
+        try:
+            os.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+            built(small_recipe, tmp_path / "out")
+        finally:
+            os._exit(0)
+    assert os.WIFSIGNALED(os.waitpid(child, 0)[1])
+    built(small_recipe, tmp_path / "out")
+    assert snapshot(tmp_path / "out") == snapshot(tmp_path / "unbroken")
 
 
 def test_one_language_fails_and_the_others_finish(cli, tmp_path):

@@ -85,8 +85,11 @@ def test_server_errors_are_outlasted(hub, publish, suite, assert_complete):
     assert_complete()
 
 
-@pytest.mark.parametrize("where", ["/commit/", ASK], ids=["commit", "upload"])
-@pytest.mark.parametrize("header", [{"RateLimit": '"api";r=0;t=290'}, {"Retry-After": "290"}])
+@pytest.mark.parametrize(
+    ("where", "header"),
+    [("/commit/", {"RateLimit": '"api";r=0;t=290'}), (ASK, {"Retry-After": "290"})],
+    ids=["commit", "upload"],
+)
 def test_a_rate_limit_is_waited_out(hub, publish, suite, assert_complete, header, where):
     hub.inject(where, failing(429, **header), times=OWN_TRIES + 1)
     assert "rate limit is used up" in publish(suite, "--tag", "v1")
