@@ -37,13 +37,16 @@ class _Clock:
             turn.set()
 
 
-def publish_together(folders, repo, seconds_a_commit=30, seed=0):
-    """For `client`. Returns the seconds that it would have taken."""
+def publish_together(folders, repo):
+    """For `client`. Returns the seconds that it would have taken.
+
+    A commit of tokenizers takes 30 s, and any other 1 s, whether it is refused or not.
+    """
     clock, create_commit = _Clock(), HfApi.create_commit
 
-    def slowly(*arguments, **options):
-        clock.sleep(seconds_a_commit)
-        return create_commit(*arguments, **options)
+    def slowly(api, repo, operations, **options):
+        clock.sleep(30 if any("_tokenizers/" in each.path_in_repo for each in operations) else 1)
+        return create_commit(api, repo, operations, **options)
 
     def publisher(folder, turn):
         turn.wait()
@@ -53,7 +56,7 @@ def publish_together(folders, repo, seconds_a_commit=30, seed=0):
             clock.pass_on()
 
     with (
-        mock.patch.multiple(branch, time=clock, random=random.Random(seed)),
+        mock.patch.multiple(branch, time=clock, random=random.Random(0)),
         mock.patch.object(HfApi, "create_commit", slowly),
         ThreadPoolExecutor(len(folders)) as threads,
     ):

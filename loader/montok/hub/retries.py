@@ -96,8 +96,10 @@ def is_from_xet(error: BaseException) -> bool:
     return callers[-1:] in (["_upload_xet_files"], ["xet_get"])
 
 
-def is_timeout(error: BaseException) -> bool:
-    return isinstance(error, httpx.TimeoutException) or status_of(error) in (408, 504)
+def may_be_too_large(error: BaseException) -> bool:
+    """A request that takes too long may also end in a gateway's error, or a closed connection."""
+    cut_off = httpx.ReadTimeout, httpx.WriteTimeout, httpx.ReadError, httpx.RemoteProtocolError
+    return isinstance(error, cut_off) or status_of(error) in (408, 413, 500, 502, 504)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type:
 
 from montok.hub.client import api, head
 from montok.hub.repo import MAIN, HubRepo
-from montok.hub.retries import call, is_from_xet, is_timeout, status_of
+from montok.hub.retries import call, is_from_xet, may_be_too_large, status_of
 from montok_manifests.errors import MontokError, ValidationError
 from montok_publisher.upload.remote import Changes, OnDisk, Remote
 
@@ -55,6 +55,7 @@ class Branch:
     ref: str = MAIN
     _refused_after: float = 0
     """The seconds that the slowest refused commit of this step took."""
+    _takes_large_commits: bool = True
     _uploaded: dict[OnDisk, CommitOperationAdd] = field(default_factory=dict)
     """Files that have arrived and wait for a commit. Another attempt need not read them again."""
 
@@ -78,7 +79,6 @@ class Branch:
             try:
                 commit = call(self.repo, partial(self._attempt, step, sent))
             except _TooLarge:
-                _log.warning("The Hub did not take a large commit. Sending smaller ones.")
                 return [self.apply(part, sent) for part in step.parts][-1]
             if commit:
                 return commit
@@ -103,6 +103,9 @@ class Branch:
         changes = step.changes(Remote(self.repo, parent))
         if not changes:
             return parent
+        is_large = len(changes) > FILES_IN_A_SMALL_COMMIT and bool(step.parts)
+        if is_large and not self._takes_large_commits:
+            raise _TooLarge
         additions = self._upload(changes, sent)
         # Uploads take long, and the Hub allows only so many commits an hour.
         if head(self.repo, self.ref).commit != parent:
@@ -120,12 +123,13 @@ class Branch:
                 parent_commit=parent,
             )
         except Exception as error:
-            is_large = len(changes) > FILES_IN_A_SMALL_COMMIT
             if status_of(error) in (409, 412):
                 took = max(time.monotonic() - start, _SECONDS_FOR_A_LARGE_COMMIT * is_large)
                 self._refused_after = max(self._refused_after, took)
                 return None
-            if is_large and step.parts and (status_of(error) == 413 or is_timeout(error)):
+            if is_large and may_be_too_large(error):
+                _log.warning("The Hub did not take a large commit. Sending smaller ones.")
+                self._takes_large_commits = False
                 raise _TooLarge from None
             raise
         self._uploaded.clear()  # The client commits an operation only once.
@@ -156,6 +160,8 @@ class Branch:
         return additions
 
     def _transfer(self, files: list[tuple[bytes | OnDisk, CommitOperationAdd]], sent: Sent) -> None:
+        if not files:  # The client would draw an empty bar.
+            return
         try:
             api().preupload_lfs_files(
                 self.repo.id,

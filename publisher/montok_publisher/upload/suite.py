@@ -34,6 +34,7 @@ from montok_publisher.upload.transfer import (
 from montok_publisher.validation import validate_suite
 
 # The Hub allows only so many commits an hour. One of 25 shards of MonTok's recipe fits in this.
+# It is more than the Hub advises, but less than the 1,000 that its own client goes up to.
 FILES_IN_A_COMMIT = 500
 ATTRIBUTES_PATH = ".gitattributes"
 

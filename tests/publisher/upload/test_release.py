@@ -113,7 +113,7 @@ def test_montoks_recipe_takes_under_100_commits_in_25_shards(hub, client, name, 
     for index in range(1, 26):
         shard = shard_of(jobs, f"{index}/25")
         files = sum(len(job.names(0)) + optimal_sizes(job) for job in shard)
-        # Each shard is one commit, so a small one can stand for it.
+        # If the Hub takes so many files, each shard is one commit, and a small one stands for it.
         assert files + len({job.language for job in shard}) <= FILES_IN_A_COMMIT
         folders.append(write_suite(tmp_path / str(index), language(shard[0].language)))
     seconds = client(publish_together, folders, name)

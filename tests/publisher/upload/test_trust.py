@@ -2,19 +2,20 @@
 
 import shutil
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 from huggingface_hub import DatasetCard
 
 import montok
 from montok_manifests.manifest import Manifest
-from montok_publisher import Job, retire, tag_commit
+from montok_publisher import Job, retire, tag_commit, upload
 from support import ENGLISH, write_recipe
 from support.hub_fixtures import *  # noqa: F403
 from support.hub_fixtures import indexed
 from support.hub_repos import Stored
 from support.hub_routes import TRUSTED
-from support.hub_server import READER, STRANGER, failing, run_cli
+from support.hub_server import READER, STRANGER, dropping, failing, run_cli
 from support.made_up_suites import write_suite
 
 SMALL, LARGE = (f"bpe_eng_latn_{vocab}_1kb_unscaled" for vocab in (300, 350))
@@ -167,6 +168,25 @@ def test_a_hub_that_takes_no_large_commit_gets_small_ones(
     retire(montok.available(lang="amh_ethi", repo=tmp_path), repo=tmp_path, reason="x", delete=True)
     publish(tmp_path, "--tag", "v1")
     assert (len(indexed(repo)), sum("_tokenizers" in path for path in repo.files())) == (101, 101)
+
+
+def _publish_in_commits_of_3_or_6(folder, repo):
+    with (
+        mock.patch.multiple(upload.suite, FILES_IN_A_COMMIT=6, FILES_IN_A_SMALL_COMMIT=3),
+        mock.patch.object(upload.branch, "FILES_IN_A_SMALL_COMMIT", 3),
+    ):
+        upload.publish(folder, repo)
+
+
+@pytest.mark.parametrize("fault", [failing(502), dropping], ids=["502", "dropped"])
+def test_after_one_large_commit_fails_no_other_is_tried(
+    hub, client, name, language, tmp_path, fault
+):
+    write_suite(tmp_path, *(language(lang, range(1, 6)) for lang in ("afr_latn", "amh_ethi")))
+    hub.inject("/commit/", fault, after=1)
+    client(_publish_in_commits_of_3_or_6, tmp_path, name)
+    repo = hub.repo(name)
+    assert [len(repo.names(commit)) for commit in repo.commits] == [0, 0, 2, 4, 5, 7, 9, 10, 10]
 
 
 def test_a_gated_repos_masked_hashes_do_not_outlast_a_login(
