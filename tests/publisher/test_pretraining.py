@@ -225,8 +225,8 @@ def test_an_expression_that_backtracks_without_end_is_refused_quietly(run_train,
 
 
 def test_one_that_does_so_only_on_the_corpus_is_explained_too(tmp_path):
-    corpus = write_lines(tmp_path / "a.txt", ["жж" * 50 + "!"])
-    with pytest.raises(montok.InputError, match="backtracks without end"):
+    corpus = write_lines(tmp_path / "a.txt", ["жж", "жж" * 50 + "!"])
+    with pytest.raises(montok.InputError, match=r"backtracks without end on .*a\.txt, line 2"):
         train(Job(corpus, "kaz_cyrl", [300], pipeline=Pipeline("(ж|жж)+$")), tmp_path / "suite")
 
 

@@ -1,7 +1,7 @@
 """Expressions that backtrack without end, at which the regex engine in `tokenizers` panics."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
@@ -25,14 +25,16 @@ def refuse_endless(pattern: str) -> None:
 
 
 @contextmanager
-def explaining_panics(subject: str = "The pre-tokenizer's expression") -> Iterator[None]:
+def explaining_panics(
+    subject: str = "The pre-tokenizer's expression", where: Callable[[], str] = lambda: "some text"
+) -> Iterator[None]:
     try:
         yield
     except BaseException as error:  # A panic is no Exception, and its class cannot be imported.
         if isinstance(error, Exception) or "retry-limit" not in str(error):
             raise
         raise InputError(
-            f"{subject} backtracks without end on some text. Avoid a repeat within a repeat, as "
+            f"{subject} backtracks without end on {where()}. Avoid a repeat within a repeat, as "
             r"in (\w+\s?)+, or make the inner one possessive: \w++."
         ) from None
 

@@ -21,6 +21,7 @@ from montok.learning.counts.tally import PADDING, Tally
 from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
 from montok.pipeline import Pipeline
 from montok.runtime.workers import available_cores, side_by_side
+from montok.text.backtracking import explaining_panics
 from montok.text.splits import Split
 from montok_manifests.errors import InputError
 
@@ -192,13 +193,18 @@ def _cut_by_regex(regex: pre_tokenizers.Split, normalize: _Prepare, batch: Docum
                 "limit for one document under a custom pre-tokenizer. Break it into lines."
             )
     documents = normalize(batch.documents)
+
+    def place_of(document: bytes) -> str:
+        return batch.place(documents.index(document))
+
     # Nothing smaller than a document is a safe chunk for an arbitrary expression.
     counts: Counter[str] = Counter()
     for document, repeats in Counter(documents).items():
-        pieces = [piece for piece, _ in regex.pre_tokenize_str(document.decode())]
+        with explaining_panics(where=partial(place_of, document)):
+            pieces = [piece for piece, _ in regex.pre_tokenize_str(document.decode())]
         if len(document) > MAX_PRETOKEN_BYTES:
             longest = max(len(piece.encode()) for piece in pieces)
-            _check_length(longest, batch.place(documents.index(document)))
+            _check_length(longest, place_of(document))
         counts.update(pieces * repeats)
     pretokens = [piece.encode() for piece in counts]
     weights = np.fromiter(counts.values(), np.int64)
