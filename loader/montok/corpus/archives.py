@@ -19,9 +19,11 @@ class Member(NamedTuple):
 def zip_members(stream: IO[bytes]) -> Iterator[Member]:
     """In order of path, as in a folder."""
     with zipfile.ZipFile(stream) as archive:
-        for part in sorted(archive.infolist(), key=lambda part: part.filename):
-            if not part.is_dir():
-                yield Member(part.filename, partial(_unzipped, archive, part))
+        # Windows PowerShell writes backslashes.
+        parts = {part.filename.replace("\\", "/"): part for part in archive.infolist()}
+        for path in sorted(parts):
+            if not path.endswith("/"):
+                yield Member(path, partial(_unzipped, archive, parts[path]))
 
 
 def tar_members(stream: IO[bytes]) -> Iterator[Member]:

@@ -41,11 +41,11 @@ _COLUMNS = re.compile(r"\t|(^\d+[,;|].*\n){2}", re.MULTILINE)
 _MARKUP = {
     r'\{ ?"\w+" ?:': "%s looks like JSON Lines, which needs the suffix .jsonl to be parsed.",
     r'<doc id="': "%s looks like WikiExtractor's output, and its <doc> lines are read as text. "
-    "To drop them: grep -hvE '^</?doc[ >]' FILES > wiki.txt",
+    "To drop them from unpacked FILES: grep -hvE '^</?doc[ >]' FILES > wiki.txt",
     r"(#.*\n)*1(-\d+)?(\t[^\t\n]*){9}\n": "%s looks like CoNLL-U, and its annotations are read as "
-    "text. To keep only the sentences: sed -n 's/^# text = //p' FILES > sentences.txt",
+    "text. To keep the sentences of unpacked FILES: sed -n 's/^# text = //p' FILES > sentences.txt",
     r"(\d+\t.*\n\s*){2}": "%s has numbered lines, as Leipzig's corpora do, and the numbers are "
-    "read as text. Give only the file of sentences, with --text-field 2 --no-quotes.",
+    "read as text. To read the sentences alone, pass --text-field 2 --no-quotes.",
 }
 _TABLE = "%s looks like a table, which needs the suffix .tsv for one column to be read."
 _CODE = (
@@ -112,7 +112,7 @@ def _read_members(
     for member in members:
         if re.search(r"(^|/)\.[^./]", member.path):  # Hidden, as macOS's ._ copies are.
             continue
-        if not suffixes.is_corpus_file(member.path, kinds):
+        if not suffixes.is_chosen(member.path, kinds, corpus):
             left_out.append(member.path)
             continue
         inner = f"{name}/{member.path.removeprefix('./')}"

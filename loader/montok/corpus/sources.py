@@ -2,6 +2,7 @@
 
 import glob
 import io
+import logging
 import lzma
 import os
 import re
@@ -31,8 +32,14 @@ from montok_manifests.errors import (
     OfflineError,
 )
 
+_log = logging.getLogger(__name__)
+
 _DAMAGE = (EOFError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 _DATASET = re.compile(r"(?P<id>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[^/]+))?/?")
+_MEDIA = (
+    "%s keeps audio or images in the same files as its text, and they may be fetched with it. "
+    "To fetch less, give a --size."
+)
 
 
 @dataclass(frozen=True)
@@ -187,6 +194,9 @@ def _dataset_rows(id: str, revision: str | None, name: str, corpus: Corpus) -> R
             return
         records = builder.as_streaming_dataset(split)
         if records.column_names:  # Or audio beside the text would be decoded.
+            media = datasets.Audio, datasets.Image, datasets.Video
+            if any(isinstance(feature, media) for feature in records.features.values()):
+                _log.warning(_MEDIA, name)
             column, _ = first_step(records.column_names, corpus.text_field, name)
             records = records.select_columns(column)
         yield from read_records(records, name, corpus)

@@ -22,8 +22,13 @@ SOURCE_CODE = (
 )
 
 _SHORT_FORMS = {".tgz": ".gz", ".tbz2": ".bz2", ".txz": ".xz", ".tzst": ".zst"}
-# Beside a folder's text: its README and licence, what datasets saves, and Excel's lock files.
-_NOT_TEXT = re.compile(r"(readme|licen[cs]e)(\.[^.]*)?|dataset_(infos?|dict)\.json|~\$.*\.xlsx")
+# Beside a folder's text: a repo's own pages, what datasets saves, and Excel's lock files.
+_NOT_TEXT = re.compile(
+    r"(readme|licen[cs]e)(\.[^.]*)?|(contributing|changelog)\.md"
+    r"|dataset_(infos?|dict)\.json|~\$.*\.xlsx"
+)
+# A download from Leipzig has these beside NAME_10K-sentences.txt, and they have columns too.
+_LEIPZIG_TABLE = re.compile(r"_\d+[KM]-(co_[ns]|inv_\w+|meta|sources|words\w*)\.txt$")
 
 
 def suffixes_of(name: str) -> tuple[str, str]:
@@ -44,6 +49,11 @@ def is_corpus_file(name: str, kinds: Sequence[str] = DATA) -> bool:
     return suffix in kinds or (not suffix and bool(compression))
 
 
+def is_chosen(name: str, kinds: Sequence[str], corpus: Corpus) -> bool:
+    by_column = corpus.text_field.isdecimal()
+    return is_corpus_file(name, kinds) and not (by_column and _LEIPZIG_TABLE.search(name))
+
+
 def kinds_in_archive(corpus: Corpus) -> Sequence[str]:
     """Among source code, JSON and tables are settings and fixtures, with no field of text."""
     if corpus.documents == "lines":
@@ -55,7 +65,7 @@ def chosen_in(folder: str, names: Sequence[str], corpus: Corpus) -> list[str]:
     """Beside a folder's data, Markdown, spreadsheets and archives are its notes and its copies."""
     usual = DATA if corpus.documents == "lines" else kinds_in_archive(corpus)
     for kinds in (usual, (*DATA, *MARKDOWN, ".xlsx", *ARCHIVES)):
-        if chosen := {name for name in names if is_corpus_file(name, kinds)}:
+        if chosen := {name for name in names if is_chosen(name, kinds, corpus)}:
             note_left_out(folder, [name for name in names if name not in chosen], corpus)
             return sorted(chosen)
     return []

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import subprocess
 import tarfile
 import tracemalloc
 import zipfile
@@ -23,6 +24,11 @@ RECORDS = [{"id": n, "text": text} for n, text in enumerate(TEXTS)]
 PAIRS = [{"translation": {"af": text, "en": "x"}} for text in TEXTS]
 ROWS = [[n, "kaz", text] for n, text in enumerate(TEXTS, 1)]
 NUMBERED = "".join(f"{n}\t{text}\n" for n, text in enumerate(TEXTS, 1)).encode()
+LEIPZIG = {
+    "kaz_news_10K/kaz_news_10K-co_s.txt": b"1\t7\t3\t12.5\n2\t9\t3\t8.1\n",
+    "kaz_news_10K/kaz_news_10K-sentences.txt": NUMBERED,
+    "kaz_news_10K/kaz_news_10K-words.txt": b"1\tOne\t1\n2\ttwo\t1\n",
+}
 FILES = {
     "corpus/README.md": b"Not text",
     "corpus/a.txt": b"\xef\xbb\xbf" + "\r\n".join(TEXTS[:2]).encode(),
@@ -106,6 +112,8 @@ SAME_TEXT = {
     "sheets.xlsx": (workbook([["Notes"]], [HEADER, *ROWS[:2]], [HEADER, *ROWS[2:]]), "text"),
     "no-header.xlsx": (workbook(ROWS), "3"),
     "files.zip": (zipped(FILES), "text"),
+    "powershell.zip": (zipped({p.replace("/", "\\"): c for p, c in FILES.items()}), "text"),
+    "leipzig.tar.gz": (tarred(LEIPZIG, "gz"), "2"),
     "indexed.zip": (zipped({"a.parquet": parquet(TEXTS)}), "text"),
     "files.tar": (tarred(FILES), "text"),
     "files.tgz": (tarred(FILES, "gz"), "text"),
@@ -218,7 +226,11 @@ def test_paragraphs_and_files_keep_their_newlines_and_indentation(tmp_path, endi
 @pytest.mark.parametrize(
     ("names", "documents", "chosen"),
     [
-        (["README.md", "~$a.xlsx", "a.md", "b/c.MD"], "lines", ["a.md", "b/c.MD"]),
+        (
+            ["README.md", "CONTRIBUTING.md", "~$a.xlsx", "a.md", "b/c.MD"],
+            "lines",
+            ["a.md", "b/c.MD"],
+        ),
         (["NOTES.md", "a.txt", "a.zip", "dataset_info.json"], "lines", ["a.txt"]),
         (["a.py", "b.md", "package.json"], "files", ["a.py", "b.md"]),
     ],
@@ -252,3 +264,24 @@ def test_markup_gets_one_note_with_the_cause_and_the_fix(
     read(tmp_path / "*")
     (note,) = caplog.messages
     assert (f"a{suffix}.gz" in note, cause in note, fix in note) == (True, True, True)
+
+
+def test_the_options_in_the_note_on_leipzig_give_the_sentences(tmp_path):
+    for path, content in LEIPZIG.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_bytes(content.replace(b"NA", b'"Open, he said'))
+    assert read(tmp_path, text_field="2", quotes=False) == [*TEXTS[:-1], '"Open, he said']
+
+
+@pytest.mark.parametrize(
+    "form",
+    [CONLLU.replace("Ek lees", "{}") + "\n", '<doc id="1" url="u" title="t">\n{}\n</doc>\n'],
+    ids=["CoNLL-U", "WikiExtractor"],
+)
+def test_the_command_in_a_note_gives_the_plain_text(tmp_path, caplog, form):
+    for name, texts in (("a", TEXTS[:3]), ("b", TEXTS[3:])):
+        (tmp_path / name).write_bytes("".join(map(form.format, texts)).encode())
+    read(tmp_path / "*")
+    command = caplog.messages[0].partition("FILES: ")[2].replace("FILES", "a b")
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert read(tmp_path / "*.txt") == TEXTS

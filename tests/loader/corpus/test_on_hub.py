@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import pyarrow.parquet
@@ -37,6 +38,23 @@ def speech():
     return file.getvalue()
 
 
+def web_dataset():
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        for name, content in {"0.txt": b"een", "0.wav": bytes(99)}.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return file.getvalue()
+
+
+def arrow():
+    table = pyarrow.table({"txt": ["een"], "wav": [{"bytes": bytes(99), "path": "a.wav"}]})
+    info = json.dumps({"info": {"features": {"wav": {"_type": "Audio"}}}})
+    table = table.replace_schema_metadata({"huggingface": info})
+    with pyarrow.ipc.new_stream(file := io.BytesIO(), table.schema) as stream:
+        stream.write_table(table)
+    return file.getvalue()
+
+
 def archive():
     with zipfile.ZipFile(file := io.BytesIO(), "w") as zipped:
         zipped.writestr("a.json", '["een", "twee"]')
@@ -45,6 +63,8 @@ def archive():
 
 REPOS = {
     "org/speech": {"data/train-00000-of-00001.parquet": speech()},
+    "org/web": {"train/0.tar": web_dataset()},
+    "org/arrow": {"train/0.arrow": arrow()},
     "org/clips": {
         "train/metadata.jsonl": b'{"file_name": "a.wav", "text": "een"}\n',
         "train/a.wav": bytes(4 * 10**6),
@@ -71,13 +91,16 @@ REPOS = {
 
 # The clients take their address on import, so they run in a process of their own.
 READER = """
-import json, sys
+import json, logging, sys
 import datasets.config
 from montok import InputError
 from montok.corpus import Corpus, Reading
 
 datasets.config.USE_PARQUET_EXPORT = False  # That would ask another host.
+notes = []
+logging.getLogger("montok.corpus.sources").addFilter(lambda note: notes.append(note.getMessage()))
 for line in sys.stdin:
+    notes.clear()
     options = json.loads(line)
     budget = options.pop("budget", None)
     try:
@@ -86,7 +109,7 @@ for line in sys.stdin:
         reply = {"documents": documents, "sources": reading.digest.text().sources}
     except InputError as error:
         reply = {"error": str(error)}
-    print(json.dumps(reply), flush=True)
+    print(json.dumps(reply | ({"notes": notes} if notes else {})), flush=True)
 """
 
 
@@ -139,6 +162,13 @@ def test_audio_beside_the_text_is_not_fetched(read, hub, repo, field, documents)
     reply = read(f"hf://datasets/org/{repo}", text_field=field)
     assert reply.get("documents") == documents, reply
     assert hub.bytes_sent - before < sum(map(len, REPOS[f"org/{repo}"].values())) / 20
+
+
+@pytest.mark.parametrize("repo", ["web", "arrow"])
+def test_audio_that_must_be_fetched_gets_a_note_and_is_not_decoded(read, repo):
+    reply = read(f"hf://datasets/org/{repo}", text_field="txt")
+    assert reply.get("documents") == ["een"], reply
+    assert "keeps audio or images in the same files" in reply["notes"][0]
 
 
 def test_a_dataset_is_read_by_config_and_split(read):
