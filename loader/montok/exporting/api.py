@@ -123,6 +123,11 @@ def _write_gguf(
     source: ExportSource, path: Path, converter: Path | None, progress: Progress
 ) -> Encode | None:
     _refuse(source, "llama.cpp", obstacles.in_llama_cpp(source.file, source.role_ids))
+    if not (source.entry or source.folder or source.chat_template):
+        _log.warning(
+            "A file alone states no token roles or chat template, so the roles are guessed. "
+            "Give the tokenizer's folder or montok name to keep them."
+        )
     keys = vocabulary_keys(source.file, source.role_ids, source.chat_template)
     if converter is None:
         programs.write_vocabulary(keys, path)

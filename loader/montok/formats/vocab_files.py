@@ -13,6 +13,8 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok_manifests.errors import InputError
 
 _BERT_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+_MOST_FILLERS = 8
+"""fairseq pads a vocabulary to a multiple of 8, with tokens such as `madeupword0000`."""
 _SPECIAL = re.compile(r"<\S+>|\[\S+\]")
 
 
@@ -33,7 +35,15 @@ def from_vocab_and_merges(vocab_json: bytes, merges_txt: bytes, label: str) -> T
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     unmerged = vocab.keys() - map("".join, merges)
-    tokenizer.add_special_tokens(sorted(filter(_SPECIAL.fullmatch, unmerged)))
+    special = sorted(filter(_SPECIAL.fullmatch, unmerged))
+    alphabet = set(BYTE_ALPHABET)
+    lost = [t for t in unmerged.difference(special) if len(t) > 1 and alphabet.issuperset(t)]
+    if len(lost) > _MOST_FILLERS:
+        raise InputError(
+            f"No merge makes {len(lost):,} tokens of {label}, so its merges were cut short. "
+            "Download both files again."
+        )
+    tokenizer.add_special_tokens(special)
     return TokenizerFile(tokenizer.to_str().encode(), label)
 
 

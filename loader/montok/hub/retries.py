@@ -206,7 +206,7 @@ def _explained(repo: HubAddress, error: BaseException) -> MontokError | None:
     if status == 403:
         return AccessError(
             f"No access to {repo}: the token does not allow this{_said(error)}. "
-            "Use one that does. To publish without write access, pass --pr."
+            "Use one that does. If you are publishing and may only read, pass --pr."
         )
     if isinstance(error, errors.OIDCError):
         return AccessError(f"No access to {repo}: trusted publishing gave no token. {error}")

@@ -115,6 +115,13 @@ def with_id(id):
         ({"a.tiktoken": "YQ== 0\r", "a.tiktoken.json": '{"pat_str": "("}'}, "as pat_str"),
         ({"a.tiktoken": "YQ== 0\n", "a.tiktoken.json": with_id("Infinity")}, "whole numbers"),
         ({"a.tiktoken": "YQ== 0\n", "a.tiktoken.json": with_id("0")}, "one id to two tokens"),
+        (
+            {
+                "vocab.json": json.dumps({"Ġ" * length: length for length in range(1, 12)}),
+                "merges.txt": "Ġ Ġ",
+            },
+            "No merge makes 9 tokens",
+        ),
         ({"vocab.json": '{"a": 0.5}', "merges.txt": "#version: 0.2"}, "not a BPE: .*0.5"),
         ({"tekken.json": '{"token_bytes": 1, "default_vocab_size": 2}'}, "damaged tekken.json"),
         ({"a.model": "a", "b.model": "b"}, "both a.model and b.model"),
