@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from montok.suites.stores import FolderStore, open_store
@@ -34,15 +35,16 @@ def retire(
             f"{successor} cannot be the successor: {store} would not offer it. "
             f"Give --use another of the names that `montok list --repo {store}` shows."
         )
-    retirements = []
-    by_lang: dict[str, list[Retirement]] = {}
-    for name in parsed:
-        sha256, use = _sha256_of(store, name), str(successor) if successor else None
-        retirements.append(Retirement(str(name), sha256, " ".join(reason.split()), use, delete))
-        by_lang.setdefault(name.lang, []).append(retirements[-1])
-    for lang, own in by_lang.items():
-        conclude(store.folder, Manifest(lang, retired=tuple(own)))
-    return retirements
+    reason, use = " ".join(reason.split()), str(successor) if successor else None
+    new = {n: Retirement(str(n), _sha256_of(store, n), reason, use, delete) for n in parsed}
+    gone = {retirement.name for retirement in new.values()}
+    for manifest in store.manifests():
+        # Whoever was sent to one of these names is now sent on to its successor.
+        own = [replace(earlier, use=use) for earlier in manifest.retired if earlier.use in gone]
+        own += (retirement for name, retirement in new.items() if name.lang == manifest.lang)
+        if own:
+            conclude(store.folder, Manifest(manifest.lang, retired=tuple(own)))
+    return list(new.values())
 
 
 def _is_offered(store: FolderStore, name: Name) -> bool:

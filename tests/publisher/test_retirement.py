@@ -135,3 +135,12 @@ def test_what_a_recipe_dropped_is_named_and_never_cut_from(cli, tmp_path):
     recipe = write_recipe(tmp_path, languages="eng_latn")
     notes = cli("build", recipe, *changes, "--out", suite).stderr
     assert ("keeps bpe_afr_latn_300" in notes, LARGE in notes) == (True, False)
+
+
+@pytest.mark.parametrize("has_successor", [False, True])
+def test_a_successor_that_is_retired_in_turn_is_no_longer_advised(suite, has_successor):
+    retire(LARGE, repo=suite, reason="Bad", use=SMALL, delete=True)
+    use = montok.available(lang="ben_beng", repo=suite)[0] if has_successor else None
+    retire(SMALL, repo=suite, reason="Worse", use=use)
+    with pytest.raises(montok.NotFoundError, match=f"Bad. Use {use} " if use else r"Bad\. (?!Use)"):
+        montok.load(LARGE, repo=suite)
