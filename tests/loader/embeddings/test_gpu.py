@@ -61,12 +61,21 @@ def test_bits_per_byte_are_the_same(gpu, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["tied", "biased"])
-def test_warmed_rows_score_on_the_cpu_as_they_did_on_the_gpu(gpu, kind, tmp_path):
+def test_warmed_rows_score_on_the_cpu_as_they_did_on_the_gpu(gpu, kind, tmp_path, caplog):
     source = saved(tiny_model(kind), tmp_path / "base")
     resized = montok.resize_checkpoint(source, extension(), tmp_path / "resized").folder
     line = "".join(token.text for token in extension().record.tokens if token.text[0] == " ")
     corpus = write_lines(tmp_path / "text.txt", [line * 2, line * 3, line])
-    warmed = montok.warm(resized, corpus, tmp_path / "out", tokens=8192, device=gpu, batch=4)
+    options = {"tokens": 8192, "device": gpu, "batch": 4}
+
+    def interrupt(stage, done=0, total=None):
+        if "Training" in stage and done >= 4096:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        montok.warm(resized, corpus, tmp_path / "out", progress=interrupt, **options)
+    warmed = montok.warm(resized, corpus, tmp_path / "out", **options)
+    assert "after 4,096 tokens" in caplog.text
     held_out = write_lines(tmp_path / "held.txt", [line])
     found = montok.bits_per_byte(warmed.folder, held_out, device="cpu")
     assert found.bpb == pytest.approx(warmed.after, rel=0.05)

@@ -1,12 +1,11 @@
 """`montok.adapt`: extend, resize and warm, and compare the result with the base."""
 
-import logging
 import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from montok.corpus import Corpus, CorpusSpec, as_corpus
 from montok.corpus.sample import read_start
@@ -25,7 +24,8 @@ from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from montok.embeddings.warming.hardware import Hardware
 
 _EVAL_BYTES = 10 * 10**6
 
@@ -79,6 +79,7 @@ def adapt(
     folder = vacant_folder(out, base.path)
     hardware = hardware_for(base, settings, add)
     others = _other_texts(eval, options.get("lang"))
+    _check_trainable(base, hardware)
     text = survey(corpus, parse_size(settings.size), progress)
     if join_marks is None:
         join_marks = _needs_marks_joined(base, text.scored)
@@ -97,6 +98,13 @@ def adapt(
         curve = report.curve_svg(warmed, comparisons[0].base.bits_per_byte)
         (staging / report.CURVE_FILE).write_bytes(curve)
     return Adapted(folder, extended.summary["marks_joined"], warmed, comparisons)
+
+
+def _check_trainable(base: ModelFolder, hardware: "Hardware") -> None:
+    """Only loading it can tell, and `warm` would do so after minutes of other work."""
+    from montok.embeddings.warming.steps import load_trainable  # It imports torch.
+
+    load_trainable(base, hardware)
 
 
 def _other_texts(specs: Sequence[CorpusSpec], lang: str | None) -> list[tuple[str, Sequence[str]]]:

@@ -52,9 +52,10 @@ def choose_hardware(model: ModelFolder, options: WarmOptions, new_rows: int) -> 
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         from accelerate import PartialState
 
-        state = PartialState(cpu=device.type == "cpu")
+        state = PartialState(cpu=device.type != "cuda")
         rank, processes = state.process_index, state.num_processes
-        device = state.device if device.type == "cuda" else device
+        # Processes cannot share tensors on MPS, and accelerate's own name for the CPU is cpu:0.
+        device = state.device if state.device.type == "cuda" else torch.device("cpu")
     dtype = fastest_dtype(model, device) if options.dtype == "auto" else options.dtype
     batch = options.batch or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
     needed = _memory_needed(model, getattr(torch, dtype).itemsize, batch * options.window, new_rows)

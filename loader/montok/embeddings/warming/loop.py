@@ -117,9 +117,9 @@ class _Loop:
                 )
         self._learner.prepare(self._progress)
         if saved:
-            tensors = {name: tensor.to(self._hardware.device) for name, tensor in saved[1].items()}
-            self.best = RowPair(tensors["best.input"], tensors["best.output"])
-            self._learner.restore(tensors)
+            tensors, device = saved[1], self._hardware.device
+            self.best = RowPair(tensors["best.input"].to(device), tensors["best.output"].to(device))
+            self._learner.restore(tensors)  # Adam moves its moments, and counts steps on the CPU.
             self._began, self._saved_at = time.monotonic() - self.run.seconds, self.run.seconds
             log.warning(f"Going on from {self._checkpoint}, after {self.run.tokens:,} tokens.")
         else:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,12 +10,12 @@ from torch.nn import functional
 
 from montok.embeddings.bpb import context_of
 from montok.embeddings.checkpoint import ModelFolder
-from montok.embeddings.torch_model import check_causal, load_model
+from montok.embeddings.torch_model import check_causal, load_model, on_device
 from montok.embeddings.warming.bigrams import Bigrams
 from montok.embeddings.warming.frozen_model import FrozenModel, Probe, RowPair
 from montok.embeddings.warming.hardware import Hardware, stored_dtype
 from montok.embeddings.warming.learned_rows import LearnedRows
-from montok.embeddings.warming.objectives import Questions, objective_of
+from montok.embeddings.warming.objectives import Objective, Questions, is_masked, objective_of
 from montok.embeddings.warming.options import WarmOptions
 from montok.embeddings.warming.text import WarmText
 from montok.runtime.progress import Progress
@@ -31,6 +32,18 @@ _RISING_STEPS = 4
 _GRADIENT_LENGTH = 0.1
 
 
+def load_trainable(model: ModelFolder, hardware: Hardware) -> tuple[Objective, Any]:
+    """Refuses what is neither a causal nor a masked language model."""
+    with on_device(str(hardware.device)) as device:
+        if is_masked(model):
+            loaded = load_model(model, "AutoModelForMaskedLM", hardware.dtype, device)
+            return objective_of(model), loaded
+        loaded = load_model(model, "AutoModelForCausalLM", hardware.dtype, device)
+        objective = objective_of(model)
+        check_causal(loaded, model.label, objective.start)
+        return objective, loaded
+
+
 class RowLearner:
     def __init__(
         self,
@@ -40,17 +53,13 @@ class RowLearner:
         options: WarmOptions,
         hardware: Hardware,
     ) -> None:
-        self.objective = objective = objective_of(model)
-        self._causal = objective.mask is None
-        kind = "AutoModelForCausalLM" if self._causal else "AutoModelForMaskedLM"
-        loaded = load_model(model, kind, hardware.dtype, hardware.device)
+        objective, loaded = load_trainable(model, hardware)
+        self.objective, self._causal = objective, objective.mask is None
         highest = max(*objective.tokenizer.get_vocab().values(), *ids)
         if highest >= len(loaded.get_input_embeddings().weight):
             raise InputError(
                 f"{model.label} has fewer rows than tokens. Run `montok resize` again."
             )
-        if self._causal:
-            check_causal(loaded, model.label, objective.start)
         # RoBERTa's first two positions are not for tokens.
         context = context_of(loaded) - 2 * (not self._causal)
         self._window = int(min(options.window, context))

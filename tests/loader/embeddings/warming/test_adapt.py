@@ -13,6 +13,7 @@ from support.tiny_models import (
     edit_json,
     loaded,
     one_thread,  # noqa: F401
+    randomised,
     saved,
     tiny_model,
 )
@@ -28,6 +29,12 @@ def base(tmp_path, monkeypatch):
     gpt2_split = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     edit_json(folder / "tokenizer.json", pre_tokenizer=gpt2_split | {"use_regex": True})
     return folder
+
+
+def tiny_bert(kind):
+    shape = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=BASE_SIZE, num_hidden_layers=1, **shape)
+    return randomised(getattr(transformers, kind)(config))
 
 
 def test_the_table_holds_what_other_tools_measure(base, cli, tmp_path):
@@ -79,6 +86,32 @@ def test_the_same_command_goes_on_after_an_interruption(base, cli, tmp_path):
 def test_a_mistake_is_refused_before_any_work(base, options, error, tmp_path):
     with pytest.raises(error):
         montok.adapt(base, ENGLISH, tmp_path / "out", progress=pytest.fail, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("BertModel", "lacks cls.predictions"),
+        ("BertLMHeadModel", "can see the tokens ahead"),
+        ("BertForMaskedLM", "mask_token"),
+    ],
+)
+def test_a_model_that_cannot_be_trained_is_refused_before_any_work(kind, message, tmp_path):
+    base = saved(tiny_bert(kind), tmp_path / "base")
+    with pytest.raises(montok.InputError, match=message):
+        montok.adapt(base, KAZAKH, tmp_path / "out", dtype="float32", progress=pytest.fail)
+
+
+def test_an_encoder_is_compared_on_tokens_alone(base, tmp_path):
+    tiny_bert("BertForMaskedLM").save_pretrained(base)
+    edit_json(base / "tokenizer_config.json", mask_token="~")
+    adapted = montok.adapt(base, KAZAKH, tmp_path / "out", 40, tokens=512)
+    (own,) = adapted.comparisons
+    assert own.result.tokens_per_word < own.base.tokens_per_word
+    assert own.result.bits_per_byte is None
+    assert "An encoder has no bits per byte" in (adapted.folder / "README.md").read_text()
+    encoder = loaded(adapted.folder, transformers.AutoModelForMaskedLM)
+    assert encoder.config.vocab_size == BASE_SIZE + 40
 
 
 def test_a_worse_result_is_called_worse_and_a_label_stays_text():
