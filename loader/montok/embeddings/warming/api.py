@@ -63,6 +63,7 @@ def warm(
     source = open_model(model)
     folder = vacant_folder(out, source.path)
     hardware = hardware_for(source, settings, len(new_ids(source)))
+    progress = silent if hardware.rank else progress  # The processes share one terminal.
     text = survey(as_corpus(corpus), parse_size(settings.size), progress)
     with resumable(folder) as staging:
         return warm_into(staging, folder, source, text, settings, hardware, progress)
@@ -131,6 +132,8 @@ def warm_into(
     tensors = find_vocab_tensors(model, weights)
     trained = train_rows(model, ids, text, options, hardware, checkpoint_of(folder), progress)
     warmed = Warmed(folder, len(ids), trained.unit, trained.curve)
+    if hardware.rank:
+        return warmed
     rows = trained.stored_bytes(weights, tensors.roles)
     if warmed.after == warmed.before:
         rows.clear()  # They may have been loaded in a coarser type than they are stored in.

@@ -121,7 +121,8 @@ class _Loop:
             self.best = RowPair(tensors["best.input"].to(device), tensors["best.output"].to(device))
             self._learner.restore(tensors)  # Adam moves its moments, and counts steps on the CPU.
             self._began, self._saved_at = time.monotonic() - self.run.seconds, self.run.seconds
-            log.warning(f"Going on from {self._checkpoint}, after {self.run.tokens:,} tokens.")
+            if not self._hardware.rank:
+                log.warning(f"Going on from {self._checkpoint}, after {self.run.tokens:,} tokens.")
         else:
             self._score(self._learner.result())
 

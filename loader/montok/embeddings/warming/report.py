@@ -48,7 +48,8 @@ def curve_svg(warmed: Warmed, base: float | None = None) -> bytes:
     ]
     if base:
         parts.append(rule(base, f'stroke="{_BASE}" stroke-width="2" stroke-dasharray="6 4"'))
-        parts.append(_text(_RIGHT, y(base), f"Base: {base:.3f}", "end", f'dy="16" fill="{_BASE}"'))
+        style = f'dy="{-6 if points[-1][1] < base else 16}" fill="{_BASE}"'  # Clear of the curve.
+        parts.append(_text(_RIGHT, y(base), f"Base: {base:.3f}", "end", style))
     line = " ".join(f"{x(tokens)},{y(score)}" for tokens, score in points)
     parts.append(f'<polyline points="{line}" fill="none" stroke="{_CURVE}" stroke-width="2"/>')
     parts += [f'<circle cx="{x(t)}" cy="{y(s)}" r="3" fill="{_CURVE}"/>' for t, s in points]

@@ -293,12 +293,13 @@ def test_two_processes_learn_what_one_does_from_both_batches(source, corpus, tmp
 
     def run(rank):
         environment = os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank}
-        return subprocess.check_output(command, env=environment, text=True, timeout=600)
+        streams = {"stderr": subprocess.STDOUT, "text": True}
+        return subprocess.check_output(command, env=environment, timeout=600, **streams)
 
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(run, "01")
     assert "on 1,024 tokens" in first
-    assert not second
+    assert not re.search("Training|Writing|Wrote", second)
     one = montok.warm(source, corpus, tmp_path / "one", batch=4, **QUICK)
     expected, found = tensors_in(one.folder), tensors_in(tmp_path / "two")
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
