@@ -70,7 +70,7 @@ def with_section(card: bytes | None, title: str, markdown: str) -> bytes:
     """`card`, or a new one, with a section above the base model's own text.
 
     It follows montok's earlier sections, and replaces one of the same title. `markdown` is placed
-    as it is, and may have headings from `###` down.
+    as it is, and may have headings from `###` down. If it is empty, the section is removed.
     """
     metadata, text = _parts(card)
     ours, found, theirs = text.partition(_END)
@@ -78,7 +78,8 @@ def with_section(card: bytes | None, title: str, markdown: str) -> bytes:
         ours, theirs = "", text
     sections = [section.strip() for section in re.split(r"^(?=## )", ours, flags=re.MULTILINE)]
     kept = [each for each in sections if each.partition("\n")[0] not in ("", f"## {title}")]
-    blocks = [*kept, f"## {title}", markdown.strip(), _END, theirs.strip("\n")]
+    section = [f"## {title}", markdown.strip()] if markdown else []
+    blocks = [*kept, *section, _END, theirs.strip("\n")]
     return _joined(metadata, "\n" + "\n\n".join(blocks).rstrip() + "\n")
 
 

@@ -93,7 +93,7 @@ def adapt(
         shutil.rmtree(resized)
         texts = [("Held-out text", text.scored), *others]
         comparisons = compare(base, open_model(staging), texts, settings.device, progress)
-        card = with_section((staging / CARD).read_bytes(), "Results", markdown(comparisons))
+        card = with_section((staging / CARD).read_bytes(), report.RESULTS, markdown(comparisons))
         (staging / CARD).write_bytes(card)
         curve = report.curve_svg(warmed, comparisons[0].base.bits_per_byte)
         (staging / report.CURVE_FILE).write_bytes(curve)

@@ -6,6 +6,8 @@ from montok.embeddings.card import TRAINING, with_section
 from montok.embeddings.warming.options import Warmed
 
 CURVE_FILE = "montok-learning-curve.svg"
+RESULTS = "Results"
+"""The title of the section with the table of `adapt`."""
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 590, 50, 290
 _CURVE, _BASE, _GRID = "#0072b2", "#d55e00", "#dddddd"
@@ -17,7 +19,8 @@ def with_training(card: bytes | None, warmed: Warmed) -> bytes:
         f"tokens, and changed no other weight. Held-out text went from {warmed.before:.3f} to "
         f"{warmed.after:.3f} {warmed.unit}.\n\n![The learning curve]({CURVE_FILE})"
     )
-    return with_section(card, TRAINING, text)
+    # An earlier table was measured with other rows.
+    return with_section(with_section(card, RESULTS, ""), TRAINING, text)
 
 
 def curve_svg(warmed: Warmed, base: float | None = None) -> bytes:

@@ -63,6 +63,9 @@ def test_the_table_holds_what_other_tools_measure(base, cli, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"base", "out", "held.txt"}
     assert not [path for path in out.iterdir() if path.name.startswith(".")]
 
+    further = montok.warm(out, BENGALI, tmp_path / "further", tokens=1)
+    assert "Tokens per word" not in (further.folder / "README.md").read_text()
+
 
 def test_the_same_command_goes_on_after_an_interruption(base, cli, tmp_path):
     def interrupt(stage, done=0, total=None):
