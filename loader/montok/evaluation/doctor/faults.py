@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
+from weakref import WeakKeyDictionary
 
 from montok.evaluation import checks
 from montok.evaluation.codec import Codec, JsonCodec
@@ -16,8 +17,17 @@ from montok_manifests.errors import InputError
 _NOT_IN_UTF8 = frozenset((0xC0, 0xC1, *range(0xF5, 0x100)))
 _EXCERPT = 12
 
+_examined: WeakKeyDictionary[Codec, tuple[Finding, ...]] = WeakKeyDictionary()
 
-def file_faults(codec: Codec) -> Iterator[Finding]:
+
+def file_faults(codec: Codec) -> tuple[Finding, ...]:
+    """Found once, since they take the whole vocabulary and a report asks for each language."""
+    if codec not in _examined:
+        _examined[codec] = tuple(_file_faults(codec))
+    return _examined[codec]
+
+
+def _file_faults(codec: Codec) -> Iterator[Finding]:
     if not isinstance(codec, JsonCodec):  # sentencepiece refuses a `.model` with most of these.
         return
     file, tokenizer = codec.file, codec.tokenizer
