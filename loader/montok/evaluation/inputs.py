@@ -40,6 +40,8 @@ class MeasuredText:
     parallel: str | None = None
     """The name of the parallel text that it is one language of."""
     is_reference: bool = False
+    needs_reference: bool = False
+    """The user chose the reference, so no other text may take its place."""
     max_bytes: int | None = None
     max_documents: int | None = None
 
@@ -166,7 +168,7 @@ class _SuiteMember(NamedTuple):
     repo: Repo | None
     revision: str | None
     prefix: str = ""
-    """Keeps it apart from its namesake in another suite."""
+    """Keeps it apart from a namesake, in another suite or given by name."""
 
     def open(self) -> MeasuredTokenizer:
         codec = codec_of(open_tokenizer(self.name, self.repo, self.revision).file)
@@ -197,16 +199,18 @@ def select_tokenizers(
 ) -> Selection:
     """No `specs` at all stands for the suite at `repo`."""
     suites = list(dict.fromkeys(map(str, filter(is_suite, specs))))
+    files = [open_tokenizer(spec, repo, revision).file for spec in specs if not is_suite(spec)]
     members = [] if specs else _members(repo, revision, wanted)
     for suite in suites:
-        prefix = f"{suite.rstrip('/')}:" if suites[1:] else ""
-        members += [member._replace(prefix=prefix) for member in _members(suite, None, wanted)]
+        own = _members(suite, None, wanted)
+        has_namesake = not {file.label for file in files}.isdisjoint(str(m.name) for m in own)
+        prefix = f"{suite.rstrip('/')}:" if suites[1:] or has_namesake else ""
+        members += [member._replace(prefix=prefix) for member in own]
     if (wanted.types or wanted.sizes) and not members:
         raise InputError(
             "--type and --vocab select from a suite, and no tokenizer of one matches. Give a "
             "suite's folder; `montok list` shows what it has."
         )
-    files = [open_tokenizer(spec, repo, revision).file for spec in specs if not is_suite(spec)]
     shared = [MeasuredTokenizer(f.label, f.label, TokenCounter(codec_of(f))) for f in files]
     shared += [member.open() for member in members if is_multilingual(member.name.lang)]
     labels = _numbered(tokenizer.label for tokenizer in shared)

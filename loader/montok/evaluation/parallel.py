@@ -14,6 +14,8 @@ _log = logging.getLogger(__name__)
 
 _LEAST_CORRELATION, _FEWEST_TO_CORRELATE = 0.3, 30
 """Of the lengths of documents. A translation has 0.8 or more, and unrelated text about 0."""
+_ENOUGH_TO_CORRELATE = 100
+"""So many documents are looked at, however few are scored."""
 
 
 def with_reference(texts: Sequence[MeasuredText], reference: str | None) -> list[MeasuredText]:
@@ -31,7 +33,7 @@ def with_reference(texts: Sequence[MeasuredText], reference: str | None) -> list
             f"Give its language or its name, such as {texts[0].lang or texts[0].label}."
         )
     labels = {text.label for text in found}
-    return [replace(text, is_reference=text.label in labels) for text in texts]
+    return [replace(t, is_reference=t.label in labels, needs_reference=True) for t in texts]
 
 
 def limited(
@@ -48,15 +50,22 @@ def limited(
 
 def _cut_alike(texts: Sequence[MeasuredText]) -> list[MeasuredText]:
     """Cutting makes any texts equally long, so the lengths of their documents must show more."""
-    lengths = {t.label: [len(one) for batch in t.batches() for one in batch] for t in texts}
-    base = lengths[next((text for text in texts if text.is_reference), texts[0]).label]
-    if unrelated := [label for label, own in lengths.items() if not _go_together(own, base)]:
+    lengths = evidence = {text.label: _lengths(text) for text in texts}
+    if min(map(len, lengths.values())) < _ENOUGH_TO_CORRELATE:
+        openings = (replace(t, max_bytes=None, max_documents=_ENOUGH_TO_CORRELATE) for t in texts)
+        evidence = {text.label: _lengths(text) for text in openings}
+    base = evidence[next((text for text in texts if text.is_reference), texts[0]).label]
+    if unrelated := [label for label, own in evidence.items() if not _go_together(own, base)]:
         _log.warning("No premiums for %s: the documents are no translations.", first_few(unrelated))
     count = min(len(own) for label, own in lengths.items() if label not in unrelated)
     return [
         replace(t, parallel=None) if t.label in unrelated else replace(t, max_documents=count)
         for t in texts
     ]
+
+
+def _lengths(text: MeasuredText) -> list[int]:
+    return [len(document) for batch in text.batches() for document in batch]
 
 
 def _go_together(ours: Sequence[int], theirs: Sequence[int]) -> bool:

@@ -120,23 +120,34 @@ def _shortened(text: str) -> str:
 def _with_premiums(scored: Sequence[_Scored], texts: Sequence[MeasuredText]) -> list[Result]:
     """Each result set against that of its group on the reference, or else on its first text."""
     results, references = [one.result for one in scored], {t.label for t in texts if t.is_reference}
+    may_stand_in = not any(text.needs_reference for text in texts)
     languages = Counter(text.parallel for text in texts if text.parallel)
     places = [i for i, result in enumerate(results) if languages[result.parallel or ""] > 1]
     for group in grouped(places, lambda i: (results[i].parallel, results[i].family)).values():
         base = scored[min(group, key=lambda i: results[i].corpus not in references)]
+        if not may_stand_in and base.result.corpus not in references:
+            continue
         alike = [i for i in group if results[i].documents == base.result.documents]
         # Premiums need two texts, and one tokenizer on each.
         if 1 < len(alike) == len({results[i].corpus for i in alike}):
             for i, result in zip(alike, _against(base, [scored[i] for i in alike]), strict=True):
                 results[i] = result
-    if without := [results[i] for i in places if not results[i].premium]:
+    results = _without_repeats(results)
+    if without := [r for r in results if languages[r.parallel or ""] > 1 and not r.premium]:
         _log.warning(
             "%s on %s has no premium%s. That needs the same tokenizer, or its like in the suite, "
-            "on another text that translates it document by document.",
+            "on %s that translates it document by document.",
             without[0].tokenizer, without[0].corpus,
             f", nor have {len(without) - 1} more" * (len(without) > 1),
+            "another text" if may_stand_in else "a reference",
         )  # fmt: skip
     return results
+
+
+def _without_repeats(results: Sequence[Result]) -> list[Result]:
+    """A tokenizer that is in several groups needs a result in each only for its premium there."""
+    repeats = grouped(results, lambda result: (result.tokenizer, result.corpus)).values()
+    return [result for own in repeats for result in [r for r in own if r.premium] or own[:1]]
 
 
 def _against(base: _Scored, group: Sequence[_Scored]) -> Iterator[Result]:

@@ -201,7 +201,7 @@ def marks(results: Sequence[Result]) -> Iterator[str]:
     if any(result.loses_text for result in results):
         yield (
             f"{LOSES_TEXT} Loses text: some documents do not come back as they were, so this "
-            "score flatters it. `montok doctor` says why."
+            "score flatters it. Ratios count a token for each lost byte. `montok doctor` says why."
         )
     if any(result.unspaced_script for result in results):
         yield f"{UNSPACED} This script has no spaces between words. Compare tokens, not fertility."

@@ -77,6 +77,18 @@ def test_two_suites_are_not_pooled(built_suite, tmp_path):
     )
 
 
+def test_a_named_tokenizer_is_told_from_its_namesake_in_a_suite(built_suite):
+    name = next(str(name) for name in montok.available(repo=built_suite) if name.lang == "eng_latn")
+    results = montok.evaluate([name, built_suite], PARALLEL / "eng_latn.txt", repo=built_suite)
+    assert {name, f"{built_suite}:{name}"} <= {result.tokenizer for result in results}
+
+
+def test_no_other_language_stands_in_for_the_reference_that_was_named(built_suite, many, caplog):
+    assert all(result.premium for result in montok.evaluate(built_suite, many))
+    assert not any(r.premium for r in montok.evaluate(built_suite, many, reference="qaa_latn"))
+    assert "on a reference that translates it" in caplog.text
+
+
 def test_two_folders_each_have_their_own_premiums(many):
     results = montok.evaluate(zoo("gpt2"), [PARALLEL, many])
     expected = {str(f): gini_of(counts_of(zoo("gpt2"), f).values()) for f in (PARALLEL, many)}
@@ -95,6 +107,7 @@ def test_optimal_sizes_are_a_group_with_their_reference(tmp_path):
     assert [r.lang for r in optimal] == [r.lang for r in fixed] == sorted(LANGS)
     assert optimal[0].premium_gini < 0.002 < 0.05 < fixed[0].premium_gini
     assert len(montok.evaluate(suite, dev, type="bpe")) == 6
+    assert montok.evaluate(suite, dev / "eng_latn.txt").tokenizer == str(reference.name)
     with pytest.raises(montok.InputError, match="no tokenizer of one matches"):
         montok.evaluate(suite, dev, type="unigram")
 
@@ -112,8 +125,10 @@ def test_a_limit_keeps_parallel_text_parallel_and_makes_no_other_text_so(tmp_pat
     assert len({r.documents for r in results}) == 1 and all(r.premium for r in results)
     assert 5700 < max(r.bytes + r.documents for r in results) <= 6000
     write_lines(folder / "afr_latn.txt", lines_of(folder / "afr_latn.txt")[50:])
-    results = montok.evaluate(zoo("gpt2"), folder, max_documents=60)
-    assert [(r.documents, bool(r.premium)) for r in results] == [(60, False), *[(60, True)] * 2]
+    for most in (5, 120):
+        results = montok.evaluate(zoo("gpt2"), folder, max_documents=most)
+        assert [bool(r.premium) for r in results] == [False, True, True]
+        assert {r.documents for r in results} == {most}
     assert "no translations" in caplog.text
 
 
@@ -137,6 +152,16 @@ def test_a_probe_is_shown_as_its_tokens(cli, tmp_path):
     pieces = "|".join(zoo("gpt2").encode("riverside").tokens)
     output = cli("eval", path, "--corpus", PARALLEL, "--probe", "riverside", "--html", page).stdout
     assert f"|{pieces}|" in output and "<bdi>riverside</bdi>" in page.read_text(encoding="utf-8")
+
+
+def test_a_name_a_corpus_and_a_probe_stay_text_on_the_page(cli, tmp_path):
+    markup = '"><img src=x>'
+    folder = shutil.copytree(PARALLEL, tmp_path / markup)
+    write_lines(folder / "afr_latn.txt", [markup] * 6)
+    zoo("gpt2").save(str(path := tmp_path / f"{markup}.json"))
+    cli("eval", path, "--corpus", folder, "--probe", markup, "--html", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "&lt;img src=x&gt;.json" in page and "<img" not in page
 
 
 def test_the_page_ranks_languages_repeats_no_colour_and_shows_no_folder(cli, many, tmp_path):
