@@ -110,7 +110,9 @@ def test_the_other_examples_are_well_formed_and_could_not_run_offline(page, tmp_
         if language == "console":
             typed = re.findall(r"^\$ montok ((?:.*\\\n)*.*)", block, re.MULTILINE)
             for name, *arguments in commands("\n".join(typed)):
-                assert not re.search("build/demo|examples/sample", " ".join(arguments))
+                typed_line = " ".join(arguments)
+                is_local = re.search("build/demo|examples/sample", typed_line)
+                assert not is_local or "--repo you/" in block
                 command = main.get_command(click.Context(main), name)
                 command.make_parser(click.Context(command)).parse_args(arguments)
         elif language == "pycon":

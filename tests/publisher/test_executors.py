@@ -190,7 +190,7 @@ def test_a_scheduler_that_does_not_answer_is_named(cli, recipe):
         ),
     ],
 )
-def test_a_bad_placement_says_how_to_mend_it(cli, recipe, options, message):
+def test_a_bad_placement_says_how_to_fix_it(cli, recipe, options, message):
     result = cli("build", recipe, "--out", "suite", *options.split())
     assert result.exit_code == 2
     assert message in result.stderr

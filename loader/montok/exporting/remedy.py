@@ -27,7 +27,7 @@ def _training(entry: Entry, runtime: str) -> list[str]:
 
 
 def _extending(source: ExportSource, runtime: str) -> list[str] | None:
-    """None unless this is an extension, and one that another split or normaliser would mend."""
+    """None unless this is an extension, and one that another split or normaliser would fix."""
     if not (source.folder and (source.folder / RECORD_FILE).is_file()):
         return None
     record, file = read_extension(source.folder), source.file

@@ -68,6 +68,7 @@ _ASSUMED_ROLES = {
     "pad_token": ("<pad>", "<|padding|>"),
     "mask_token": ("<mask>",),
 }
+_USUAL_SIDES = (("padding_side", "right"), ("truncation_side", "right"))
 _PADDED_ON_THE_LEFT = ("Llama", "CodeLlama", "Gemma")
 
 
@@ -133,7 +134,8 @@ class Settings:
         stated = dict(self.config or {})
         if isinstance(stated.get("extra_special_tokens"), list):
             del stated["extra_special_tokens"]
-        return replace(self, config=stated | dict(config), complete=True)
+        loaded = {k: v for k, v in config.items() if k in stated or (k, v) not in _USUAL_SIDES}
+        return replace(self, config=stated | loaded, complete=True)
 
     def _stated(self, key: str) -> Any:
         return (self.config or {}).get(key) or (self.model_config or {}).get(key)

@@ -118,7 +118,7 @@ def test_compatibility_characters_and_joiners_are_kept(type):
     assert pair.sp.decode(pair.ids(text)) == text
 
 
-def test_the_table_in_a_model_is_nfc_on_letters_in_any_spelling():
+def test_the_table_in_a_model_is_nfc_on_letters_in_any_form():
     table = SentencePieceNormalizer(model_proto=mixed("spbpe").model, escape_whitespaces=False)
     # Unicode 3.2 is known to every version of both libraries.
     old = unicodedata.ucd_3_2_0

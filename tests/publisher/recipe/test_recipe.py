@@ -162,7 +162,7 @@ def test_a_recipe_as_editors_save_it_gives_the_same_jobs(tmp_path, saved):
         ("eval=[a", "The override of eval, line 1 is not valid YAML"),
     ],
 )
-def test_a_bad_key_or_value_says_how_to_mend_it(cli, tmp_path, override, message):
+def test_a_bad_key_or_value_says_how_to_fix_it(cli, tmp_path, override, message):
     result = cli("build", write_recipe(tmp_path, PLAIN), override, "--out", tmp_path / "suite")
     assert (result.exit_code, (tmp_path / "suite").exists()) == (2, False)
     assert message in result.stderr

@@ -66,7 +66,10 @@ def start(hub, name, tmp_path):
         command = [sys.executable, "-m", "montok_publisher", "publish", folder, "--repo", name]
         environment = hub.environment(tmp_path / f"hf{len(processes)}", WRITER)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         processes.append(subprocess.Popen([*command, *options], env=environment, **pipes))
+        signal.signal(signal.SIGINT, before)
         return processes[-1]
 
     yield start
