@@ -16,7 +16,7 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.tally import PADDING, Tally
 from montok.learning.encoder import Encoder, encode, encoder_of, merge_rows
 from montok.learning.jit import MIX
-from montok.learning.sequences import Sequences, concatenate, select
+from montok.learning.sequences import Bytes, Int64s, Sequences, concatenate, select
 from montok.learning.trainers.bpe import train_bpe
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok_manifests.names import Name
@@ -25,6 +25,8 @@ _Floats = NDArray[np.float64]
 
 _GAIN = 6.0
 """A language's tokens fall by about a sixth of the share by which its weight rises."""
+_JITTER = 0.15
+"""Of each count. Or a language's many pairs of one count would all win, or lose, together."""
 _HEAVIEST = 1 << 20
 """The engine's weights are integers, from 1 to this."""
 _LIGHTEST = -np.log(_HEAVIEST)
@@ -58,6 +60,7 @@ class _Pool:
         self._even = even
         self._uses = every.weights * np.exp(even)[self._owners]
         self._totals = np.bincount(self._numbers, self._uses)
+        self._jitter = _JITTER * (_draws(self._items, self._bounds) % 1024 / 512 - 1)
 
     def weighted(self, weights: _Floats) -> Sequences:
         """A pre-token's weight is the mean of its languages', by how much each uses it.
@@ -65,7 +68,7 @@ class _Pool:
         So an English word in Khmer text counts as English, and does not gain from Khmer's weight.
         """
         raised = np.bincount(self._numbers, self._uses * (weights - self._even)[self._owners])
-        counts = self._totals * np.exp(raised / self._totals) * _HEAVIEST
+        counts = self._totals * np.exp(raised / self._totals + self._jitter) * _HEAVIEST
         return Sequences(self._items[:-PADDING], self._bounds, counts.round().astype(np.int64))
 
 
@@ -177,16 +180,19 @@ def _last_count(pretokens: Sequences, file: TokenizerFile, encoder: Encoder) -> 
 
 
 def _sample(pretokens: Sequences, room: int) -> Sequences:
-    """About `room` bytes of pre-tokens: the frequent ones, and rare ones that stand for others.
-
-    The draw is a hash of each one's text, since their order depends on the threads.
-    """
+    """About `room` bytes of pre-tokens: the frequent ones, and rare ones that stand for others."""
     items, bounds, counts = pretokens
     lengths, unit = np.diff(bounds), 1
     while lengths @ np.minimum(counts, unit) > room * unit:
         unit *= 2
+    kept = _draws(items, bounds) % unit < counts
+    return select(pretokens._replace(weights=np.maximum(counts, unit)), kept)
+
+
+def _draws(items: Bytes, bounds: Int64s) -> Int64s:
+    """A random number for each pre-token: a hash of its text, as their order varies by thread."""
+    lengths = np.diff(bounds)
     draws = lengths.copy()
     for step in range(12):
         draws = (draws ^ items[bounds[:-1] + (lengths - 1) * step // 11]) * MIX
-    kept = (draws >> 32) % unit < counts
-    return select(pretokens._replace(weights=np.maximum(counts, unit)), kept)
+    return draws >> 32
