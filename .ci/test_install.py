@@ -21,6 +21,7 @@ from support import BENGALI, ENGLISH, ROOT, SAMPLE, lines_of
 from support.extension_bases import KAZAKH, TEMPLATE, base_of, model_folder
 from support.hub_server import WRITER, serving
 
+MONOLINGUAL = [type for type, row in TYPES.items() if not row.balances]
 NAME = "bpe_kaz_cyrl_350_2kb_unscaled"
 TEXTS = [
     *EDGE_CASE_STRINGS,
@@ -71,7 +72,7 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):
     folder = tmp_path_factory.mktemp("suite")
-    for type in TYPES:
+    for type in MONOLINGUAL:
         train(Job(Corpus(KAZAKH), "kaz_cyrl", [350], type=type), folder)
     return folder
 
@@ -131,7 +132,9 @@ def test_without_extras_a_suite_is_used_and_the_rest_names_its_extra(install, so
     installed.montok("card", suite)
     assert_publishes_and_loads(installed, suite)
     installed.montok("publish", suite, "--model", NAME, "--repo", "org/model")
-    assert installed.montok("list", "--repo", "org/suite").stdout.count("kaz_cyrl") == len(TYPES)
+    assert installed.montok("list", "--repo", "org/suite").stdout.count("kaz_cyrl") == len(
+        MONOLINGUAL
+    )
     installed.montok("fetch", NAME, "--repo", "org/suite", "--out", "fetched")
     shown = ["fetched", next(suite.glob("spbpe*/*.model"))]
     assert len(installed.montok("show", *shown, "--text", "ауыл").stdout.splitlines()) == 2
