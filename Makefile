@@ -2,15 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 RUNTIMES := $(VENV)/runtimes
-BENCHMARKS ?= full bpe superbpe unigram hub evaluation extension large_vocabulary resizing models runtimes
+BENCHMARKS ?= full bpe superbpe unigram hub evaluation fairness extension large_vocabulary resizing models runtimes
 
 .PHONY: demo runtimes test lint install-check install-check-full bench
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
 
+# Each worker has a core, so further threads of torch would only wait for each other.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -36,7 +36,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--lang", default="hin_deva")
     parser.add_argument("--init", choices=INITIALISERS, action="append", help="The default is all.")
-    parser.add_argument("--tokens", type=int, default=16_384)
+    parser.add_argument("--tokens", type=int, default=10_240)
     parser.add_argument("--sentences", type=int, default=100, help="Of devtest's 1,012.")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
