@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, NamedTuple
 
-from montok.corpus.compression import CHUNK, Chunks
+from montok.corpus.compression import CHUNK, ChunkStream
 
 
 class Member(NamedTuple):
@@ -48,4 +48,4 @@ def _unzipped(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> IO[bytes]:
 
 def _one_way(file: IO[bytes]) -> IO[bytes]:
     """tarfile's own stream fails when it is asked whether it can seek."""
-    return io.BufferedReader(Chunks(iter(partial(file.read, CHUNK), b"")))
+    return io.BufferedReader(ChunkStream(iter(partial(file.read, CHUNK), b"")))

@@ -20,7 +20,7 @@ def decompress(file: Any, suffix: str) -> Any:
     return DECOMPRESSORS[suffix](buffered)
 
 
-class Chunks(io.RawIOBase):
+class ChunkStream(io.RawIOBase):
     """A file that reads from an iterator."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -64,8 +64,8 @@ def _unzstd(file: IO[bytes]) -> Any:
 
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
-    ".bz2": lambda file: Chunks(_decompressed(file, bz2.BZ2Decompressor)),
-    ".xz": lambda file: Chunks(_decompressed(file, lzma.LZMADecompressor)),
+    ".bz2": lambda file: ChunkStream(_decompressed(file, bz2.BZ2Decompressor)),
+    ".xz": lambda file: ChunkStream(_decompressed(file, lzma.LZMADecompressor)),
     ".zst": _unzstd,
     ".zstd": _unzstd,
 }

@@ -16,7 +16,7 @@ _BOUNDARIES = ("7 7", " 1234567 x12", "a\n\n  b \n", "'sT 'The (the\tthe", "!?\n
 
 
 @dataclass(frozen=True)
-class Difference:
+class Mismatch:
     text: str
     own: list[int]
     theirs: list[int]
@@ -46,9 +46,7 @@ def bytes_lacking(file: TokenizerFile) -> bytes:
     return bytes(byte for byte in possible if BYTE_ALPHABET[byte] not in file.vocab)
 
 
-def first_difference(
-    file: TokenizerFile, theirs: Encode, texts: Iterable[str]
-) -> Difference | None:
+def first_difference(file: TokenizerFile, theirs: Encode, texts: Iterable[str]) -> Mismatch | None:
     """Starting a runtime takes time, so it gets many texts at once, with an added token between."""
     separator = next((token["content"] for token in file.added_tokens), "\n")
     lacking = bytes_lacking(file)
@@ -65,7 +63,7 @@ def first_difference(
         if differs(separator.join(batch)):
             batch = _shortest(batch, lambda part: differs(separator.join(part)))
             text = "".join(_shortest(separator.join(batch), lambda part: differs("".join(part))))
-            return Difference(text, own(text), theirs(text))
+            return Mismatch(text, own(text), theirs(text))
     return None
 
 

@@ -17,7 +17,7 @@ class RowPair(NamedTuple):
     output: Tensor
 
 
-class Probe(NamedTuple):
+class HeadInputs(NamedTuple):
     """What the head saw at some places. It lets new output rows be tried without the model."""
 
     states: Tensor
@@ -64,7 +64,7 @@ class FrozenModel:
             total += float(loss)
         return total
 
-    def probe(self, rows: RowPair, batches: Iterable[Questions]) -> Probe:
+    def probe(self, rows: RowPair, batches: Iterable[Questions]) -> HeadInputs:
         states, totals, answers = [], [], []
         shares = torch.zeros(len(self.old), device=self.device)
         for batch in batches:
@@ -74,7 +74,7 @@ class FrozenModel:
             totals.append(logits[:, : len(self.old)].logsumexp(1))
             shares += logits[:, : len(self.old)].softmax(1).sum(0)
             answers.append(batch.answers)
-        return Probe(
+        return HeadInputs(
             torch.cat(states), torch.cat(totals), shares / shares.sum(), torch.cat(answers)
         )
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from montok.embeddings.warming.bigrams import Bigrams
-from montok.embeddings.warming.frozen_model import FrozenModel, Probe, RowPair
+from montok.embeddings.warming.frozen_model import FrozenModel, HeadInputs, RowPair
 
 _FEATURES = 64
 """Of each kind: what follows a token, what precedes it, and the row that it was given."""
@@ -38,7 +38,7 @@ class LearnedRows(nn.Module):
     input_start: Tensor
     output_start: Tensor
 
-    def __init__(self, frozen: FrozenModel, probe: Probe, bigrams: Bigrams) -> None:
+    def __init__(self, frozen: FrozenModel, probe: HeadInputs, bigrams: Bigrams) -> None:
         super().__init__()
         self._product, given = frozen.product, frozen.own_rows()
         matrices = [*bigrams.neighbours(), (given.input - given.input.mean(0)).cpu()]
@@ -113,7 +113,7 @@ def _level(states: Tensor) -> Tensor:
     return row / logits.mean() if logits.std() < logits.mean() / 2 else torch.zeros_like(row)
 
 
-def _tamed(rows: Tensor, probe: Probe) -> Tensor:
+def _tamed(rows: Tensor, probe: HeadInputs) -> Tensor:
     """Drawn toward their mean, until their logits differ by about one at most."""
     mean = rows.mean(0)
     spread = (probe.states @ (rows[::8] - mean).T).square().mean().sqrt()
@@ -121,7 +121,7 @@ def _tamed(rows: Tensor, probe: Probe) -> Tensor:
 
 
 def _calibrated(
-    rows: Tensor, level: Tensor, frequencies: Tensor, frozen: FrozenModel, probe: Probe
+    rows: Tensor, level: Tensor, frequencies: Tensor, frozen: FrozenModel, probe: HeadInputs
 ) -> Tensor:
     """Each with the bias that makes its mean probability its frequency."""
     logits, levels = frozen.new_logits(rows, probe.states), probe.states @ level

@@ -12,7 +12,7 @@ from montok.embeddings.bpb import context_of
 from montok.embeddings.checkpoint import ModelFolder
 from montok.embeddings.torch_model import check_causal, load_model, on_device
 from montok.embeddings.warming.bigrams import Bigrams
-from montok.embeddings.warming.frozen_model import FrozenModel, Probe, RowPair
+from montok.embeddings.warming.frozen_model import FrozenModel, HeadInputs, RowPair
 from montok.embeddings.warming.hardware import Hardware, stored_dtype
 from montok.embeddings.warming.learned_rows import LearnedRows
 from montok.embeddings.warming.objectives import Objective, Questions, is_masked, objective_of
@@ -163,7 +163,7 @@ class RowLearner:
         likely = self._bigrams.after(batch.inputs.flatten(), torch.cat([rivals, frozen.new]))
         return (1 - bigram_share) * loss - bigram_share * (likely * predicted).sum(1).mean()
 
-    def _own_language(self) -> Probe | None:
+    def _own_language(self) -> HeadInputs | None:
         """Text that the model writes by itself stands for the languages that it already knows."""
         length = min(_SAMPLE_TOKENS, self._window - 1)
         batches = self._questions(
@@ -171,7 +171,7 @@ class RowLearner:
         )
         return self.frozen.probe(self.result(), batches) if batches else None
 
-    def _replay_loss(self, rows: RowPair, replay: Probe, generator: torch.Generator) -> Tensor:
+    def _replay_loss(self, rows: RowPair, replay: HeadInputs, generator: torch.Generator) -> Tensor:
         """The loss on that text, but for a constant. It keeps new tokens from taking it over."""
         chosen = torch.randint(len(replay.states), (_REPLAYED_TOKENS,), generator=generator)
         logits = self.frozen.new_logits(rows.output, replay.states[chosen])
