@@ -25,7 +25,10 @@ _SCORED_WINDOW = 500
 _PROBED_TOKENS = 1024
 _LIKELY_OLD_TOKENS = 2048
 """The loss weighs the new tokens against these and the corpus's own, and spares itself the rest."""
-_SAMPLES, _SAMPLE_TOKENS, _REPLAYED_TOKENS = 32, 24, 96
+_SAMPLE_TOKENS, _REPLAYED_TOKENS = 48, 256
+_FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLES_AT_ONCE = 16, 1024, 128
+_TOKENS_PER_SAMPLE, _SECONDS_PER_SAMPLE = 600, 1.5
+"""Of the budget. Rows grow as they train, and come to win at rarer places of the old languages."""
 _BIGRAM_SHARE, _BIGRAM_TOKENS = 0.8, 1_000_000
 """The bigram model's share of the targets at first, and the tokens after which it has halved."""
 _RISING_STEPS = 4
@@ -70,6 +73,9 @@ class RowLearner:
         self._stored = stored_dtype(model)
         self.given = self.frozen.own_rows()
         self._text, self._hardware, self._seed = text, hardware, options.seed
+        tokens, seconds = options.tokens, options.seconds
+        samples = tokens / _TOKENS_PER_SAMPLE if tokens else seconds / _SECONDS_PER_SAMPLE
+        self._samples = int(min(max(samples, _FEWEST_SAMPLES), _MOST_SAMPLES))
         self._held_out = self._questions(text.scored, int(min(_SCORED_WINDOW, context)))
         asked = sum(len(batch.answers) for batch in self._held_out)
         self._scored_amount = len("".join(text.scored).encode()) if self._causal else asked
@@ -100,7 +106,7 @@ class RowLearner:
         for tensor in self._rows.state_dict().values():
             self._hardware.agree(tensor)
         self._optimiser = torch.optim.Adam(self._rows.groups(), betas=(0.8, 0.99), eps=1e-10)
-        self._replay = self._own_language() if self._causal else None
+        self._replay = self._own_language(progress) if self._causal else None
 
     def step(self, number: int, tokens: int, spent: float) -> int:
         """Given the `tokens` and the share of the budget so far. Returns how many more it read."""
@@ -163,12 +169,14 @@ class RowLearner:
         likely = self._bigrams.after(batch.inputs.flatten(), torch.cat([rivals, frozen.new]))
         return (1 - bigram_share) * loss - bigram_share * (likely * predicted).sum(1).mean()
 
-    def _own_language(self) -> HeadInputs | None:
+    def _own_language(self, progress: Progress) -> HeadInputs | None:
         """Text that the model writes by itself stands for the languages that it already knows."""
         length = min(_SAMPLE_TOKENS, self._window - 1)
-        batches = self._questions(
-            self.frozen.own_text(self.objective, _SAMPLES, length), self._window
-        )
+        texts: list[str] = []
+        while missing := min(self._samples - len(texts), _SAMPLES_AT_ONCE):
+            progress("Sampling the model's own text", len(texts), self._samples)
+            texts += self.frozen.own_text(self.objective, missing, length)
+        batches = self._questions(texts, self._window)
         return self.frozen.probe(self.result(), batches) if batches else None
 
     def _replay_loss(self, rows: RowPair, replay: HeadInputs, generator: torch.Generator) -> Tensor:
