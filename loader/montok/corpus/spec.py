@@ -83,6 +83,11 @@ def as_corpus(spec: CorpusSpec) -> Corpus:
     return spec if isinstance(spec, Corpus) else Corpus(spec)
 
 
+def each_of(specs: Sequence[CorpusSpec] | CorpusSpec) -> Sequence[CorpusSpec]:
+    """For an option that takes several corpora, and may be given one alone."""
+    return [specs] if isinstance(specs, Corpus | str | os.PathLike) else specs
+
+
 def anchor(address: str, folder: Path, may_be_dataset: bool = False) -> str:
     """The address as it must be written, so that a relative path starts from `folder`.
 

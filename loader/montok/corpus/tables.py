@@ -99,7 +99,7 @@ def _under_header(
                 warned = True
             yield number, cells[column].encode()
         elif any(map(str.strip, cells)):
-            raise _ragged((number, cells), f"the header has {len(header)}", name, separator)
+            raise _uneven_row((number, cells), f"the header has {len(header)}", name, separator)
 
 
 def _without_header(
@@ -114,10 +114,10 @@ def _without_header(
         if len(cells) >= width and not any(cells[width:]):
             yield number, cells[column].encode()
         elif any(map(str.strip, cells)):
-            raise _ragged((number, cells), f"most rows have {width}", name, separator)
+            raise _uneven_row((number, cells), f"most rows have {width}", name, separator)
 
 
-def _ragged(row: Cells, expected: str, name: str, separator: str) -> InputError:
+def _uneven_row(row: Cells, expected: str, name: str, separator: str) -> InputError:
     return InputError(
         f"{name}, line {row[0]} has {len(row[1])} cells, and {expected}. Fix the row; text that "
         f"holds {separator!r} needs quotes."

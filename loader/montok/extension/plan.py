@@ -1,6 +1,5 @@
 """From what the user asks to a plan, with every refusal that needs no reading of the corpus."""
 
-import os
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from functools import partial, reduce
 
 from montok.corpus import Corpus, CorpusSpec, Source, as_corpus, find_sources
 from montok.corpus.sample import in_language
+from montok.corpus.spec import each_of
 from montok.extension.base import (
     OpenedBase,
     json_file_of,
@@ -180,8 +180,7 @@ def plan_extension(spec: TokenizerSpec, request: ExtensionRequest) -> ExtensionP
 
 
 def _eval_corpora(request: ExtensionRequest) -> list[Corpus]:
-    alone = isinstance(request.eval, Corpus | str | os.PathLike)
-    specs: Sequence[CorpusSpec] = [request.eval] if alone else request.eval  # type: ignore[list-item]
+    specs = each_of(request.eval)
     corpora = [in_language(s, request.lang) if request.lang else as_corpus(s) for s in specs]
     for corpus in corpora:
         find_sources(corpus)

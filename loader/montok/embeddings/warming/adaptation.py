@@ -7,8 +7,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from montok.corpus import Corpus, CorpusSpec, as_corpus
+from montok.corpus import CorpusSpec, as_corpus
 from montok.corpus.sample import read_start
+from montok.corpus.spec import each_of
 from montok.embeddings.card import CARD, with_section
 from montok.embeddings.checkpoint import ModelFolder, open_model
 from montok.embeddings.options import Initialisation
@@ -108,9 +109,7 @@ def _check_trainable(base: ModelFolder, hardware: "Hardware") -> None:
 
 
 def _other_texts(specs: Sequence[CorpusSpec], lang: str | None) -> list[tuple[str, Sequence[str]]]:
-    alone = isinstance(specs, Corpus | str | os.PathLike)
-    listed: Sequence[Any] = [specs] if alone else specs
-    samples = (read_start(spec, _EVAL_BYTES, lang=lang) for spec in listed)
+    samples = (read_start(spec, _EVAL_BYTES, lang=lang) for spec in each_of(specs))
     return [(", ".join(each.text.sources), selection(each.documents)) for each in samples]
 
 
