@@ -2,9 +2,7 @@
 
 import math
 import os
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 import torch
@@ -14,6 +12,7 @@ from montok.embeddings.config import text_config
 from montok.embeddings.shards import TensorInfo
 from montok.embeddings.torch_model import choose_device
 from montok.embeddings.warming.options import CPU_BATCH, GPU_BATCH, WarmOptions
+from montok.runtime.workers import cgroup_limits
 from montok_manifests.errors import InputError
 
 STORED_DTYPES = {"F64": torch.double, "F32": torch.float, "F16": torch.half, "BF16": torch.bfloat16}
@@ -92,10 +91,7 @@ def scoring_dtype(model: ModelFolder, device: torch.device) -> str:
 def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    limits = [psutil.virtual_memory().available]
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_bytes()))  # A container's.
-    return int(min(limits))
+    return int(min([psutil.virtual_memory().available, *cgroup_limits()]))
 
 
 def _memory_needed(model: ModelFolder, itemsize: int, tokens: int, new_rows: int) -> int:
