@@ -13,7 +13,7 @@ from montok.embeddings.checkpoint import ModelFolder, open_weights
 from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError, MontokError, first_line
 
-_TIMED_TOKENS = 16
+_TIMED_TOKENS, _TIMINGS = 8, 12
 
 
 @contextmanager
@@ -121,7 +121,7 @@ def tokens_per_second(model: Any, start: int, most: int) -> float:
         min_new_tokens=count, max_new_tokens=count, do_sample=False, pad_token_id=start
     )
     times = []
-    for _ in range(3):  # The fastest is the least disturbed.
+    for _ in range(_TIMINGS):  # The fastest of many short ones is the least disturbed.
         began = time.perf_counter()
         model.generate(ids, settings, attention_mask=torch.ones_like(ids)).tolist()
         times.append(time.perf_counter() - began)
