@@ -32,11 +32,11 @@ class Run:
 
 def run_python(*arguments: object, **environment: str) -> Run:
     command = [sys.executable, *map(str, arguments)]
+    # An install has its bytecode, and so must a checkout.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment
     start = time.perf_counter()
     with (
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
-        ) as process,
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process,
         ThreadPoolExecutor(1) as pool,
     ):
         ended = threading.Event()

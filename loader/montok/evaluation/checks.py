@@ -23,12 +23,11 @@ if TYPE_CHECKING:
 
 
 def wrong_size(tokenizer: Tokenizer, expected: int) -> str | None:
-    vocab = tokenizer.get_vocab()
-    if len(vocab) != expected:
-        return f"it has {len(vocab):,} entries, not {expected:,}"
-    if sorted(vocab.values()) == list(range(expected)):
+    if (size := tokenizer.get_vocab_size()) != expected:
+        return f"it has {size:,} entries, not {expected:,}"
+    if None not in map(tokenizer.id_to_token, range(size)):  # So no two tokens share an id.
         return None
-    return clashing_ids(vocab.items()) or "its ids leave gaps"
+    return clashing_ids(tokenizer.get_vocab().items()) or "its ids leave gaps"
 
 
 def clashing_ids(entries: Iterable[tuple[str, int]]) -> str | None:
@@ -54,7 +53,7 @@ def missing_decoder(tokenizer: Tokenizer) -> str | None:
 
 
 def unreachable_tokens(
-    tokenizer: Tokenizer, exempt: Collection[str] = (), ids: Iterable[int] | None = None
+    tokenizer: Tokenizer, exempt: Collection[str] = (), ids: Sequence[int] | None = None
 ) -> str | None:
     """A token is reachable if the model, given just its text, gives just that token.
 
@@ -64,7 +63,7 @@ def unreachable_tokens(
     entries = (
         tokenizer.get_vocab().items()
         if ids is None
-        else ((tokenizer.id_to_token(id), id) for id in ids)
+        else zip(map(tokenizer.id_to_token, ids), ids, strict=True)
     )
     unreachable = [
         token
@@ -72,7 +71,7 @@ def unreachable_tokens(
         if token is not None
         and id not in added
         and token not in exempt
-        and [piece.id for piece in tokenize(token)] != [id]
+        and (len(pieces := tokenize(token)) != 1 or pieces[0].id != id)
     ]
     return _listing("tokens that the merges never produce", sorted(unreachable))
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import SentencePieceFile
@@ -19,6 +19,10 @@ class Codec(ABC):
     fallback_ids: frozenset[int]
     """The byte tokens that take the place of a character without a token."""
     special_ids: frozenset[int]
+    added_ids: frozenset[int]
+    """Those that a decoder may treat in a way of their own. The special ones are among them."""
+    first_space: bool | None
+    """Whether decoding drops a first space. None if it does more than that and join `bytes_of`."""
 
     def __init__(self) -> None:
         self.bytes_of = cache(self._bytes_of)
@@ -59,7 +63,10 @@ class JsonCodec(Codec):
         self.fallback_ids = frozenset(id for id in ids if id is not None)
         added = self.tokenizer.get_added_tokens_decoder()
         self.special_ids = frozenset(id for id, token in added.items() if token.special)
-        self._added_ids = frozenset(added)
+        self.added_ids = frozenset(added)
+        plain = file.byte_level and not (file.prefix or file.suffix or self.fallback_ids)
+        joins = plain and [step["type"] for step in file.steps("decoder")] == ["ByteLevel"]
+        self.first_space = False if joins and file.kind != "WordLevel" else None
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         try:
@@ -74,16 +81,7 @@ class JsonCodec(Codec):
         return [encoding.ids for encoding in encodings]
 
     def decode(self, encoded: Sequence[list[int]]) -> list[str]:
-        if not self._decodes_bytes or not all(map(self._added_ids.isdisjoint, encoded)):
-            return list(self.tokenizer.decode_batch(encoded, skip_special_tokens=False))
-        # All that this decoder does, at a fraction of its cost.
-        return [b"".join(map(self.bytes_of, ids)).decode(errors="replace") for ids in encoded]
-
-    @cached_property
-    def _decodes_bytes(self) -> bool:
-        file = self.file
-        plain = file.byte_level and not (file.prefix or file.suffix or self.fallback_ids)
-        return plain and [step["type"] for step in file.steps("decoder")] == ["ByteLevel"]
+        return list(self.tokenizer.decode_batch(encoded, skip_special_tokens=False))
 
     def pretokens(self, text: str) -> list[str]:
         normalizer, split = self.tokenizer.normalizer, self.tokenizer.pre_tokenizer
@@ -106,7 +104,7 @@ class JsonCodec(Codec):
         prefix, suffix = self.file.prefix, self.file.suffix
         starts_word = self.file.kind == "WordLevel" or not token.startswith(prefix)
         before = b" " if starts_word else b""
-        if id in self._added_ids:
+        if id in self.added_ids:
             return before + token.encode()
         after = b" " if suffix and token.endswith(suffix) else b""
         return before + self.file.bytes_of(token.removeprefix(prefix).removesuffix(suffix)) + after
@@ -124,6 +122,14 @@ class ModelCodec(Codec):
         self.unknown_id = self.processor.unk_id()
         self.fallback_ids = frozenset(filter(self.processor.IsByte, range(self.vocab_size)))
         self.special_ids = frozenset(filter(self.processor.IsControl, range(self.vocab_size)))
+        self.added_ids = self.special_ids
+        proto = file.proto
+        joins = not proto.denormalizer_spec.precompiled_charsmap
+        joins &= not proto.trainer_spec.treat_whitespace_as_suffix
+        drops = proto.normalizer_spec.add_dummy_prefix
+        # Without a dummy prefix, it may still drop the text's own first space.
+        joins &= drops or not proto.normalizer_spec.remove_extra_whitespaces
+        self.first_space = drops if joins else None
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return list(self.processor.Encode(list(texts)))

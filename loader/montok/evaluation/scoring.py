@@ -18,6 +18,7 @@ from montok.evaluation.results import Comparison, Detail, EvaluationReport, Prob
 from montok.evaluation.segments import segments
 from montok.evaluation.summaries import grouped
 from montok.runtime.progress import READING, Progress
+from montok.runtime.workers import side_by_side
 from montok_manifests.errors import InputError
 from montok_manifests.languages import gini
 
@@ -80,14 +81,20 @@ def _one_pass(
     totals, digest = TextCounts(), TextDigest()
     opening: list[bytes] = []
     room = DETAIL_BYTES
-    progress(READING)
-    for documents in text.batches():
+
+    def scan(documents: list[bytes]) -> TextBatch:
         batch = TextBatch(documents)
-        totals.add(batch)
         digest.add(text.label, documents)
         for tokenizer in tokenizers:
+            tokenizer.counter.chunks_of(batch)
+        return batch
+
+    progress(READING)
+    for batch in side_by_side(scan, text.batches(), workers=1, queued=1):
+        totals.add(batch)
+        for tokenizer in tokenizers:
             tokenizer.counter.add(batch)
-        for document in documents:
+        for document in batch.documents:
             if room <= 0:
                 break
             opening.append(document)

@@ -21,11 +21,10 @@ from montok.learning.counts.pretokens import (
     Strings,
     count_chunks,
     count_strings,
-    normalizer_of,
+    normalized,
     parts_of,
 )
-from montok.learning.sequences import Sequences
-from montok.pipeline import Pipeline
+from montok.learning.sequences import Sequences, padded, texts_of
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of
 from montok.text.splits import SPLITS, Step, recognise, without_model
@@ -163,7 +162,7 @@ def _normalized(steps: list[Step], part: Strings) -> Strings:
     if not steps:
         return part
     if steps == [{"type": "NFC"}]:
-        return part._replace(texts=normalizer_of(Pipeline())(part.texts))
+        return part._replace(texts=texts_of(normalized(padded(part.texts), "nfc")))
     normalize = without_model(steps, []).normalizer.normalize_str
     return part._replace(texts=[normalize(text.decode()).encode() for text in part.texts])
 

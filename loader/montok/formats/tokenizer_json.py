@@ -25,6 +25,7 @@ BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 """The tokens of byte fallback."""
 
 _BYTE_OF_PIECE = {piece: bytes([byte]) for byte, piece in enumerate(BYTE_PIECES)}
+_COMPACT = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
 _SEQUENCES: dict[Stage, str] = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",
@@ -47,7 +48,7 @@ class TokenizerFile:
     def content(self) -> bytes:
         if isinstance(self._source, bytes):
             return self._source
-        return json.dumps(self._source, ensure_ascii=False, separators=(",", ":")).encode()
+        return _COMPACT.encode(self._source).encode()
 
     @cached_property
     def _document(self) -> dict[str, Any]:
@@ -258,6 +259,8 @@ class TokenizerFile:
                 f"A vocabulary of {size} cannot hold the 256 bytes and {special} special tokens. "
                 f"Ask for {smallest} or more."
             )
+        if size == len(vocab) == len(merges) + smallest:
+            return self
         # A merge that makes a special token adds no entry, so count entries and not merges.
         kept = size - smallest
         if len(merges) != len(vocab) - smallest:

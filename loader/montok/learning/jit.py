@@ -1,137 +1,162 @@
-"""How functions are compiled and cached, and two machine operations that numba lacks."""
+"""Kernels: functions that are compiled on first use, and then run without the GIL.
 
-import logging
-import pickle
-import zlib
+Starting numba takes a second and 150 MB, more than many whole jobs. So its machine code is kept,
+and later runs load and call that without it. `compiler.py` is imported only to compile.
+"""
+
+import ctypes
+import os
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, TypeVar, cast
+from functools import cache, wraps
+from typing import Any, TypeVar, cast, get_args
 
-from llvmlite import ir
-from numba import njit, types
-from numba.core import caching, config, event, serialize
-from numba.extending import intrinsic, register_jitable
+import numpy as np
+from llvmlite import binding as llvm
+from numpy.typing import NDArray
 
-_log = logging.getLogger(__name__)
+from montok.runtime.cache import kept
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MIX = -0x61C8864680B583EB
 """For hashing: 2**64 / the golden ratio, as a signed integer."""
+LANES = 64
+"""The items that `matches` compares at once."""
+
+_CONVENTION = 1
+"""Raise this after a change to `compiler.py` that makes earlier code wrong."""
+_RETURNED = (0, -2)  # numba's status for a value, and for None.
+
+_steps: list[Callable[..., Any]] = []
+_listeners: list[Callable[[], None]] = []
+_loading = threading.RLock()
 
 
-# Kernels never allocate: NumPy does that for them. So they run without numba's runtime (`_nrt`),
-# which would count references, atomically, to every array of every tuple passed to a step.
 def kernel(function: F) -> F:
-    """Compile a function that Python calls. It runs without the GIL."""
-    compiled = njit(function, nogil=True, _nrt=False)
-    if not config.DISABLE_JIT:
-        try:
-            compiled._cache = _SelfRepairingCache(function)  # In place of `cache=True`.
-        except RuntimeError:  # Neither the install folder nor the user's cache can be written.
-            _warn_of_no_cache()
-    return cast(F, compiled)
+    """For a function that Python calls. It returns integers or None, and never allocates.
+
+    It takes numbers, arrays and `NamedTuple`s of those, and is compiled for each set of types.
+    """
+    loaded: dict[tuple[object, ...], Callable[..., int]] = {}
+    returns = function.__annotations__["return"]
+    count = 1 if returns is int else len(get_args(returns))
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        words: list[float] = []
+        kinds = tuple(_flatten(argument, words) for argument in arguments)
+        if kinds not in loaded:
+            with _loading:
+                if kinds not in loaded:
+                    loaded[kinds] = _load(_code(function, kinds, count), words)
+        results, error = (ctypes.c_int64 * max(count, 1))(), ctypes.c_void_p()
+        if loaded[kinds](results, ctypes.byref(error), *words) not in _RETURNED:
+            raise RuntimeError(f"{function.__name__} left an array's bounds, or divided by zero")
+        return results[0] if count == 1 else tuple(results[:count]) or None
+
+    return cast(F, call)
 
 
 def step(function: F) -> F:
-    """Compile a function into the kernels that call it. Python may still call it, uncompiled.
-
-    Keep it in their file: numba renews its cache only when a kernel's own file changes. So
-    after changing a constant that kernels import, delete `__pycache__`.
-    """
-    return cast(F, register_jitable(_nrt=False, forceinline=True)(function))
+    """For a function that is compiled into the kernels that call it. Python may call it too."""
+    _steps.append(function)
+    return function
 
 
 @contextmanager
 def on_compile(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` whenever something has to be compiled, which the cache makes rare."""
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            notify()
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Listener()):
+    _listeners.append(notify)
+    try:
         yield
+    finally:
+        _listeners.remove(notify)
 
 
-class _CheckedCode(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    """Stores machine code with a checksum, since loading damaged code can crash the process."""
-
-    def reduce(self, result: Any) -> tuple[int, bytes]:
-        content = serialize.dumps(super().reduce(result))
-        return zlib.crc32(content), content
-
-    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
-        checksum, content = stored
-        if zlib.crc32(content) != checksum:
-            return None
-        return super().rebuild(context, pickle.loads(content))
+# Machine operations that numba lacks. `compiler.py` has the instructions that stand for each.
 
 
-class _SelfRepairingCache(caching.FunctionCache):  # type: ignore[misc]
-    """A file that a crash or a full disk has damaged counts as missing, and is written again.
+def load_eight_bytes(array: NDArray[np.uint8], index: int) -> int:
+    """All eight must exist."""
+    return int.from_bytes(array[index : index + 8].tobytes(), "little", signed=True)
 
-    numba's own cache would raise the same error on every later run.
-    """
 
-    _impl_class = _CheckedCode
+def matches(array: NDArray[Any], index: int, value: int) -> int:
+    """A bit for each of `LANES` items from `index`, set where it equals `value`. All must exist."""
+    return load_eight_bytes(np.packbits(array[index:][:LANES] == value, bitorder="little"), 0)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # A damaged pickle can raise any error at all.
-            return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        try:
-            super().save_overload(signature, result)
-        except Exception:  # Saving reads the index first. Begin a new one.
-            try:
-                self.flush()
-                super().save_overload(signature, result)
-            except OSError:
-                _warn_of_no_cache()
+def lowest_bit(bits: int) -> int:
+    """Its place. One must be set."""
+    return (bits & -bits).bit_length() - 1
+
+
+def prefetch(array: NDArray[Any], index: int) -> None:
+    """Start to bring the item at a flat `index` into the cache."""
+
+
+def _flatten(value: Any, words: list[float]) -> object:
+    """Add an argument to `words` as numba's functions take it, and describe its type."""
+    if isinstance(value, np.ndarray):
+        words += 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
+        return value.dtype, value.ndim, "C" if value.flags.c_contiguous else "A"
+    if isinstance(value, tuple):
+        fields = tuple(_flatten(field, words) for field in value)
+        return type(value), value._fields, fields  # type: ignore[attr-defined]
+    kind = float if isinstance(value, float) else int
+    words.append(kind(value))
+    return kind
+
+
+def _code(function: Callable[..., Any], kinds: tuple[object, ...], results: int) -> bytes:
+    def compile() -> bytes:
+        for notify in _listeners:
+            notify()
+        from montok.learning.compiler import machine_code
+
+        return machine_code(function, kinds, results, _steps)
+
+    known = function.__globals__
+    modules = {each.__module__ for each in _steps if known.get(each.__name__) is each}
+    sources = list(map(source_of, sorted({function.__module__, *modules})))
+    constants = {name: value for name, value in known.items() if isinstance(value, int | float)}
+    key = _CONVENTION, _machine(), sources, constants, kinds
+    return kept(function.__name__.lstrip("_"), key, compile)
+
+
+def source_of(module: str) -> bytes:
+    """For the key of whatever that module's code makes."""
+    found: Any = sys.modules[module]
+    return bytes(found.__loader__.get_data(found.__file__))
 
 
 @cache
-def _warn_of_no_cache() -> None:
-    _log.warning(
-        "There is no place to keep compiled code, so every run compiles it again. "
-        "Set NUMBA_CACHE_DIR to a folder that you can write."
-    )
+def _machine() -> object:
+    """All else that decides the code. Machines of several kinds may share one cache."""
+    options = {name: os.environ.get(name) for name in ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME")}
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), _features(), options
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, to: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), to.as_pointer())
+def _features() -> str:
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot ask every system.
+        return ""
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def load_eight_bytes(_: Any, array: Any, index: Any) -> Any:
-    """`array[index : index + 8]` as one little-endian int64. All eight must exist."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, ir.IntType(64))
-        return builder.load(address, align=1)
-
-    return types.int64(array, types.int64), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring the item at a flat `index` into the cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments, ir.IntType(8))
-        i32 = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, i32, i32, i32])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        for_writing, keep_close, is_data = i32(1), i32(3), i32(1)
-        builder.call(function, [address, for_writing, keep_close, is_data])
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
+def _load(code: bytes, words: list[float]) -> Callable[..., int]:
+    symbol, _, object_file = code.partition(b"\0")
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+    engine.finalize_object()
+    types = (ctypes.c_double if isinstance(word, float) else ctypes.c_int64 for word in words)
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *types)
+    function: Any = prototype(engine.get_function_address(symbol.decode()))
+    function.engine = engine  # It owns the code.
+    return cast(Callable[..., int], function)

@@ -103,6 +103,13 @@ def compact(slots: Slots) -> int:
 
 
 @kernel
+def translate(items: Int32s, table: Int32s, translated: Int32s) -> None:
+    """NumPy would first widen all the items to 64 bits."""
+    for at in range(len(items)):
+        translated[at] = table[np.uint32(items[at])]
+
+
+@kernel
 def count_ids(slots: Slots, counts: Int64s) -> None:
     for id in slots.ids[:-1]:
         counts[np.uint32(id)] += 1

@@ -6,13 +6,18 @@ the only way in which memory is grown or reclaimed, so the kernels never allocat
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from montok.learning import byte_merges
 from montok.learning import merge_kernels as kernels
+from montok.learning.jit import LANES
 from montok.learning.merge_kernels import COUNT, LENGTH, Followers, Index, Limits, Scratch, Slots
-from montok.learning.sequences import Int32s, Int64s, Sequences
+from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
 from montok.runtime.progress import Progress, silent
+from montok.runtime.workers import side_by_side
 from montok_manifests.errors import InputError
 
 MAX_SLOTS = 2**31 - 1
@@ -37,11 +42,48 @@ def learn_merges(
     The most frequent pair is merged first, and ties go to the lowest ids. `new_ids` are distinct
     and occur in no sequence.
     """
+    merges = _unfilled(new_ids)
+    boundary = max(int(sequences.items.max(initial=0)), int(merges[:, 2].max(initial=0))) + 1
+    slots = _lay_out(sequences, _by_weight(sequences), boundary, np.int32)
+    return _merge_by_index(slots, merges, 0, min_frequency, progress, limits)
+
+
+def learn_byte_merges(
+    strings: Sequences,
+    byte_ids: Int32s,
+    new_ids: Sequence[int],
+    min_frequency: int,
+    progress: Progress = silent,
+    threads: int = 1,
+) -> Int64s:
+    """What `learn_merges` gives for the ids of the bytes, in a quarter of the memory."""
+    if len(strings.items) < byte_merges.FEWEST_SLOTS:
+        ids = strings._replace(items=byte_ids[strings.items])
+        return learn_merges(ids, new_ids, min_frequency, progress)
+    merges, order = _unfilled(new_ids), _by_weight(strings)
+    ends = np.diff(strings.bounds)[order].cumsum()
+    cuts = ends.searchsorted(ends.max(initial=0) * np.arange(1, threads) // threads)
+    shares = np.split(order, cuts)
+    lay_out = partial(_lay_out, strings, boundary=byte_merges.BOUNDARY, dtype=np.int16)
+    parts = list(side_by_side(lay_out, shares, threads))
+    done, ids = byte_merges.merge_by_scans(parts, byte_ids, merges, max(min_frequency, 1), progress)
+    ids[-1] = max(byte_ids.max(), merges[:, 2].max(initial=0)) + 1
+    slots = _joined(parts, ids)
+    del parts, order, ends, shares
+    return _merge_by_index(slots, merges, done, min_frequency, progress, NO_LIMITS)
+
+
+def _unfilled(new_ids: Sequence[int]) -> Int64s:
     merges = np.zeros((len(new_ids), 3), np.int64)
     merges[:, 2] = new_ids
-    slots = _lay_out(sequences, int(merges[:, 2].max(initial=0)))
+    return merges
+
+
+def _merge_by_index(
+    slots: Slots, merges: Int64s, done: int, min_frequency: int, progress: Progress, limits: Limits
+) -> Int64s:
+    """Fill the rows of `merges` that are not `done`."""
     scratch = _scratch(slots)
-    done = 0
     while done < len(merges) and len(slots.run_ends):
         slots = slots._replace(ids=slots.ids[: kernels.compact(slots)])
         slots.spans[:] = 1
@@ -64,23 +106,37 @@ def learn_merges(
     return merges[:done]
 
 
-def _lay_out(sequences: Sequences, highest_new_id: int) -> Slots:
+def _by_weight(sequences: Sequences) -> Int64s:
+    """The numbers of those that hold a pair."""
     lengths, weights = np.diff(sequences.bounds), sequences.weights
     order = np.flatnonzero((lengths > 1) & (weights > 0))
-    order = order[np.argsort(weights[order], kind="stable")]
-    ends = 1 + np.cumsum(lengths[order] + 1)
-    size = int(ends.max(initial=1))
-    if size > MAX_SLOTS:
+    if (size := 1 + int(lengths[order].sum()) + len(order)) > MAX_SLOTS:
         raise InputError(
             f"The distinct pre-tokens hold {size:,} symbols, and the limit is {MAX_SLOTS:,}. "
             "Read less of the corpus with --size."
         )
-    boundary = max(int(sequences.items.max(initial=0)), highest_new_id) + 1
-    ids = np.empty(size, np.int32)
+    return order[np.argsort(weights[order], kind="stable")]
+
+
+def _lay_out(sequences: Sequences, order: Int64s, boundary: int, dtype: DTypeLike) -> Slots:
+    ends = 1 + np.cumsum(np.diff(sequences.bounds)[order] + 1)
+    ids = np.empty(int(ends.max(initial=1)) + LANES, dtype)[:-LANES]
     kernels.lay_out(sequences, order, ids, boundary)
-    last_of_run = np.flatnonzero(np.diff(weights[order], append=0))
+    weights = sequences.weights[order]
+    last_of_run = np.flatnonzero(np.diff(weights, append=0))
     spans = np.ones(boundary + 1, np.int32)
-    return Slots(ids, spans, boundary, ends[last_of_run], weights[order[last_of_run]])
+    return Slots(ids, spans, boundary, ends[last_of_run], weights[last_of_run])
+
+
+def _joined(parts: Sequence[Slots], ids: Int32s) -> Slots:
+    """Compact parts end to end, with each id replaced by its item of `ids`."""
+    starts = bounds_of([part.ids for part in parts])
+    joined = np.empty(starts[-1], np.int32)
+    for part, start in zip(parts, starts, strict=False):
+        kernels.translate(part.ids, ids, joined[start:])
+    ends = np.concatenate([p.run_ends + start for p, start in zip(parts, starts, strict=False)])
+    weights, boundary = np.concatenate([part.run_weights for part in parts]), int(ids[-1])
+    return Slots(joined, np.ones(boundary + 1, np.int32), boundary, ends, weights)
 
 
 def _scratch(slots: Slots) -> Scratch:

@@ -1,15 +1,23 @@
 """The one shape that data has in this package."""
 
-from collections.abc import Iterable, Sequence, Sized
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence, Sized
+from itertools import chain, pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from montok.learning.jit import LANES
+from montok.runtime.workers import side_by_side
+
+T = TypeVar("T")
 Bytes = NDArray[np.uint8]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
+
+PADDING = LANES
+"""Kernels read text many bytes at a time, so this many must follow the last string."""
+_MIN_ITEMS_PER_THREAD = 1 << 16
 
 
 class Sequences(NamedTuple):
@@ -23,10 +31,25 @@ class Sequences(NamedTuple):
     weights: Int64s
 
 
-def pack(sequences: Sequence[Sequence[int]], weights: Iterable[int]) -> Sequences:
+def pack(
+    sequences: Sequence[Sequence[int]], weights: Iterable[int], dtype: DTypeLike = np.int32
+) -> Sequences:
     """Build `Sequences` from lists of ids."""
-    items = np.fromiter(chain.from_iterable(sequences), np.int32)
+    items = np.fromiter(chain.from_iterable(sequences), dtype)
     return Sequences(items, bounds_of(sequences), np.fromiter(weights, np.int64))
+
+
+def padded(texts: Sequence[bytes], weights: Sequence[int] | None = None) -> Sequences:
+    """Byte strings as `Sequences` whose items end with `PADDING`. The default weight is 1."""
+    items = np.frombuffer(b"".join([*texts, bytes(PADDING)]), np.uint8)
+    counts = np.ones(len(texts), np.int64) if weights is None else np.array(weights, np.int64)
+    return Sequences(items, bounds_of(texts), counts)
+
+
+def texts_of(strings: Sequences, places: Int64s | slice = slice(None)) -> list[bytes]:
+    text, (starts, ends) = strings.items.data, (strings.bounds[:-1], strings.bounds[1:])
+    edges = zip(starts[places].tolist(), ends[places].tolist(), strict=True)
+    return [bytes(text[start:end]) for start, end in edges]
 
 
 def bounds_of(sequences: Sequence[Sized]) -> Int64s:
@@ -48,3 +71,31 @@ def select(sequences: Sequences, wanted: NDArray[np.bool_]) -> Sequences:
     lengths = np.diff(sequences.bounds)
     bounds = np.concatenate([[0], lengths[wanted].cumsum()])
     return Sequences(sequences.items[np.repeat(wanted, lengths)], bounds, sequences.weights[wanted])
+
+
+def spliced(sequences: Sequences, places: Int64s, others: Sequence[NDArray[Any]]) -> Sequences:
+    """With `others` for the sequences at `places`, which ascend. Any padding stays."""
+    if not len(places):
+        return sequences
+    items, bounds, weights = sequences
+    parts = [items[: bounds[places[0]]]]
+    gaps = zip(others, bounds[places + 1].tolist(), [*bounds[places[1:]], None], strict=True)
+    for other, start, end in gaps:
+        parts += other, items[start:end]
+    lengths = np.diff(bounds)
+    lengths[places] = list(map(len, others))
+    return Sequences(np.concatenate(parts), np.r_[0, lengths.cumsum()], weights)
+
+
+def share_out(work: Callable[[Sequences], T], sequences: Sequences, threads: int) -> list[T]:
+    """Do `work` on parts of about equal length, side by side. All parts have the same `items`."""
+    items, bounds, weights = sequences
+    threads = min(threads, int(bounds[-1]) // _MIN_ITEMS_PER_THREAD)
+    if threads < 2:
+        return [work(sequences)]
+    cuts = np.searchsorted(bounds, np.arange(threads) * bounds[-1] // threads).tolist()
+    parts = [
+        Sequences(items, bounds[first : stop + 1], weights[first:stop])
+        for first, stop in pairwise([*cuts, len(weights)])
+    ]
+    return list(side_by_side(work, parts, threads))

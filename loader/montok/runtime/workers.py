@@ -55,6 +55,10 @@ class Resources:
     """The bytes within which work runs side by side. The default is 8 GB, or what there is."""
     progress: Progress = silent
 
+    @property
+    def cores(self) -> int:
+        return self.threads or available_cores()
+
     def memory_budget(self) -> int:
         limits = [DEFAULT_MEMORY, *cgroup_limits()]
         with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
@@ -64,7 +68,7 @@ class Resources:
     def checkers(self) -> int:
         """How many files may be checked at once."""
         fit = self.memory_budget() // _MEMORY_PER_CHECKER
-        return max(1, min(self.threads or available_cores(), fit))
+        return max(1, min(self.cores, fit))
 
 
 def side_by_side(

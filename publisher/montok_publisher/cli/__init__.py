@@ -1,5 +1,7 @@
 """The `montok` command. These modules parse and print; the work is done in functions elsewhere."""
 
+import atexit
+import gc
 import logging
 import sys
 from functools import partial
@@ -19,12 +21,16 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Adapt a model": [warm.adapt, adapt.extend, adapt.trim, adapt.resize, warm.warm, adapt.bpb],
     "Publish": [publish.publish, publish.shards, publish.tag, publish.retire],
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         # On Windows click would expand *, ~ and $NAME even in quotes, as in a regular expression.
         options["windows_expand_args"] = False
+        # A vocabulary is a great many objects and no cycle. Searching them takes a tenth of a run.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
         return super().main(*arguments, **options)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,7 +1,5 @@
 """The commands that give an existing model a better tokenizer."""
 
-import atexit
-import gc
 import json
 import os
 import shlex
@@ -110,7 +108,6 @@ def extend(
             check_destination(out, overwrite, plan.base.paths)
         _print_plan(plan)
         return
-    atexit.register(gc.freeze)  # Or Python's exit searches all of numba for cycles, to no end.
     with showing_progress() as progress:
         extended = carry_out(base, request, out or "", overwrite, progress)
     _print_result(extended, base, str(out))

@@ -1,6 +1,7 @@
 """The checks that a tokenizer passes to enter a suite."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -67,24 +68,27 @@ def check_tokenizer(
     # The declared normaliser, not the file's own: that could excuse any loss.
     normalizer: Callable[[str], str] = NFC().normalize_str if normalize == "nfc" else str
     documents = list(chain.from_iterable(samples))
-    checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
-    row = TYPES[name.type]
-    if row.byte_level:
-        checks["bytes"] = health.missing_bytes(tokenizer)
-    elif byte_fallback:
-        checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
-    checks["decoder"] = health.missing_decoder(tokenizer)
-    if row.byte_level:
-        checks["reachable"] = health.unreachable_tokens(tokenizer, ids=range(reachable, name.vocab))
-    else:
-        if row.model == "BPE":
-            checks["reachable"] = health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
-        checks["same_ids"] = health.disagreement(tokenizer, model, normalizer, documents)
-        normalizer = health.sentencepiece_losses(tokenizer, normalizer, byte_fallback)
-    edge_cases = measure(tokenizer, EDGE_CASE_STRINGS, normalizer)
+    row, allowed = TYPES[name.type], normalizer
+    if not row.byte_level:
+        allowed = health.sentencepiece_losses(tokenizer, normalizer, byte_fallback)
+    with ThreadPoolExecutor(1) as pool:  # Encoding leaves the GIL to the checks of the vocabulary.
+        texts = (EDGE_CASE_STRINGS, *(samples if documents else ()))
+        counting = pool.map(lambda sample: measure(tokenizer, sample, allowed), texts)
+        checks = {"loads": None, "size": health.wrong_size(tokenizer, name.vocab)}
+        if row.byte_level:
+            checks["bytes"] = health.missing_bytes(tokenizer)
+        elif byte_fallback:
+            checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
+        checks["decoder"] = health.missing_decoder(tokenizer)
+        if row.byte_level:
+            untried = range(reachable, name.vocab)
+            checks["reachable"] = health.unreachable_tokens(tokenizer, ids=untried)
+        else:
+            if row.model == "BPE":
+                checks["reachable"] = health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
+            checks["same_ids"] = health.disagreement(tokenizer, model, normalizer, documents)
+        edge_cases, *counts = counting
     checks["hard_strings"] = health.lost_text(edge_cases.lost)
-    if not documents:
-        return CheckResults(checks)
-    counts = tuple(measure(tokenizer, sample, normalizer) for sample in samples)
-    lost = [document for sample in counts for document in sample.lost]
-    return CheckResults(checks | {"held_out": health.lost_text(lost)}, counts)
+    if counts:
+        checks["held_out"] = health.lost_text([text for sample in counts for text in sample.lost])
+    return CheckResults(checks, tuple(counts))

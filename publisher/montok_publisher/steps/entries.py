@@ -1,6 +1,6 @@
 """From names to manifest entries: train what the suite lacks, then check and score it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -27,10 +27,12 @@ from montok_manifests.manifest import (
 )
 from montok_manifests.names import Name, format_path, parse_target
 from montok_publisher.job import Job
-from montok_publisher.steps.checks import check_apart
+from montok_publisher.steps.checks import CheckResults, check_apart, check_tokenizer
 from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import digest, training_key
 from montok_publisher.steps.scores import counted_apart, score_of
+
+_Check = Callable[..., CheckResults]
 
 
 @dataclass
@@ -122,8 +124,9 @@ class EntryMaker:
                     report()
                 yield result
 
-        check = partial(self._entry, optimal)
-        checked = side_by_side(check, candidates(), inputs.resources.checkers())
+        # One file has no trainer beside it to stall.
+        entry_of = partial(self._entry, optimal, check_apart if names[1:] else check_tokenizer)
+        checked = side_by_side(entry_of, candidates(), inputs.resources.checkers())
         for entry, files, from_bpe in checked:
             # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
             inputs.reachable = max(inputs.reachable, from_bpe)
@@ -153,14 +156,16 @@ class EntryMaker:
             else:
                 yield _Candidate(name, result, reachable=min(result.from_bpe, inputs.reachable))
 
-    def _entry(self, optimal: bool, candidate: _Candidate) -> tuple[Entry, dict[str, bytes], int]:
+    def _entry(
+        self, optimal: bool, check: _Check, candidate: _Candidate
+    ) -> tuple[Entry, dict[str, bytes], int]:
         job, name, trained = self._job, candidate.name, candidate.trained
         path = format_path(name, optimal=optimal)
         files = {path: trained.file.content}
         if trained.model:
             files[f"{path.removesuffix('.json')}.model"] = trained.model.content
         recalled = _recalled(candidate.earlier, self._inputs.samples)
-        scores, validation = recalled or _checked(job, candidate, self._inputs.samples)
+        scores, validation = recalled or _checked(job, check, candidate, self._inputs.samples)
         # A size that the grid has anyway was fixed before any text was seen.
         if optimal and name.vocab not in job.vocab:
             scores[0] = replace(scores[0], chose_size=True)
@@ -221,10 +226,10 @@ def _recalled(
 
 
 def _checked(
-    job: Job, candidate: _Candidate, samples: Sequence[Sample]
+    job: Job, check: _Check, candidate: _Candidate, samples: Sequence[Sample]
 ) -> tuple[list[Score], Validation]:
     name, trained = candidate.name, candidate.trained
-    results = check_apart(
+    results = check(
         trained.file.content,
         name,
         job.pipeline.normalize,

@@ -12,9 +12,10 @@ from tokenizers import normalizers
 
 from montok import InputError
 from montok.formats.byte_level import BYTE_ALPHABET
+from montok.learning.counts import pretokens
 from montok.learning.counts.pretokens import MAX_PRETOKEN_BYTES, count_pretokens
-from montok.learning.counts.tally import PADDING, Tally
-from montok.learning.sequences import Sequences, bounds_of
+from montok.learning.counts.tally import Tally
+from montok.learning.sequences import PADDING, Sequences, bounds_of
 from montok.pipeline import Pipeline
 from support import MARKS, batches_of, generated_lines, stock_pipeline
 
@@ -102,7 +103,8 @@ def test_nothing_that_nfc_changes_slips_through():
 
 
 @pytest.mark.parametrize("threads", [2, 7])
-def test_counts_do_not_depend_on_threads(threads):
+def test_counts_depend_on_neither_threads_nor_when_chunks_are_split(threads, monkeypatch):
+    monkeypatch.setattr(pretokens, "_MOST_CHUNK_BYTES", 3000 * threads**2)
     documents = generated_lines(3000)
     assert ours(documents, threads) == theirs(documents)
 

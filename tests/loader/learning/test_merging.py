@@ -1,12 +1,13 @@
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from montok import InputError
-from montok.learning import merging
-from montok.learning.merging import learn_merges
+from montok.learning import byte_merges, merging
+from montok.learning.merging import learn_byte_merges, learn_merges
 from montok.learning.sequences import pack
 from support import naive_merges
 
@@ -20,6 +21,26 @@ def test_the_engine_equals_naive_bpe_on_any_weighted_sequences(weighted, min_fre
     sequences, counts = [s for s, _ in weighted], [w for _, w in weighted]
     new_ids = [100, 3, *range(101, 140)]
     merges = learn_merges(pack(sequences, counts), new_ids, min_frequency)
+    assert merges.tolist() == naive_merges(sequences, counts, new_ids, min_frequency)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.tuples(st.lists(st.sampled_from([0, 0, 1, 255]), max_size=150), weights), max_size=8
+    ),
+    st.integers(0, 4),
+    st.integers(1, 3),
+    st.sampled_from([0, 20]),
+)
+def test_scans_and_then_the_index_equal_naive_bpe(weighted, min_frequency, threads, fewest):
+    strings = pack([s for s, _ in weighted], counts := [w for _, w in weighted])
+    strings = strings._replace(items=strings.items.astype(np.uint8))
+    byte_ids, new_ids = np.arange(260, 4, -1, dtype=np.int32), [300, 3, *range(301, 340)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(byte_merges, "FEWEST_SLOTS", fewest)
+        merges = learn_byte_merges(strings, byte_ids, new_ids, min_frequency, threads=threads)
+    sequences = [byte_ids[s].tolist() for s, _ in weighted]
     assert merges.tolist() == naive_merges(sequences, counts, new_ids, min_frequency)
 
 

@@ -4,20 +4,23 @@ A chunk is the unit of the word cache: a word with the space before it. Where th
 whitespace beside it, the words on both sides stay in one chunk.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from montok.learning.counts.pretokens import joined
-from montok.learning.counts.tally import PADDING
-from montok.learning.sequences import Bytes, Int64s, Sequences
+from montok.learning.counts.scanner import blanks_in, decode
+from montok.learning.jit import LANES, kernel, lowest_bit
+from montok.learning.sequences import Bytes, Int64s, Sequences, padded
 
 DOCUMENT_START = b"\xff"  # UTF-8 never uses it.
+
+# The kinds of characters.
+_WHITESPACE, _JOINS_SPACE = 1, 2
 
 
 class Chunks(NamedTuple):
@@ -32,51 +35,24 @@ class TextBatch:
 
     def __init__(self, documents: Sequence[bytes]) -> None:
         self.documents = documents
-        # With a newline at both ends, every character has two neighbours.
-        text = b"\n".join([b"", *documents, b""])
-        self.points = np.frombuffer(text.decode().encode("utf-32-le"), "<u4")
-        self._chunks: dict[tuple[int, ...], Chunks] = {}
-
-    @cached_property
-    def _blank(self) -> NDArray[np.bool_]:
-        return _whitespace().take(self.points)
-
-    @cached_property
-    def characters(self) -> dict[str, int]:
-        counts = np.bincount(self.points)
-        counts[ord("\n")] -= len(self.documents) + 1
-        return {chr(point): int(counts[point]) for point in np.flatnonzero(counts)}
-
-    def words(self) -> int:
-        return int(np.count_nonzero(self._blank[:-1] & ~self._blank[1:]))
-
-    @cached_property
-    def whole(self) -> Chunks:
+        texts = padded([DOCUMENT_START + document for document in documents])
+        self.whole = Chunks(texts, np.arange(len(documents)))
         """Each document as one chunk."""
-        text = joined([DOCUMENT_START + document for document in self.documents])
-        return _cut(text, text == ord(DOCUMENT_START))
+        counts = np.zeros(sys.maxunicode + 1, np.int64)
+        self.words, highest = _survey(texts, _kinds(()), counts)
+        points = np.flatnonzero(counts[: highest + 1]).tolist()
+        self.characters = dict(zip(map(chr, points), counts[points].tolist(), strict=True))
+        self._chunks: dict[tuple[int, ...], Chunks] = {}
 
     def chunks(self, may_end_with: Callable[[str], bool]) -> Chunks:
         joining = tuple(map(ord, filterfalse(may_end_with, self.characters)))
         if joining not in self._chunks:
-            self._chunks[joining] = self._cut_at_spaces(joining)
+            whole, firsts = self.whole.texts, np.empty(len(self.documents), np.int64)
+            bounds = np.empty(len(whole.items), np.int64)
+            found = _cut_at_spaces(whole, _kinds(joining), bounds, firsts)
+            texts = Sequences(whole.items, bounds[: found + 1], np.ones(found, np.int64))
+            self._chunks[joining] = Chunks(texts, firsts)
         return self._chunks[joining]
-
-    def _cut_at_spaces(self, joining: tuple[int, ...]) -> Chunks:
-        text, spaces = self.whole.texts.items, np.flatnonzero(self.points == ord(" "))
-        alone = ~(self._blank[spaces - 1] | self._blank[spaces + 1])
-        if joining:
-            alone &= ~np.isin(self.points[spaces - 1], joining)
-        begins = text == ord(DOCUMENT_START)
-        # The nth space among the bytes is the nth among the characters.
-        begins[np.flatnonzero(text == ord(" "))[alone]] = True
-        return _cut(text, begins)
-
-
-def _cut(text: Bytes, begins: NDArray[np.bool_]) -> Chunks:
-    starts = np.flatnonzero(begins)
-    texts = Sequences(text, np.append(starts, len(text) - PADDING), np.ones(len(starts), np.int64))
-    return Chunks(texts, np.flatnonzero(text[starts] == ord(DOCUMENT_START)))
 
 
 class TextCounts:
@@ -88,14 +64,57 @@ class TextCounts:
 
     def add(self, batch: TextBatch) -> None:
         self.documents += len(batch.documents)
-        self.words += batch.words()
+        self.words += batch.words
         self.bytes += sum(map(len, batch.documents))
         self.characters.update(batch.characters)
 
 
+def _kinds(joining: tuple[int, ...]) -> Bytes:
+    """By code point."""
+    kinds = np.zeros(sys.maxunicode + 1, np.uint8)
+    kinds[list(joining)], kinds[_whitespace()] = _JOINS_SPACE, _WHITESPACE
+    return kinds
+
+
 @cache
-def _whitespace() -> NDArray[np.bool_]:
-    """By code point, what `str.split` splits at. The last of them is U+3000."""
-    table = np.zeros(0x110000, np.bool_)
-    table[[point for point in range(0x3001) if chr(point).isspace()]] = True
-    return table
+def _whitespace() -> list[int]:
+    """What `str.split` splits at. The last of them is U+3000."""
+    return [point for point in range(0x3001) if chr(point).isspace()]
+
+
+@kernel
+def _survey(documents: Sequences, kinds: Bytes, counts: Int64s) -> tuple[int, int]:
+    """Count each code point. Returns the number of words, and the highest code point."""
+    words = highest = 0
+    for i in range(len(documents.weights)):
+        at, stop, after_space = documents.bounds[i] + 1, documents.bounds[i + 1], True
+        while at < stop:
+            point, at = decode(documents.items, at)
+            counts[np.uint64(point)] += 1
+            is_space = kinds[np.uint64(point)] == _WHITESPACE
+            words += after_space & (not is_space)
+            after_space, highest = is_space, max(highest, point)
+    return words, highest
+
+
+@kernel
+def _cut_at_spaces(documents: Sequences, kinds: Bytes, bounds: Int64s, firsts: Int64s) -> int:
+    """Write the bounds of the chunks, and return their number."""
+    text = documents.items
+    found = bounds[0] = 0
+    for i in range(len(firsts)):
+        firsts[i], stop = found, documents.bounds[i + 1]
+        # A space at either end of a document stays with its neighbour.
+        for block in range(documents.bounds[i] + 2, stop - 1, LANES):
+            blanks = blanks_in(text, block, stop - 1)
+            while blanks:
+                at = bounds[np.uint64(found + 1)] = block + lowest_bit(blanks)
+                blanks &= blanks - 1
+                last = at - 1
+                while text[np.uint64(last)] & 0xC0 == 0x80:
+                    last -= 1
+                before, after = decode(text, last)[0], decode(text, at + 1)[0]
+                found += not kinds[np.uint64(before)] | kinds[np.uint64(after)] & _WHITESPACE
+        found += 1
+        bounds[found] = stop
+    return found

@@ -3,17 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from itertools import chain, pairwise
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from montok.evaluation.codec import Codec
-from montok.evaluation.counts.fast_encoder import Encode, quickest_encode
-from montok.evaluation.counts.text import DOCUMENT_START, TextBatch
+from montok.evaluation.counts.encoding import (
+    TEXTS_PER_CALL,
+    Encode,
+    Spelling,
+    kernel_encode,
+    library_encode,
+)
+from montok.evaluation.counts.text import DOCUMENT_START, Chunks, TextBatch
 from montok.evaluation.counts.word_cache import PREFIX, chunk_rule_of
 from montok.learning.counts.tally import Tally
-from montok.learning.sequences import Bytes, Int64s, bounds_of
+from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of, concatenate, texts_of
 from montok.text.round_trip import Fidelity, fidelity
 
 BUCKETS = 4096
@@ -23,12 +29,10 @@ BUCKETS = 4096
 MAX_CHUNKS = 450_000
 MAX_CHUNK_BYTES = 8 * 10**6
 LARGE_CORPUS_BYTES = 10**6
-"""From here on, the compiled encoder repays the time that it takes to load."""
+"""From here on, the kernels repay the time that they take to read the vocabulary."""
 
-_CHUNKS_PER_CALL = 4096  # An encoding takes many times the memory of its text.
 _EXAMPLES = 3
 
-_Encoded = list[list[int]]
 
 _FIRST_BYTES = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF], np.uint32)
 
@@ -70,23 +74,26 @@ class TokenCounter:
     def _forget(self) -> None:
         self._tally = Tally()
         # All in the order in which the chunks first appeared.
-        self._lengths = self._fidelity = np.zeros(0, np.int64)
-        self._encoded: list[tuple[Int64s, Int64s]] = []
-        """For each call of the encoder: all its ids, and how many each chunk has."""
+        self._lengths = np.zeros(0, np.int32)
+        self._fidelity = np.zeros(0, np.int8)
+        self._encoded: list[Sequences] = []
+
+    def chunks_of(self, batch: TextBatch) -> Chunks:
+        """The batch keeps them, so another thread may ask first."""
+        return batch.chunks(self._rule.may_end_with) if self._rule else batch.whole
 
     def add(self, batch: TextBatch) -> None:
-        texts, firsts = batch.chunks(self._rule.may_end_with) if self._rule else batch.whole
+        texts, firsts = self.chunks_of(batch)
         self._bytes += len(texts.items)
         numbers = np.empty(len(texts.weights), np.int32)
         self._tally.add(texts, numbers)
-        distinct, bounds = self._tally.strings()
-        text = distinct.tobytes()
-        for first in range(len(self._lengths), len(bounds) - 1, _CHUNKS_PER_CALL):
-            edges = bounds[first : first + _CHUNKS_PER_CALL + 1].tolist()
-            self._add_chunks([text[start:end] for start, end in pairwise(edges)])
-        tokens = np.add.reduceat(self._lengths[numbers], firsts)
-        self._add_documents(batch, tokens, np.maximum.reduceat(self._fidelity[numbers], firsts))
-        if not self._rule or len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
+        text, bounds = self._tally.strings()
+        if len(new := bounds[len(self._lengths) :]) > 1:
+            self._add_chunks(text[new[0] :], new - new[0])
+        tokens = np.add.reduceat(self._lengths.take(numbers), firsts)
+        grades = np.maximum.reduceat(self._fidelity.take(numbers), firsts)
+        self._add_documents(batch, tokens, grades)
+        if len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
             self._flush()
 
     def finish(self) -> TokenCounts:
@@ -96,33 +103,48 @@ class TokenCounter:
         return counts
 
     @cached_property
-    def _quick(self) -> Encode:
-        return quickest_encode(self.codec)
+    def _kernels(self) -> tuple[Encode | None, Spelling]:
+        return kernel_encode(self.codec), Spelling(self.codec)
 
-    def _add_chunks(self, chunks: list[bytes]) -> None:
-        opening = [chunk.startswith(DOCUMENT_START) for chunk in chunks]
-        texts = [chunk.removeprefix(DOCUMENT_START).decode() for chunk in chunks]
-        encoded, prefixed = self._encode(texts, opening)
-        prefix, *decoded = self.codec.decode([self._prefix_ids, *prefixed])
-        expected = (text if o else prefix + text for o, text in zip(opening, texts, strict=True))
-        grades = np.fromiter(map(fidelity, expected, decoded), np.int64)
+    def _add_chunks(self, text: Bytes, bounds: Int64s) -> None:
+        opening = text[bounds[:-1]] == ord(DOCUMENT_START)
+        text, bounds = np.delete(text, bounds[:-1][opening]), bounds - np.r_[0, opening.cumsum()]
+        texts = Sequences(text, bounds, np.ones(len(opening), np.int64))
+        encode, spelling = self._kernels if self._bytes > LARGE_CORPUS_BYTES else (None, None)
+        ids = self._own_ids(encode or partial(library_encode, self.codec), texts, ~opening)
+        exact = spelling.exact(ids, texts, opening) if spelling else np.zeros_like(opening)
+        grades, others = np.full(len(opening), Fidelity.EXACT, np.int8), np.flatnonzero(~exact)
+        for first in range(0, len(others), TEXTS_PER_CALL):
+            places = others[first : first + TEXTS_PER_CALL]
+            grades[places] = self._decoded_grades(ids, texts, places, opening[places].tolist())
         self._fidelity = np.append(self._fidelity, grades)
-        lengths = np.fromiter(map(len, encoded), np.int64)
-        self._lengths = np.append(self._lengths, lengths)
-        ids = np.fromiter(chain.from_iterable(encoded), np.int64, int(lengths.sum()))
-        self._encoded.append((ids, lengths))
+        self._lengths = np.append(self._lengths, np.diff(ids.bounds).astype(np.int32))
+        self._encoded.append(ids)
 
-    def _encode(self, texts: list[str], opening: list[bool]) -> tuple[_Encoded, _Encoded]:
-        """Each chunk's own ids, and the same after the prefix's, unless it opens its document."""
-        encode = self._quick if self._bytes > LARGE_CORPUS_BYTES else self.codec.encode
-        prefix, skip = self._prefix_ids, len(self._prefix_ids)
-        if self._rule and self._rule.needs_prefix:
-            full = encode([t if o else PREFIX + t for o, t in zip(opening, texts, strict=True)])
-            return [ids if o else ids[skip:] for o, ids in zip(opening, full, strict=True)], full
-        own = encode(texts)
-        return own, [ids if o else prefix + ids for o, ids in zip(opening, own, strict=True)]
+    def _own_ids(self, encode: Encode, texts: Sequences, inner: NDArray[np.bool_]) -> Sequences:
+        """An `inner` chunk may need encoding after the prefix, whose ids are then taken away."""
+        if not (self._rule and self._rule.needs_prefix):
+            return encode(texts)
+        before, skip = np.r_[0, inner.cumsum()], len(self._prefix_ids)
+        text = np.insert(texts.items, texts.bounds[:-1][inner], ord(PREFIX))
+        ids, bounds, weights = encode(Sequences(text, texts.bounds + before, texts.weights))
+        prefixes = bounds[:-1][inner, None] + np.arange(skip)
+        return Sequences(np.delete(ids, prefixes), bounds - skip * before, weights)
 
-    def _add_documents(self, batch: TextBatch, tokens: Int64s, grades: Int64s) -> None:
+    def _decoded_grades(
+        self, ids: Sequences, texts: Sequences, places: Int64s, opening: list[bool]
+    ) -> list[Fidelity]:
+        """A chunk is decoded after the prefix, unless it opens its document."""
+        edges = zip(ids.bounds[places].tolist(), ids.bounds[places + 1].tolist(), strict=True)
+        own = (ids.items[start:end].tolist() for start, end in edges)
+        full = [
+            each if o else self._prefix_ids + each for o, each in zip(opening, own, strict=True)
+        ]
+        prefix, *decoded = self.codec.decode([self._prefix_ids, *full])
+        written = zip(opening, map(bytes.decode, texts_of(texts, places)), strict=True)
+        return list(map(fidelity, (text if o else prefix + text for o, text in written), decoded))
+
+    def _add_documents(self, batch: TextBatch, tokens: Int64s, grades: NDArray[np.int8]) -> None:
         counts = self._counts
         numbers = counts.documents.total() + np.arange(len(tokens))
         np.add.at(counts.buckets, numbers % BUCKETS, tokens)
@@ -136,10 +158,9 @@ class TokenCounter:
 
     def _flush(self) -> None:
         """Count each chunk's tokens as often as the chunk occurred."""
-        first, repeats = 0, self._tally.counts().weights
-        for ids, lengths in self._encoded:
-            self._add_tokens(ids, np.repeat(repeats[first : first + len(lengths)], lengths))
-            first += len(lengths)
+        if self._encoded:
+            ids, bounds, _ = concatenate(self._encoded)
+            self._add_tokens(ids, np.repeat(self._tally.counts().weights, np.diff(bounds)))
         self._forget()
 
     def _add_tokens(self, ids: Int64s, weights: Int64s) -> None:
@@ -173,14 +194,14 @@ def split_characters(
 
     `tokens` are places in `token_bytes`, in the order of the text.
     """
-    partial = np.fromiter(map(has_partial_character, token_bytes), np.bool_)[tokens]
-    if not partial.any():
+    is_part = np.fromiter(map(has_partial_character, token_bytes), np.bool_)[tokens]
+    if not is_part.any():
         return
     # Whole tokens lie between characters, so the others in a row contain all that is split.
-    text, starts = _joined_bytes(token_bytes, tokens[partial])
+    text, starts = _joined_bytes(token_bytes, tokens[is_part])
     continues = text >> 6 == 0b10
     inside = continues[starts]
-    leads, weights = np.flatnonzero(~continues), weights[partial][inside]
+    leads, weights = np.flatnonzero(~continues), weights[is_part][inside]
     numbers = np.cumsum(~continues)[starts[inside]] - 1
     # A character's bytes, and nothing after them, make a key that arrays can count.
     windows = np.ndarray(len(text) - 3, "<u4", text, strides=(1,))

@@ -1,14 +1,14 @@
 """Documents to distinct pre-tokens with counts, as the saved tokenizer would cut them.
 
-Where the split is slow or not yet known, chunks are counted first. A chunk ends before a blank that
-follows anything but whitespace. Every usual split cuts there too, and decides the rest within the
-chunk, so it need see each distinct chunk only once.
+Chunks are counted first. A chunk ends before a blank that follows anything but whitespace. NFC and
+every usual split stop there too, and decide the rest within the chunk, so they need see each
+distinct chunk only once.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate
 from queue import LifoQueue
 from typing import NamedTuple, Protocol
 
@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 from montok.learning.counts import scanner
-from montok.learning.counts.tally import PADDING, Tally
-from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of
+from montok.learning.counts.tally import Tally
+from montok.learning.sequences import PADDING, Bytes, Int64s, Sequences, padded, spliced, texts_of
 from montok.pipeline import Pipeline
 from montok.runtime.workers import available_cores, side_by_side
 from montok.text.backtracking import explaining_panics
@@ -32,8 +32,15 @@ MAX_REGEX_DOCUMENT_BYTES = 10**7
 
 _PART_BYTES = 1 << 21
 
-_Prepare = Callable[[Sequence[bytes]], list[bytes]]
-"""Gives documents as the split meets them."""
+_MOST_CHUNK_BYTES = 1 << 22
+"""Beyond this, a thread splits the chunks that it has, so that no text is held twice."""
+_MOST_GROWTH = 3
+"""Of a text's bytes under NFC."""
+
+_Cut = Callable[[Sequences], Sequences]
+"""From padded strings to their parts."""
+Watch = Callable[[int], None]
+"""It is told after each batch how many bytes of distinct text are held, and may raise."""
 
 
 class Documents(Protocol):
@@ -53,25 +60,32 @@ class Strings(NamedTuple):
 
 
 def count_pretokens(
-    batches: Iterable[Documents], pipeline: Pipeline, threads: int | None = None
+    batches: Iterable[Documents],
+    pipeline: Pipeline,
+    threads: int | None = None,
+    watch: Watch = lambda held: None,
 ) -> Sequences:
     """Count on `threads` threads (default: all cores) while this one reads.
 
     The order of the result depends on scheduling; its content does not.
     """
-    normalize = normalizer_of(pipeline)
-    if split := pipeline.split:
-        return _count(batches, partial(_cut_by_kernel, scanner.rules_of(split), normalize), threads)
-    regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
-    return _count(batches, partial(_cut_by_regex, regex, normalize), threads)
+    if not pipeline.split:
+        regex = pre_tokenizers.Split(Regex(pipeline.pattern), "isolated")
+        return _count(batches, partial(_cut_by_regex, regex, pipeline), None, threads, watch)
+    rules = scanner.rules_of(pipeline.split)
+
+    def split(strings: Sequences) -> Sequences:
+        return pretokens_in(normalized(strings, pipeline.normalize), rules)
+
+    return _count(batches, partial(_chunks, split), split, threads, watch)
 
 
 def count_chunks(
     batches: Iterable[Documents], leading_blank: bool = False, threads: int | None = None
 ) -> Sequences:
     """With `leading_blank`, each document begins with one, as some tokenizers make it."""
-    prepare: _Prepare = _with_leading_blanks if leading_blank else list
-    return _count(batches, partial(_cut_by_kernel, None, prepare), threads)
+    cut = partial(_chunks, _chunks_in, leading_blank=leading_blank)
+    return _count(batches, cut, None, threads, lambda held: None)
 
 
 def count_strings(
@@ -82,26 +96,38 @@ def count_strings(
     With `lone_digits`, each digit is set apart before the split runs.
     """
     rules, tally = scanner.rules_of(split) if split else None, Tally()
-    for texts, weights in parts:
-        text, starts = joined(texts), bounds_of(texts)
-        if rules:
-            cuts = _around_digits(text, starts, rules) if lone_digits else starts
-            bounds = _scan(text, cuts, rules)
-        else:
-            bounds = np.unique(starts)
-        owners = np.searchsorted(starts, bounds[:-1], "right") - 1
-        tally.add(Sequences(text, bounds, np.array(weights, np.int64)[owners]))
+    for part in parts:
+        strings = padded(*part)
+        if rules and lone_digits:
+            strings = _cut_at(strings, _around_digits(strings.items, strings.bounds, rules))
+        tally.add(
+            pretokens_in(strings, rules) if rules else _cut_at(strings, np.unique(strings.bounds))
+        )
     return _unpadded(tally)
+
+
+def pretokens_in(strings: Sequences, rules: scanner.Rules) -> Sequences:
+    """In order, each with the weight of its string."""
+    bounds = np.empty(len(strings.items), np.int64)
+    found = scanner.cut_pretokens(strings.items, strings.bounds, rules, bounds)
+    return _cut_at(strings, bounds[: found + 1])
+
+
+def normalized(strings: Sequences, normalize: str) -> Sequences:
+    if normalize != "nfc":
+        return strings
+    flagged = np.empty(len(strings.weights), np.bool_)
+    scanner.flag_unnormalized(strings.items, strings.bounds, scanner.composition_flags(), flagged)
+    places, nfc = np.flatnonzero(flagged), normalizers.NFC().normalize_str
+    texts = (nfc(text.decode()).encode() for text in texts_of(strings, places))
+    return spliced(strings, places, [np.frombuffer(text, np.uint8) for text in texts])
 
 
 def parts_of(strings: Sequences) -> Iterator[Strings]:
     """A few megabytes at a time, as Python's strings take many times the memory."""
-    items, bounds, weights = strings
-    firsts = np.flatnonzero(np.diff(bounds[:-1] // _PART_BYTES, prepend=-1)).tolist()
-    for first, last in pairwise([*firsts, len(weights)]):
-        text = items[bounds[first] : bounds[last]].tobytes()
-        places = pairwise((bounds[first : last + 1] - bounds[first]).tolist())
-        yield Strings([text[start:end] for start, end in places], weights[first:last].tolist())
+    firsts = np.flatnonzero(np.diff(strings.bounds[:-1] // _PART_BYTES, prepend=-1)).tolist()
+    for part in map(slice, firsts, [*firsts[1:], None]):
+        yield Strings(texts_of(strings, part), strings.weights[part].tolist())
 
 
 def characters_of(strings: Sequences) -> Sequences:
@@ -111,53 +137,54 @@ def characters_of(strings: Sequences) -> Sequences:
     return Sequences(code_points.astype(np.int32), bounds, strings.weights)
 
 
-def joined(strings: Sequence[bytes]) -> Bytes:
-    """End to end, with the padding that a `Tally` needs."""
-    # Writable, like a tally's own text: numba would compile twice for a read-only twin.
-    return np.frombuffer(bytearray().join([*strings, bytes(PADDING)]), np.uint8)
+class _Counts:
+    """One thread's. Strings that are yet to be `split` wait in a tally of their own."""
 
+    def __init__(self, split: _Cut | None) -> None:
+        self._split, self._waiting, self.tally = split, Tally(), Tally()
 
-def normalizer_of(pipeline: Pipeline) -> _Prepare:
-    return partial(_nfc, scanner.composition_flags()) if pipeline.normalize == "nfc" else list
+    def add(self, strings: Sequences) -> None:
+        (self._waiting if self._split else self.tally).add(strings)
+        if self._waiting.bytes > _MOST_CHUNK_BYTES:
+            self.finish()
 
-
-def _nfc(flags: NDArray[np.uint16], documents: Sequence[bytes]) -> list[bytes]:
-    flagged = np.empty(len(documents), np.bool_)
-    scanner.flag_unnormalized(joined(documents), bounds_of(documents), flags, flagged)
-    normalized, nfc = list(documents), normalizers.NFC()
-    for i in np.flatnonzero(flagged).tolist():
-        normalized[i] = nfc.normalize_str(documents[i].decode()).encode()
-    return normalized
-
-
-def _with_leading_blanks(documents: Sequence[bytes]) -> list[bytes]:
-    return [b" " + document.removeprefix(b" ") for document in documents]
+    def finish(self) -> Tally:
+        if self._split:
+            self.tally.add(self._split(self._waiting.counts()))
+            self._waiting = Tally()
+        return self.tally
 
 
 def _count(
-    batches: Iterable[Documents], cut: Callable[[Documents], Sequences], threads: int | None
+    batches: Iterable[Documents],
+    cut: Callable[[Documents], Sequences],
+    split: _Cut | None,
+    threads: int | None,
+    watch: Watch,
 ) -> Sequences:
-    """Count the padded strings that `cut` makes of each batch."""
+    """Count the padded strings that `cut` makes of each batch, or what `split` makes of those."""
     threads = threads or available_cores()
-    tallies = [Tally() for _ in range(threads)]
+    counts = [_Counts(split) for _ in range(threads)]
     # Last in, first out: when reading is the slower side, few tallies fill and few need joining.
-    idle: LifoQueue[Tally] = LifoQueue()
-    for tally in tallies:
-        idle.put(tally)
+    idle: LifoQueue[_Counts] = LifoQueue()
+    for own in counts:
+        idle.put(own)
 
-    def count(batch: Documents) -> None:
-        strings = cut(batch)
-        tally = idle.get()
+    def count(batch: Documents) -> int:
+        strings, own = cut(batch), idle.get()
         try:
-            tally.add(strings)
+            before = own.tally.bytes
+            own.add(strings)
+            return own.tally.bytes - before
         finally:
-            idle.put(tally)
+            idle.put(own)
 
-    for _ in side_by_side(count, batches, threads, queued=threads):
-        pass
-    for tally in tallies[:-1]:
-        tallies[-1].add(tally.counts())
-    return _unpadded(tallies[-1])
+    for held in accumulate(side_by_side(count, batches, threads, queued=threads)):
+        watch(held)
+    *others, last = side_by_side(_Counts.finish, counts, threads)
+    for other in others:
+        last.add(other.counts())
+    return _unpadded(last)
 
 
 def _unpadded(tally: Tally) -> Sequences:
@@ -165,34 +192,39 @@ def _unpadded(tally: Tally) -> Sequences:
     return counts._replace(items=counts.items[:-PADDING])
 
 
-def _cut_by_kernel(rules: scanner.Rules | None, prepare: _Prepare, batch: Documents) -> Sequences:
-    documents = prepare(batch.documents)
-    text, starts = joined(documents), bounds_of(documents)
-    bounds = _scan(text, starts, rules)
-    if np.diff(starts).max(initial=0) > MAX_PRETOKEN_BYTES:
-        lengths = np.diff(bounds)
-        longest = lengths.argmax()
-        document = int(np.searchsorted(starts, bounds[longest], "right")) - 1
-        _check_length(lengths[longest], batch.place(document))
-    return Sequences(text, bounds, np.ones(len(bounds) - 1, np.int64))
+def _cut_at(strings: Sequences, bounds: Int64s) -> Sequences:
+    """The parts between `bounds`, among which are the strings' own."""
+    parts = np.diff(np.searchsorted(bounds, strings.bounds))
+    return Sequences(strings.items, bounds, np.repeat(strings.weights, parts))
 
 
-def _scan(text: Bytes, starts: Int64s, rules: scanner.Rules | None) -> Int64s:
-    """The bounds of the pre-tokens, or without `rules` those of the chunks."""
-    bounds = np.empty(len(text), np.int64)
-    if rules:
-        return bounds[: scanner.cut_pretokens(text, starts, rules, bounds) + 1]
-    return bounds[: scanner.cut_chunks(text, starts, bounds) + 1]
+def _chunks(split: _Cut, batch: Documents, leading_blank: bool = False) -> Sequences:
+    """Here it is still known which document `split` would make too long a part of."""
+    documents = batch.documents
+    if leading_blank:
+        documents = [b" " + document.removeprefix(b" ") for document in documents]
+    strings = padded(documents)
+    for long in np.flatnonzero(
+        np.diff(strings.bounds) * _MOST_GROWTH > MAX_PRETOKEN_BYTES
+    ).tolist():
+        _check_length(np.diff(split(padded([documents[long]])).bounds).max(), batch.place(long))
+    return _chunks_in(strings)
 
 
-def _cut_by_regex(regex: pre_tokenizers.Split, normalize: _Prepare, batch: Documents) -> Sequences:
+def _chunks_in(documents: Sequences) -> Sequences:
+    bounds = np.empty(len(documents.items) + len(documents.bounds), np.int64)
+    found = scanner.cut_chunks(documents.items, documents.bounds, bounds)
+    return Sequences(documents.items, bounds[: found + 1], np.ones(found, np.int64))
+
+
+def _cut_by_regex(regex: pre_tokenizers.Split, pipeline: Pipeline, batch: Documents) -> Sequences:
     for index, document in enumerate(batch.documents):
         if len(document) > MAX_REGEX_DOCUMENT_BYTES:
             raise InputError(
                 f"{batch.place(index)} is longer than {MAX_REGEX_DOCUMENT_BYTES // 10**6} MB, the "
                 "limit for one document under a custom pre-tokenizer. Break it into lines."
             )
-    documents = normalize(batch.documents)
+    documents = texts_of(normalized(padded(batch.documents), pipeline.normalize))
 
     def place_of(document: bytes) -> str:
         return batch.place(documents.index(document))
@@ -206,9 +238,7 @@ def _cut_by_regex(regex: pre_tokenizers.Split, normalize: _Prepare, batch: Docum
             longest = max(len(piece.encode()) for piece in pieces)
             _check_length(longest, place_of(document))
         counts.update(pieces * repeats)
-    pretokens = [piece.encode() for piece in counts]
-    weights = np.fromiter(counts.values(), np.int64)
-    return Sequences(joined(pretokens), bounds_of(pretokens), weights)
+    return padded([piece.encode() for piece in counts], list(counts.values()))
 
 
 def _check_length(length: int, place: str) -> None:
@@ -223,7 +253,7 @@ def _around_digits(text: Bytes, starts: Int64s, rules: scanner.Rules) -> Int64s:
     """`starts`, and both ends of each digit. The padding gives the last one an end."""
     places, code_points = _characters(text)
     digits = np.flatnonzero(rules.classes[code_points] & scanner.NUMBER)
-    return np.sort(np.r_[starts, places[digits], places[digits + 1]])
+    return np.unique(np.r_[starts, places[digits], places[digits + 1]])
 
 
 def _characters(text: Bytes) -> tuple[NDArray[np.intp], NDArray[np.uint32]]:

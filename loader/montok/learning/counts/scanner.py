@@ -2,15 +2,17 @@
 
 import sys
 import unicodedata
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+import tokenizers
 from numpy.typing import NDArray
 from tokenizers import Regex, normalizers
 
-from montok.learning.jit import kernel, step
+from montok.learning.jit import LANES, kernel, lowest_bit, matches, source_of, step
 from montok.learning.sequences import Bytes, Int64s
+from montok.runtime.cache import kept
 from montok.text.splits import QwenSplit, Split
 
 _UNLIMITED = 2**62
@@ -59,7 +61,7 @@ def rules_of(split: Split) -> Rules:
 @kernel
 def cut_pretokens(text: Bytes, documents: Int64s, rules: Rules, bounds: Int64s) -> int:
     """Write the bounds of the pre-tokens, given those of the documents. Returns their number."""
-    found = bounds[0] = 0
+    found, bounds[0] = 0, documents[0]
     for i in range(len(documents) - 1):
         at, stop = documents[i], documents[i + 1]
         while at < stop:
@@ -81,7 +83,7 @@ def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
         if start + 2 < stop and text[start + 1] << 8 | text[start + 2] in _TWO_LETTER_ENDINGS:
             return start + 3
     first = start + 1 if text[start] == _BLANK and start + 1 < stop else start
-    code_point, second = _decode(text, first)
+    code_point, second = decode(text, first)
     classes = rules.classes[code_point]
     if classes & WORD:
         return _run_end(text, second, stop, rules.classes, WORD, _UNLIMITED)
@@ -96,11 +98,11 @@ def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
 @step
 def _qwen_pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     """The alternatives of `QwenSplit.pattern`, in order."""
-    first, second = _decode(text, start)
+    first, second = decode(text, start)
     classes = rules.classes[np.uint64(first)]
     if classes & NUMBER or second == stop:
         return second
-    following, third = _decode(text, second)
+    following, third = decode(text, second)
     if first == _APOSTROPHE:
         letter = following | _LOWER_CASE
         if letter in _ONE_LETTER_ENDINGS or following == _LONG_S:
@@ -146,14 +148,16 @@ def cut_phrases(
 
     A word starts with each phrase, and at each blank unless the byte before it `joins_blank`.
     """
-    found = whole = words[0] = phrases[0] = 0
+    found = whole = phrases[0] = 0
+    words[0] = documents[0]
     for i in range(len(documents) - 1):
         at, stop = documents[i], documents[i + 1]
         while at < stop:
             end = _isolated_end(text, at, stop, rules)
             isolated = end > at
             while not isolated:
-                end = _decode(text, end)[1]
+                # No letter begins a match.
+                end = _run_end(text, decode(text, end)[1], stop, rules.classes, WORD, _UNLIMITED)
                 if end == stop or _isolated_end(text, end, stop, rules) > end:
                     break
                 if _byte(text, end) == _BLANK and not joins_blank[_byte(text, end - 1)]:
@@ -172,7 +176,7 @@ def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     blank = _byte(text, start) == _BLANK
     if blank and start + 1 == stop:
         return stop
-    code_point, second = _decode(text, start + blank)
+    code_point, second = decode(text, start + blank)
     classes = rules.classes[np.uint64(code_point)]
     if classes & WORD:
         return start
@@ -197,7 +201,7 @@ def _digit_group_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     """A number runs on until a multiple of three ASCII digits is left of it."""
     at = start
     while at < stop:
-        code_point, after = _decode(text, at)
+        code_point, after = decode(text, at)
         if not rules.classes[np.uint64(code_point)] & NUMBER:
             break
         at = end = after
@@ -210,13 +214,13 @@ def _digit_group_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
 
 @step
 def _is_space(text: Bytes, at: int, rules: Rules) -> bool:
-    return bool(rules.classes[_decode(text, at)[0]] & SPACE)
+    return bool(rules.classes[decode(text, at)[0]] & SPACE)
 
 
 @step
 def _run_end(text: Bytes, at: int, stop: int, classes: Bytes, wanted: int, most: int) -> int:
     while at < stop and most > 0:
-        code_point, after = _decode(text, at)
+        code_point, after = decode(text, at)
         if not classes[np.uint64(code_point)] & wanted:
             break
         at = after
@@ -229,22 +233,32 @@ def cut_chunks(text: Bytes, documents: Int64s, bounds: Int64s) -> int:
     """Like `cut_pretokens`, but only before each blank that follows anything but whitespace."""
     found = bounds[0] = 0
     for i in range(len(documents) - 1):
-        for at in range(documents[i] + 1, documents[i + 1]):
-            if text[np.uint64(at)] == _BLANK and not _may_follow_space(text, at):
-                found += 1
-                bounds[found] = at
+        start, stop = documents[i], documents[i + 1]
+        for block in range(start + 1, stop, LANES):
+            blanks = blanks_in(text, block, stop)
+            while blanks:
+                at = bounds[np.uint64(found + 1)] = block + lowest_bit(blanks)
+                found += not _may_follow_space(text, at)
+                blanks &= blanks - 1
         found += 1
-        bounds[found] = documents[i + 1]
+        bounds[found] = stop
     return found
 
 
 @step
+def blanks_in(text: Bytes, block: int, stop: int) -> int:
+    """A bit for each blank among the `LANES` bytes from `block` that come before `stop`."""
+    return matches(text, block, _BLANK) & ~(-2 << min(stop - block - 1, LANES - 1))
+
+
+@step
 def _may_follow_space(text: Bytes, at: int) -> bool:
-    if text[at - 1] < 0x80:
-        return bool(text[at - 1] <= _BLANK)
-    return bool(
-        text[at - 2] == _TWO_BYTE_SPACE or text[at - 3] << 8 | text[at - 2] in _THREE_BYTE_SPACES
-    )
+    """It has no branch, as text that mixes widths would mislead the processor at every word."""
+    pair = text[at - 3] << 8 | text[at - 2]
+    is_wide_space = text[at - 2] == _TWO_BYTE_SPACE
+    for start in _THREE_BYTE_SPACES:
+        is_wide_space |= pair == start
+    return bool((text[at - 1] <= _BLANK) | is_wide_space)
 
 
 @kernel
@@ -261,7 +275,7 @@ def _may_change(text: Bytes, at: int, stop: int, flags: NDArray[np.uint16]) -> b
     """Unicode's quick check, with its "maybe" narrowed to starters that can compose at all."""
     starter = previous_class = 0
     while at < stop:
-        code_point, at = _decode(text, at)
+        code_point, at = decode(text, at)
         own = flags[np.uint64(code_point)]
         combining_class = own & COMBINING_CLASS
         out_of_order = (combining_class > 0) & (combining_class < previous_class)
@@ -274,7 +288,7 @@ def _may_change(text: Bytes, at: int, stop: int, flags: NDArray[np.uint16]) -> b
 
 
 @step
-def _decode(text: Bytes, at: int) -> tuple[int, int]:
+def decode(text: Bytes, at: int) -> tuple[int, int]:
     """The code point at `at`, and where the next one starts."""
     lead = _byte(text, at)
     if lead < 0x80:
@@ -300,14 +314,19 @@ def character_classes(split: Split) -> Bytes:
 
     Python's own tables follow another Unicode version, and would disagree with the saved file.
     """
+    patterns = {WORD: split.word, NUMBER: r"\p{N}", OTHER: split.other, SPACE: r"\s"}
+    key = source_of(__name__), patterns, tokenizers.__version__
+    return np.frombuffer(kept("classes", key, partial(_classes, patterns)), np.uint8)
+
+
+def _classes(patterns: dict[int, str]) -> bytes:
     classes = np.full(sys.maxunicode + 1, OTHER, np.uint8)
     classes[_IN_USE] = 0
     characters = _IN_USE.tobytes().decode("utf-32-le")
-    patterns = {WORD: split.word, NUMBER: r"\p{N}", OTHER: split.other, SPACE: r"\s"}
     for bit, pattern in patterns.items():
         members = normalizers.Replace(Regex(f"[^{pattern}]+"), "").normalize_str(characters)
         classes[np.frombuffer(members.encode("utf-32-le"), "<u4")] |= bit
-    return classes
+    return classes.tobytes()
 
 
 @cache
@@ -317,6 +336,11 @@ def composition_flags() -> NDArray[np.uint16]:
     Python's tables are safe for that in any version: the NFC of known characters never changes,
     and the characters that Python does not know are flagged.
     """
+    key = source_of(__name__), unicodedata.unidata_version
+    return np.frombuffer(kept("composition", key, _composition_flags), np.uint16)
+
+
+def _composition_flags() -> bytes:
     flags = np.full(sys.maxunicode + 1, CHANGES, np.uint16)
     known = [c for c in _IN_USE.tobytes().decode("utf-32-le") if unicodedata.category(c) != "Cn"]
     flags[list(map(ord, known))] = list(map(unicodedata.combining, known))
@@ -330,4 +354,4 @@ def composition_flags() -> NDArray[np.uint16]:
     # Hangul composes by arithmetic, so the tables do not list it.
     flags[np.r_[_HANGUL_INITIALS, _HANGUL_SYLLABLES]] |= JOINS_ON
     flags[np.r_[_HANGUL_VOWELS, _HANGUL_FINALS]] |= JOINS_BACK
-    return flags
+    return flags.tobytes()

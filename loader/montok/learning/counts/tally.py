@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from montok.learning.jit import MIX, kernel, load_eight_bytes, step
-from montok.learning.sequences import Bytes, Int32s, Int64s, Sequences
-
-PADDING = 16
-"""Strings are read eight bytes at a time, so this many bytes must follow the last one."""
+from montok.learning.jit import MIX, kernel, load_eight_bytes, prefetch, step
+from montok.learning.sequences import PADDING, Bytes, Int32s, Int64s, Sequences
 
 # The columns of a slot. A string of up to 15 bytes fits HEAD and TAIL whole, length included, so
 # most look-ups touch one cache line. A longer string has a negative hash as its TAIL.
 _HEAD, _TAIL, _INDEX, _COUNT = range(4)
 _SHORT = 15
+_LOOKAHEAD = 8
 _UNWANTED = np.empty(0, np.int32)
 
 
@@ -44,6 +42,11 @@ class Tally:
                 return
             self._grow(int(strings.bounds[done + 1] - strings.bounds[done]))
 
+    @property
+    def bytes(self) -> int:
+        """Of the distinct strings."""
+        return int(self._table.bounds[self._distinct])
+
     def strings(self) -> tuple[Bytes, Int64s]:
         """The distinct strings, padded, in order of first appearance, and their bounds."""
         bounds = self._table.bounds[: self._distinct + 1]
@@ -51,10 +54,8 @@ class Tally:
 
     def counts(self) -> Sequences:
         """The `strings` with their weights, which takes a pass over the whole table."""
-        slots = self._table.slots
-        used = slots[slots[:, _COUNT] > 0]
         weights = np.empty(self._distinct, np.int64)
-        weights[used[:, _INDEX]] = used[:, _COUNT]
+        _gather(self._table.slots, weights)
         return Sequences(*self.strings(), weights)
 
     def _grow(self, next_length: int) -> None:
@@ -84,6 +85,9 @@ def _add(
     text, bounds, weights = strings
     slots = table.slots
     for i in range(first, len(weights)):
+        ahead = np.uint64(min(i + _LOOKAHEAD, len(weights) - 1))
+        head, tail = _key(text, bounds[ahead], bounds[1:][ahead] - bounds[ahead])
+        prefetch(slots, 4 * _home(slots, head, tail))
         start, length = bounds[i], bounds[i + 1] - bounds[i]
         head, tail = _key(text, start, length)
         slot = _home(slots, head, tail)
@@ -98,7 +102,7 @@ def _add(
             if distinct + 1 == len(table.bounds) or used + length + PADDING > len(table.text):
                 return i, distinct
             for offset in range(length):
-                table.text[used + offset] = text[start + offset]
+                table.text[np.uint64(used + offset)] = text[np.uint64(start + offset)]
             slots[slot, _HEAD], slots[slot, _TAIL], slots[slot, _INDEX] = head, tail, distinct
             distinct += 1
             table.bounds[distinct] = used + length
@@ -154,3 +158,10 @@ def _rehash(old: Int64s, new: Int64s) -> None:
                 slot = (slot + 1) & (len(new) - 1)
             for column in range(4):
                 new[slot, column] = old[row, column]
+
+
+@kernel
+def _gather(slots: Int64s, weights: Int64s) -> None:
+    for slot in range(len(slots)):
+        if slots[slot, _COUNT]:
+            weights[slots[slot, _INDEX]] = slots[slot, _COUNT]

@@ -7,7 +7,7 @@ import numpy as np
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile, bpe_model
 from montok.learning.encoder import merge_rows, size_curve
-from montok.learning.merging import learn_merges
+from montok.learning.merging import learn_byte_merges
 from montok.learning.sequences import Sequences
 from montok.learning.trainers.optimal_size import ChosenSize, SizeSearch
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
@@ -55,15 +55,16 @@ def train_bpe(
     vocab_size: int,
     min_frequency: int = 2,
     progress: Progress = silent,
+    threads: int = 1,
 ) -> TokenizerFile:
     """Of `vocab_size` entries, or of as many as the counts allow."""
     special = len(pipeline.reserved_tokens)
     first_tokens = [*pipeline.reserved_tokens, *sorted(BYTE_ALPHABET)]
-    byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.uint16)
-    sequences = pretokens._replace(items=byte_ids[pretokens.items])
+    byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.int32)
     new_ids = list(range(len(first_tokens), vocab_size)[: len(pretokens.items)])
     while True:
-        lefts, rights, made = learn_merges(sequences, new_ids, min_frequency, progress).T.tolist()
+        learned = learn_byte_merges(pretokens, byte_ids, new_ids, min_frequency, progress, threads)
+        lefts, rights, made = learned.T.tolist()
         tokens = first_tokens.copy()
         for left, right, new in zip(lefts, rights, made, strict=True):
             if new == len(tokens):
@@ -82,4 +83,5 @@ def train_bpe(
 
 def _train_largest(text: SharedText, size: int = 0) -> TokenizerFile:
     size, progress = max(size, text.bpe_size), text.resources.progress
-    return train_bpe(text.pretokens, text.pipeline, size, text.min_frequency, progress)
+    threads = text.resources.cores
+    return train_bpe(text.pretokens, text.pipeline, size, text.min_frequency, progress, threads)

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile
-from montok.learning.counts.tally import PADDING, Tally
+from montok.learning.counts.tally import Tally
 from montok.learning.encoder import Encoder, encode, encoder_of, merge_rows
 from montok.learning.jit import MIX
-from montok.learning.sequences import Bytes, Int64s, Sequences, concatenate, select
+from montok.learning.sequences import PADDING, Bytes, Int64s, Sequences, concatenate, select
 from montok.learning.trainers.bpe import train_bpe
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok_manifests.names import Name
@@ -130,8 +130,8 @@ class _Balancer:
     def _round(self, pool: _Pool, weights: _Floats) -> _Round:
         text, weights = self._text, np.maximum(weights - weights.max(), _LIGHTEST)
         weighted, rarest = pool.weighted(weights), max(text.min_frequency, 1)
-        least = np.exp(weights.min()) * _HEAVIEST * (rarest - 0.5)
-        file = train_bpe(weighted, text.pipeline, self._vocab, min(int(least) + 1, 2**62))
+        least = min(int(np.exp(weights.min()) * _HEAVIEST * (rarest - 0.5)) + 1, 2**62)
+        file = train_bpe(weighted, text.pipeline, self._vocab, least, threads=text.resources.cores)
         if not file.merges:
             return _Round(file, weights, np.zeros(len(weights)), np.zeros(len(weights), np.bool_))
         byte_ids = np.array([file.vocab[character] for character in BYTE_ALPHABET], np.int32)

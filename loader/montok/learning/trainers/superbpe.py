@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile, bpe_model
-from montok.learning.counts.pretokens import joined, normalizer_of
+from montok.learning.counts.pretokens import normalized
 from montok.learning.counts.scanner import cut_phrases, rules_of
 from montok.learning.counts.tally import Tally
 from montok.learning.encoder import (
@@ -26,7 +26,7 @@ from montok.learning.encoder import (
 )
 from montok.learning.merge_kernels import Limits
 from montok.learning.merging import learn_merges
-from montok.learning.sequences import Sequences, bounds_of, concatenate
+from montok.learning.sequences import Sequences, concatenate, padded
 from montok.learning.trainers.bpe import cut_to, shared_bpe
 from montok.learning.trainers.optimal_size import ChosenSize, SizeSearch, smallest_size
 from montok.learning.trainers.shared import Needs, Results, SharedText, too_little_text
@@ -133,7 +133,7 @@ class StageTwo:
         held = _RESERVED_BYTES + _HELD_BYTES_PER_BYTE * self._text_bytes
         each = _BYTES_PER_TOKEN * max(1, int(self._tokens[lowest_point]))
         fit = (self._resources.memory_budget() - held) // each
-        return max(1, min(self._resources.threads or available_cores(), fit))
+        return max(1, min(self._resources.cores, fit))
 
     def train(self, point: int, vocab_size: int, progress: Progress = silent) -> TokenizerFile:
         """Of `vocab_size` entries, or of as many as the text allows."""
@@ -161,18 +161,19 @@ def encode_phrases(
 ) -> Sequences:
     """Every phrase of the documents in `batches`, in no fixed order, each with the weight 1."""
     threads = threads or available_cores()
-    rules, normalize = rules_of(pipeline.superword_split), normalizer_of(pipeline)
-    joins_blank = _bytes_that_join_a_blank(encoder)
+    rules, joins_blank = rules_of(pipeline.superword_split), _bytes_that_join_a_blank(encoder)
     # A tokenizer takes its special tokens out first, so no merge ever sees one.
     special = re.compile(any_of(pipeline.reserved_tokens).encode())
 
     def encode_share(first: int) -> Sequences:
         tally, phrases = Tally(), []
         for batch in batches[first::threads]:
-            documents = normalize([part for line in batch for part in special.split(line)])
-            text = joined(documents)
+            documents = padded(batch)
+            if special.search(documents.items.data):
+                documents = padded([part for line in batch for part in special.split(line)])
+            text, starts, _ = normalized(documents, pipeline.normalize)
             words, ends = np.empty((2, len(text)), np.int64)
-            found, whole = cut_phrases(text, bounds_of(documents), rules, joins_blank, words, ends)
+            found, whole = cut_phrases(text, starts, rules, joins_blank, words, ends)
             numbers = np.empty(found, np.int32)
             tally.add(Sequences(text, words[: found + 1], np.ones(found, np.int64)), numbers)
             phrases.append(Sequences(numbers, ends[: whole + 1].copy(), np.ones(whole, np.int64)))

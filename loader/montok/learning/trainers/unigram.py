@@ -1,25 +1,26 @@
 """Byte-level Unigram: many sizes from one pruning run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from montok.formats.byte_level import bytes_of, token_of
 from montok.formats.tokenizer_json import TokenizerFile, unigram_model
-from montok.learning.trainers.bpe import shared_bpe
+from montok.learning.counts.repeats import without_repeats
+from montok.learning.sequences import Sequences
+from montok.learning.trainers.bpe import shared_bpe, train_bpe
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok.learning.unigram.prune import (
     BYTES,
     FIRST_MERGES,
     Checkpoint,
+    Seed,
     learn_unigrams,
     seeds_for,
 )
 from montok.pipeline import Pipeline
-from montok.runtime.workers import available_cores
 from montok_manifests.names import Name
 
 
@@ -30,33 +31,52 @@ def needs(largest: Name, first_entries: int) -> Needs:
 
 def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
     """Largest first. The order of the pre-tokens changes no file."""
-    pipeline, resources = text.pipeline, text.resources
-    special, threads = len(pipeline.reserved_tokens), resources.threads or available_cores()
-    # A piece that holds a special token is never met, as those are cut out of the text first.
-    reserved = [token.encode() for token in pipeline.reserved_tokens]
+    special = len(text.pipeline.reserved_tokens)
     by_pieces = {name.vocab - special: name for name in names}
-    wanted = sorted(by_pieces, reverse=True)
-    possible = [pieces for pieces in wanted if pieces >= BYTES]
-    seeds = list(seeds_for(possible, partial(_bpe_tokens, text), reserved))
-    limits = [BYTES - 1, *(seed.capacity for seed in seeds)]
-
-    for pieces in possible:
-        if pieces > limits[-1]:
-            yield by_pieces[pieces], too_little_text(special + limits[-1], text.min_frequency)
-    for seed, below in reversed(list(zip(seeds, limits, strict=False))):
-        served = [pieces for pieces in wanted if below < pieces <= seed.capacity]
-        run = learn_unigrams(text.pretokens, seed.pieces, served, threads, resources.progress)
-        for checkpoint in run:
-            vocab = _vocab(pipeline.reserved_tokens, seed.pieces, checkpoint)
-            yield by_pieces[len(checkpoint.pieces)], Trained(_file(pipeline, vocab))
-    for pieces in wanted[len(possible) :]:
+    wanted = sorted((pieces for pieces in by_pieces if pieces >= BYTES), reverse=True)
+    runs, capacity = [], 0
+    # Only a size that the text is too small for without its repeats is learned from those too.
+    for pretokens in filter(None, (without_repeats(text.pretokens), text.pretokens)):
+        seeds = _seeds(text, pretokens, wanted)
+        runs.append(_learn(text, pretokens, seeds, wanted))
+        capacity = max([capacity, *(seed.capacity for seed in seeds)])
+        wanted = [pieces for pieces in wanted if pieces > capacity]
+    for pieces in wanted:
+        yield by_pieces[pieces], too_little_text(special + capacity, text.min_frequency)
+    for pieces, trained in chain.from_iterable(reversed(runs)):
+        yield by_pieces[pieces], trained
+    for pieces in sorted((pieces for pieces in by_pieces if pieces < BYTES), reverse=True):
         yield by_pieces[pieces], f"the bytes and special tokens need {special + BYTES:,} entries"
 
 
-def _bpe_tokens(text: SharedText, merges: int) -> list[bytes]:
-    first = text.first_entries
-    vocab = shared_bpe(text, first + merges).vocab
-    return list(map(bytes_of, islice(vocab, first, first + merges)))
+def _seeds(text: SharedText, pretokens: Sequences, sizes: Sequence[int]) -> list[Seed]:
+    first, resources = text.first_entries, text.resources
+
+    def bpe_tokens(merges: int) -> list[bytes]:
+        if pretokens is text.pretokens:
+            bpe = shared_bpe(text, first + merges)
+        else:
+            options = text.min_frequency, resources.progress, resources.cores
+            bpe = train_bpe(pretokens, text.pipeline, first + merges, *options)
+        return list(map(bytes_of, islice(bpe.vocab, first, first + merges)))
+
+    # A piece that holds a special token is never met, as those are cut out of the text first.
+    reserved = [token.encode() for token in text.pipeline.reserved_tokens]
+    return list(seeds_for(sizes, bpe_tokens, reserved))
+
+
+def _learn(
+    text: SharedText, pretokens: Sequences, seeds: Sequence[Seed], sizes: Sequence[int]
+) -> Iterator[tuple[int, Trained]]:
+    """Those of the `sizes` that a seed serves."""
+    pipeline, resources = text.pipeline, text.resources
+    limits = [BYTES - 1, *(seed.capacity for seed in seeds)]
+    for seed, below in reversed(list(zip(seeds, limits, strict=False))):
+        served = [pieces for pieces in sizes if below < pieces <= seed.capacity]
+        run = learn_unigrams(pretokens, seed.pieces, served, resources.cores, resources.progress)
+        for checkpoint in run:
+            vocab = _vocab(pipeline.reserved_tokens, seed.pieces, checkpoint)
+            yield len(checkpoint.pieces), Trained(_file(pipeline, vocab))
 
 
 def _file(pipeline: Pipeline, vocab: list[tuple[str, float]]) -> TokenizerFile:

@@ -4,16 +4,13 @@ The pieces that start at one place are all prefixes of the longest one. So a lat
 that one, and each piece leads to the next shorter. Pruning changes those links, never a lattice.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from montok.learning.jit import MIX, kernel, step
-from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of
-from montok.runtime.workers import side_by_side
-
-T = TypeVar("T")
+from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of, share_out
 
 NO_PIECE = -1
 
@@ -22,7 +19,6 @@ NO_PIECE = -1
 _NEXT_BYTE, _FORKS, _FALLBACK, _LONGEST = range(4)
 _KEY, _CHILD = range(2)
 _ROOT, _NONE = 0, -1
-_MIN_BYTES_PER_THREAD = 1 << 16
 
 
 class Lattices(NamedTuple):
@@ -67,20 +63,6 @@ def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1
         seed=pieces._replace(items=automaton.nodes[suffixes, _LONGEST]),
         shorter=automaton.nodes[fallbacks, _LONGEST],
     )
-
-
-def share_out(work: Callable[[Sequences], T], strings: Sequences, threads: int) -> list[T]:
-    """Do `work` on parts of about equal length, side by side. All parts have the same `items`."""
-    items, bounds, weights = strings
-    threads = min(threads, len(items) // _MIN_BYTES_PER_THREAD)
-    if threads < 2:
-        return [work(strings)]
-    cuts = np.searchsorted(bounds, np.arange(threads) * len(items) // threads).tolist()
-    parts = [
-        Sequences(items, bounds[first : stop + 1], weights[first:stop])
-        for first, stop in zip(cuts, [*cuts[1:], len(weights)], strict=True)
-    ]
-    return list(side_by_side(work, parts, threads))
 
 
 @kernel

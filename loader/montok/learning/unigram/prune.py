@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from montok.learning.sequences import Int64s, Sequences
+from montok.learning.sequences import Int64s, Sequences, share_out
 from montok.learning.unigram import kernels
 from montok.learning.unigram.kernels import EDGE, Edges, Flags, Floats, PathSums, Splits
-from montok.learning.unigram.lattice import Lattices, build_lattices, share_out
+from montok.learning.unigram.lattice import Lattices, build_lattices
 from montok.runtime.progress import Progress, silent
 
 COSTS_PER_NAT = 64

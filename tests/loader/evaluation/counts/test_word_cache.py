@@ -3,6 +3,7 @@
 import random
 import tracemalloc
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -12,9 +13,10 @@ from tokenizers import Regex, pre_tokenizers
 import montok
 from montok.evaluation.codec import codec_of
 from montok.evaluation.counts import tokens as counting
-from montok.evaluation.counts.fast_encoder import quickest_encode
+from montok.evaluation.counts.encoding import kernel_encode
 from montok.evaluation.counts.text import TextBatch
 from montok.evaluation.counts.word_cache import chunk_rule_of, cuts_before_words
+from montok.learning.sequences import padded
 from montok.suites.lookup import open_tokenizer
 from montok.text.round_trip import EDGE_CASE_STRINGS, fidelity
 from support import BENGALI, generated_lines, lines_of, write_lines
@@ -58,6 +60,11 @@ def counts_of(codec, *batches):
     return counter.finish()
 
 
+def kernel_ids(codec, texts):
+    ids, bounds, _ = kernel_encode(codec)(padded([text.encode() for text in texts]))
+    return [ids[start:end].tolist() for start, end in pairwise(bounds)]
+
+
 def tricky_texts(seed):
     rng = random.Random(seed)
     tricky = ("".join(rng.choices(ATOMS, k=rng.randint(1, 9))) for _ in range(1500))
@@ -76,10 +83,10 @@ def test_every_document_is_counted_and_graded_as_if_it_were_encoded_whole(name, 
     tokenizer, texts = zoo(name), tricky_texts(name)
     codec = codec_of(open_tokenizer(tokenizer).file)
     assert bool(chunk_rule_of(codec)) == (name in CHUNKED)
-    assert (quickest_encode(codec) != codec.encode) == (name in COMPILED)
+    assert bool(kernel_encode(codec)) == (name in COMPILED)
 
     counts, encoded = counts_of(codec, texts[:700], texts[700:]), ids_of(tokenizer, texts)
-    assert quickest_encode(codec)(texts) == encoded
+    assert name not in COMPILED or kernel_ids(codec, texts) == encoded
     assert_counted(counts, texts, encoded, tokenizer.decode_batch(encoded, False))
 
 
@@ -99,17 +106,24 @@ AS_LLAMA = {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": T
         ({"normalization_rule_tsv": "rules.tsv"}, False),
         ({"denormalization_rule_tsv": "rules.tsv"}, False),
         ({"model_type": "unigram"}, False),
+        ({"model_type": "unigram", "byte_fallback": True, **AS_LLAMA}, False),
+        ({"model_type": "unigram", "add_dummy_prefix": False, **AS_LLAMA}, False),
         ({"model_type": "word"}, False),
     ],
 )
-def test_a_model_counts_as_if_sentencepiece_encoded_it_whole(options, chunked, tmp_path):
+def test_a_model_counts_as_if_sentencepiece_encoded_it_whole(
+    options, chunked, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(counting, "LARGE_CORPUS_BYTES", 20_000)
     rules = write_lines(tmp_path / "rules.tsv", ["61 20 62\t31"])  # "a b" becomes "1".
     options = {key: rules if value == rules.name else value for key, value in options.items()}
     processor = sentencepiece_model([*TRAINING, *["a   b  c"] * 20], **options)
     codec, texts = codec_of(open_tokenizer(processor).file), tricky_texts(0)
     assert bool(chunk_rule_of(codec)) == chunked
     encoded = processor.encode(texts)
-    assert_counted(counts_of(codec, texts), texts, encoded, processor.decode(encoded))
+    assert_counted(
+        counts_of(codec, texts[:700], texts[700:]), texts, encoded, processor.decode(encoded)
+    )
 
 
 @pytest.mark.parametrize(
@@ -187,5 +201,4 @@ def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch
 def test_the_compiled_encoder_gives_gpt2s_ids_in_98_languages(real_data):
     texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:4]]
     codec = codec_of(open_tokenizer("openai-community/gpt2").file)
-    encode = quickest_encode(codec)
-    assert encode != codec.encode and encode(texts) == ids_of(codec.tokenizer, texts)
+    assert kernel_ids(codec, texts) == ids_of(codec.tokenizer, texts)

@@ -14,7 +14,7 @@ from montok.corpus import Corpus, Reading
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.sequences import Sequences, bounds_of
 from montok.learning.trainers.shared import Needs, SharedText
-from montok.learning.unigram import lattice as lattices
+from montok.learning import sequences
 from montok.learning.unigram import prune as pruning
 from montok.learning.unigram.byte_split import with_bytes_first
 from montok.learning.unigram.lattice import build_lattices
@@ -253,7 +253,7 @@ def test_a_size_is_the_same_whichever_others_are_asked_for(monkeypatch, first_me
 
 
 def test_threads_and_the_order_of_pretokens_change_nothing(monkeypatch):
-    monkeypatch.setattr(lattices, "_MIN_BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(sequences, "_MIN_ITEMS_PER_THREAD", 1)
     rng = random.Random(0)
     words = sorted({word.encode() for line in generated_lines(1000) for word in line.split()})
     weighted, files = [(word, rng.randint(1, 99)) for word in words], set()
@@ -291,6 +291,25 @@ def test_a_repeated_line_without_spaces_is_learned_in_bounded_pieces():
     document = trained([line] * 1000, [600])[600]
     assert faults_of(document, 600, [line]) == []
     assert tokens_in([line], tokenizer_of(document)) < len(line) / 3
+
+
+@pytest.mark.parametrize("times", [2, 3, 50])
+def test_a_corpus_given_several_times_gives_the_same_file(times):
+    lines = lines_of(ENGLISH)
+    assert trained(lines * times, [280, 330]) == trained(lines, [280, 330])
+
+
+@pytest.mark.parametrize(("lang", "count"), [("afr_latn", None), ("kaz_cyrl", 8000)])
+def test_real_text_that_repeats_in_part_costs_under_two_percent(real_data, lang, count):
+    lines = lines_of(real_data / f"{lang}.txt")[:count]
+    flores = lines_of(real_data / f"flores/dev/{lang}.txt")
+
+    def tokens(corpus):
+        return tokens_in(flores, tokenizer_of(trained(corpus, [8192])[8192]))
+
+    once = tokens(lines)
+    for corpus in (lines * 2, lines + lines[::2], (lines * 7)[::2] + lines):
+        assert tokens(corpus) < 1.02 * once
 
 
 def test_fewer_entries_than_characters_compress_chinese_as_well_as_bpe(real_data):

@@ -1,0 +1,129 @@
+"""The first merges of much text, each found by a scan and not in an index.
+
+These few merges take most of the slots away: in Thai, five of every six. An index of their places
+would take 18 bytes a slot, and a scan takes the two of the slot itself.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from montok.learning.jit import LANES, kernel, lowest_bit, matches
+from montok.learning.merge_kernels import Slots, compact
+from montok.learning.sequences import Int32s, Int64s
+from montok.runtime.progress import Progress
+from montok.runtime.workers import side_by_side
+
+T = TypeVar("T")
+
+BOUNDARY = 1023
+"""While scanning, a byte is its own id and new tokens count on from 256, up to this."""
+FEWEST_SLOTS = 4_000_000
+"""For fewer, an index is small and quick."""
+
+_BYTES = 256
+_SLOTS_PER_PLACE = 400
+"""Scanning so many slots takes about as long as merging one place through an index."""
+_RECENT = 32
+_LEFT, _RIGHT = range(2)
+
+
+def merge_by_scans(
+    parts: list[Slots], byte_ids: Int32s, merges: Int64s, minimum: int, progress: Progress
+) -> tuple[int, Int32s]:
+    """Fill rows of `merges` for as long as scanning pays, with a thread for each of the `parts`.
+
+    Returns their number, and the id that each of the ids in `parts` stands for.
+    """
+    ids = np.zeros(BOUNDARY + 1, np.int32)
+    ids[:_BYTES] = byte_ids
+    counts = sum(_each(_count, parts))
+    recent: deque[int] = deque(maxlen=_RECENT)
+    done = holes = 0
+    for new in range(_BYTES, BOUNDARY)[: len(merges)]:
+        slots = sum(len(part.ids) for part in parts)
+        pays = len(recent) < _RECENT or sum(recent) * _SLOTS_PER_PLACE > _RECENT * slots
+        known = counts[:new, :new]
+        if slots < FEWEST_SLOTS or not pays or (best := known.max()) < minimum:
+            break
+        progress("Merging", done, len(merges))
+        left, right = min(np.argwhere(known == best).tolist(), key=lambda pair: ids[pair].tolist())
+        merges[done, :2], ids[new] = ids[[left, right]], merges[done, 2]
+        recent.append(_merge(parts, counts, left, right, new))
+        done, holes = done + 1, holes + recent[-1]
+        if 4 * holes > slots:
+            parts[:], holes = _each(_compacted, parts), 0
+    parts[:] = _each(_compacted, parts)
+    return done, ids
+
+
+def _each(work: Callable[[Slots], T], parts: Sequence[Slots]) -> list[T]:
+    return list(side_by_side(work, parts, len(parts)))
+
+
+def _count(part: Slots) -> Int64s:
+    counts = np.zeros((BOUNDARY + 1, BOUNDARY + 1), np.int64)
+    _count_pairs(part, counts)
+    return counts
+
+
+def _merge(parts: Sequence[Slots], counts: Int64s, left: int, right: int, new: int) -> int:
+    """Returns the number of places."""
+
+    def rewrite(part: Slots) -> tuple[int, Int64s]:
+        beside = np.zeros((2, BOUNDARY + 1), np.int64)
+        part.spans[new] = part.spans[left] + part.spans[right]
+        return _rewrite(part, left, right, new, beside), beside
+
+    places, besides = zip(*_each(rewrite, parts), strict=True)
+    before, after = sum(besides)
+    counts[:, new] += before
+    counts[:, left] -= before
+    counts[new] += after
+    counts[right] -= after
+    counts[left, right] = 0
+    return int(sum(places))
+
+
+def _compacted(part: Slots) -> Slots:
+    kept = compact(part)
+    part.spans[:] = 1
+    return part._replace(ids=part.ids[:kept])
+
+
+@kernel
+def _count_pairs(slots: Slots, counts: Int64s) -> None:
+    start, ids = 1, slots.ids
+    for run in range(len(slots.run_ends)):
+        weight = slots.run_weights[run]
+        for at in range(start, slots.run_ends[run]):
+            counts[np.uint16(ids[np.uint64(at - 1)]), np.uint16(ids[np.uint64(at)])] += weight
+        start = slots.run_ends[run]
+
+
+@kernel
+def _rewrite(slots: Slots, left: int, right: int, new: int, beside: Int64s) -> int:
+    """Merge from left to right, and add up the weights of the neighbours on each side.
+
+    It may read `LANES` slots beyond the last, which `lay_out` leaves room for.
+    """
+    ids, left_span, span = slots.ids, slots.spans[left], slots.spans[new]
+    merged = run = 0
+    for block in range(0, len(ids) - span, LANES):
+        found = matches(ids, block, left) & matches(ids, block + left_span, right)
+        while found:
+            at = block + lowest_bit(found)
+            found &= found - 1
+            if at + span >= len(ids) or ids[np.uint64(at)] != left:  # As the second of `aaa`.
+                continue
+            ids[np.uint64(at)] = new
+            ids[np.uint64(at + left_span)] = ids[np.uint64(at + span - 1)] = ~new
+            while slots.run_ends[np.uint64(run)] <= at:
+                run += 1
+            before, after = ids[np.uint64(at - 1)], ids[np.uint64(at + span)]
+            beside[_LEFT, np.uint16(max(before, ~before))] += slots.run_weights[np.uint64(run)]
+            beside[_RIGHT, np.uint16(after)] += slots.run_weights[np.uint64(run)]
+            merged += 1
+    return merged
