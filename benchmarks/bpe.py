@@ -1,17 +1,19 @@
-"""BPE training beside its peers: `bpe.py [start] [one]`, with nothing else running.
+"""BPE training beside its peers: `bpe.py [start] [one] [large] [thai]`, with nothing else running.
 
 `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
 """
 
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from timing import run_benchmarks, run_python
+from timing import Run, in_turns, run_benchmarks, run_montok, run_python
 from trainers import TRAINERS
 
 HERE = Path(__file__).parent
 VOCAB = 114688
 REPEATS = 5
+AS_THE_PEERS = "--pretokenizer", "gpt2", "--normalize", "none"
 
 
 def start(data: Path, scratch: Path) -> None:
@@ -22,30 +24,40 @@ def start(data: Path, scratch: Path) -> None:
         print(f"import {module}: {median(times) * 1000:.1f} ms")
     sample = HERE.parent / "examples/sample/train/eng_latn.txt"
     command = ("train", sample, "--lang", "eng_latn", "--vocab", 300, "--out", scratch / "tiny")
-    first, second = (
-        run_python("-m", "montok_publisher", *command, NUMBA_CACHE_DIR=str(scratch / "kernels"))
-        for _ in range(2)
-    )
+    first, second = (run_montok(*command, NUMBA_CACHE_DIR=str(scratch / "code")) for _ in range(2))
     print(f"First run: {first.seconds:.1f} s. Second: {second.seconds:.1f} s.")
 
 
+def train(corpus: Path, suite: Path, *options: str) -> Run:
+    options += "--lang", "mul_zyyy", "--overwrite"
+    return run_montok("train", corpus, "--vocab", VOCAB, "--out", suite, *options)
+
+
+def beside(corpus: Path, suite: Path, *names: str) -> None:
+    """The whole command, with its checks and card, against processes that only train."""
+    peers = (partial(run_python, HERE / "trainers.py", n, corpus, VOCAB, "gpt2") for n in names)
+    runs = in_turns(REPEATS, partial(train, corpus, suite, *AS_THE_PEERS), *peers)
+    print(f"| {corpus.name} | Time | Ratio | Peak memory |")
+    for name, run in zip(("montok train", *names), runs, strict=True):
+        ratio = run.seconds / runs[0].seconds
+        print(f"| {name} | {run.seconds:.1f} s | {ratio:.2f}x | {run.peak_mb:.0f} MB |")
+
+
 def one(data: Path, scratch: Path) -> None:
-    """One size, from file to merges. The trainers take turns, so that noise hits all alike."""
-    work = (data / "vie_latn.txt", VOCAB, "gpt2")
-    rounds = [
-        {name: run_python(HERE / "trainers.py", name, *work) for name in TRAINERS}
-        for _ in range(REPEATS)
-    ]
-    ours = median(runs["montok"].figures[-1] for runs in rounds)
-    print("| Trainer | File to merges | Ratio | With first-use loading | Whole process | Memory |")
-    for name in TRAINERS:
-        runs = [runs[name] for runs in rounds]
-        warm = median(run.figures[-1] for run in runs)
-        cold = median(sum(run.figures) for run in runs)
-        whole, peak = median(run.seconds for run in runs), max(run.peak_mb for run in runs)
-        times = f"{warm:.2f} s | {warm / ours:.1f}x | {cold:.2f} s | {whole:.2f} s"
-        print(f"| {name} | {times} | {peak:.0f} MB |")
+    beside(data / "vie_latn.txt", scratch, *TRAINERS)
+
+
+def large(data: Path, scratch: Path) -> None:
+    beside(data / "mix.txt", scratch, "gigabpe")
+
+
+def thai(data: Path, scratch: Path) -> None:
+    """Under the default split, nearly all of a text without spaces is distinct pre-tokens."""
+    corpus = data / "tha_thai.txt"
+    run = train(corpus, scratch)
+    each = run.peak_mb * 1e6 / corpus.stat().st_size
+    print(f"Thai: {run.seconds:.1f} s, {run.peak_mb:.0f} MB, {each:.1f} bytes for each of text")
 
 
 if __name__ == "__main__":
-    run_benchmarks(__doc__, start, one)
+    run_benchmarks(__doc__, start, one, large, thai)

@@ -1,100 +1,79 @@
-"""All metrics beside a bare `encode_batch` loop: `evaluation.py [TOKENIZER]...`.
+"""All metrics beside a bare encoding loop: `evaluation.py [speed] [memory]`, on an idle machine.
 
-`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. Without arguments it
-trains a BPE and a SentencePiece BPE `.model`, whose distinct chunks are counted once each, and a
-SuperBPE and a Unigram `.model`, whose documents are encoded whole. For a `.model`, the bare loop is
-that of `sentencepiece`.
+`$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them. The loop is that of
+`tokenizers` 1.0, which is installed into a scratch folder, or for a `.model` of `sentencepiece`.
 """
 
-import os
+import json
 import sys
-import tempfile
-import time
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from timing import run_python
+from timing import Run, in_turns, run_benchmarks, run_montok, run_python
 
-LINES_PER_CALL = 1000
-PART = 30 * 10**6
-
-
-def bare(tokenizer: str, corpus: str) -> int:
-    from montok.formats.tokenizer_json import TokenizerFile
-    from montok.suites.lookup import open_tokenizer
-
-    file, tokens = open_tokenizer(tokenizer).file, 0
-    if isinstance(file, TokenizerFile):
-        encode_batch = partial(file.tokenizer.encode_batch, add_special_tokens=False)
-    else:
-        encode_batch = file.processor.Encode
-    with Path(corpus).open(encoding="utf-8") as text:
-        lines = (line.removesuffix("\n") for line in text if line.strip())
-        while batch := list(islice(lines, LINES_PER_CALL)):
-            tokens += sum(map(len, encode_batch(batch)))
-    return tokens
-
-
-def ours(tokenizer: str, corpus: str) -> int:
-    import montok
-
-    return montok.evaluate(tokenizer, corpus).tokens
+REPEATS = 3
+TYPES = {
+    "bpe": ("--vocab", 32768, "--size", "30mb"),
+    "superbpe": ("--vocab", 32768, "--size", "30mb", "--transition", 0.8),
+    "unigram": ("--vocab", 32768, "--size", "30mb"),
+    "spbpe": ("--vocab", 8192, "--size", "5mb"),
+    "spunigram": ("--vocab", 8192, "--size", "5mb"),
+}
+PEER = """
+import sys
+from itertools import islice
+file, corpus = sys.argv[1:]
+if file.endswith(".model"):
+    from sentencepiece import SentencePieceProcessor
+    encode = SentencePieceProcessor(model_file=file).Encode
+else:
+    from tokenizers import Tokenizer
+    encode = Tokenizer.from_file(file).compile().encode_batch
+lines = (line.removesuffix("\\n") for line in open(corpus, encoding="utf-8") if line.strip())
+print(sum(sum(map(len, encode(batch))) for batch in iter(lambda: list(islice(lines, 1000)), [])))
+"""
 
 
-def compare(tokenizer: object, corpus: Path) -> None:
-    """Each side is a process of its own, timed from its start to its end."""
-    theirs, mine = (run_python(__file__, side, tokenizer, corpus) for side in SIDES)
-    (tokens, their_cpu), (my_tokens, my_cpu) = theirs.figures, mine.figures
-    if tokens != my_tokens:
-        sys.exit(f"The counts differ: {tokens:.0f} and {my_tokens:.0f}.")
-    print(
-        f"| {Path(str(tokenizer)).name.replace('tokenizer.json', 'superbpe')} | {size_of(corpus)} "
-        f"| {theirs.seconds:.1f} s | {mine.seconds:.1f} s | {theirs.seconds / mine.seconds:.1f}x "
-        f"| {their_cpu:.0f} s and {my_cpu:.0f} s | {mine.peak_mb:.0f} MB |",
-        flush=True,
-    )
+def trained(corpus: Path, suite: Path, type: str) -> Path:
+    run_montok("train", corpus, "--lang", "vie_latn", "--type", type, *TYPES[type], "--out", suite)
+    patterns = "*/*.model", "*/*/tokenizer.json", "*_tokenizers/*.json"
+    return next(path for pattern in patterns for path in suite.glob(pattern))
 
 
-def size_of(corpus: Path) -> str:
-    return f"{corpus.stat().st_size / 1e6:.0f} MB"
+def evaluate(file: Path, corpus: Path) -> Run:
+    return run_montok("eval", file, "--corpus", corpus, "--json")
 
 
-def main(data: Path, scratch: Path, tokenizers: list[str]) -> None:
-    corpus, part, twice = data / "vie_latn.txt", scratch / "part.txt", scratch / "twice.txt"
-    with corpus.open("rb") as file:
-        part.write_bytes(file.read(PART) + file.readline())
-    rows = [(tokenizer, corpus) for tokenizer in tokenizers]
-    if not rows:
-        train = ("-m", "montok_publisher", "train", part, "--lang", "vie_latn", "--out", scratch)
-        run_python(*train, "--vocab", 32768)
-        run_python(*train, "--vocab", 32768, "--type", "superbpe", "--transition", 0.8)
-        for type in ("spbpe", "spunigram"):
-            run_python(*train, "--vocab", 8192, "--type", type, "--size", "5mb")
-        rows = [
-            (next(scratch.glob("bpe*/*.json")), corpus),
-            (next(scratch.glob("superbpe*/*/tokenizer.json")), part),
-            *((model, corpus) for model in sorted(scratch.glob("sp*/*.model"))),
-        ]
-    print("| Tokenizer | Text | `encode_batch` | `evaluate` | Speed-up | CPU times | Memory |")
-    for row in rows:
-        compare(*row)
-    # Each copy's words are new, so that the table of chunks is given every reason to grow.
+def speed(data: Path, scratch: Path) -> None:
+    """Whole processes, which must count the same tokens."""
+    corpus, library = data / "vie_latn.txt", str(scratch / "library")
+    run_python("-m", "pip", "install", "-q", "--no-deps", "--target", library, "tokenizers==1.0.*")
+    print("| Type | Only encoding | `montok eval` | Speed-up | Peak memory |")
+    for type in TYPES:
+        file = theirs = trained(corpus, scratch / type, type)
+        if type == "unigram":
+            run_montok(
+                "export", file, "--to", "tokenizers-1", "--out", theirs := scratch / "1.json"
+            )
+        encode = partial(run_python, "-c", PEER, theirs, corpus, PYTHONPATH=library)
+        peer, ours = in_turns(REPEATS, encode, partial(evaluate, file, corpus))
+        if [result["tokens"] for result in json.loads(ours.output)] != peer.figures:
+            sys.exit(f"For {type}, the peer counts {peer.figures[0]:,.0f} tokens, and we do not.")
+        times = f"{peer.seconds:.1f} s | {ours.seconds:.1f} s | {peer.seconds / ours.seconds:.2f}x"
+        print(f"| {type} | {times} | {ours.peak_mb:.0f} MB |", flush=True)
+
+
+def memory(data: Path, scratch: Path) -> None:
+    """Each copy's words are new, so that the table of words is given every reason to grow."""
+    corpus, twice = data / "vie_latn.txt", scratch / "twice.txt"
     with twice.open("wb") as out:
         for mark in (b" ", b"x "):
             with corpus.open("rb") as file:
                 out.writelines(line.replace(b" ", mark) for line in file)
-    run = run_python(__file__, "--ours", rows[0][0], twice)
-    print(f"On {size_of(twice)}, with twice the distinct words: {run.peak_mb:.0f} MB")
+    run = evaluate(trained(corpus, scratch / "suite", "bpe"), twice)
+    size = twice.stat().st_size / 1e6
+    print(f"On {size:.0f} MB, with twice the distinct words: {run.peak_mb:.0f} MB")
 
-
-SIDES = {"--bare": bare, "--ours": ours}
 
 if __name__ == "__main__":
-    if sys.argv[1:] and sys.argv[1] in SIDES:
-        print(SIDES[sys.argv[1]](*sys.argv[2:]), time.process_time())
-    elif "MONTOK_TEST_DATA" in os.environ:
-        with tempfile.TemporaryDirectory() as folder:
-            main(Path(os.environ["MONTOK_TEST_DATA"]), Path(folder), sys.argv[1:])
-    else:
-        sys.exit(__doc__)
+    run_benchmarks(__doc__, speed, memory)

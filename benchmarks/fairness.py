@@ -16,7 +16,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from montok_manifests.tokenizer_types import DEFAULT_FAIRNESS
-from timing import Run, run_benchmarks, run_python
+from timing import Run, run_benchmarks, run_montok, run_python
 
 THIRTY = """
     eng_latn deu_latn fra_latn spa_latn por_latn ita_latn pol_latn fin_latn hun_latn tur_latn
@@ -36,10 +36,6 @@ class Scores(NamedTuple):
     gini: float
 
 
-def montok(*arguments: object) -> Run:
-    return run_python("-m", "montok_publisher", *arguments)
-
-
 def linked(files: Iterable[Path], folder: Path) -> Path:
     folder.mkdir()
     for file in files:
@@ -55,7 +51,7 @@ def scored(label: str, tokenizer: object, data: Path, text: Path, run: Run | Non
     """Prints a row, for the languages of `text`."""
     langs = ",".join(path.stem for path in text.iterdir())
     options = "--corpus", data / "flores/devtest", "--lang", langs, "--json"
-    results = json.loads(montok("eval", tokenizer, *options).output)
+    results = json.loads(run_montok("eval", tokenizer, *options).output)
     counts = {result["lang"]: result["tokens_with_fallback"] for result in results}
     scores = Scores(fmean(counts.values()), max(counts.values()), results[0]["premium_gini"])
     worst = f"{scores.worst:,} ({max(counts, key=counts.__getitem__)})"
@@ -69,7 +65,7 @@ def trained(data: Path, text: Path, vocab: int, fairness: float | None) -> tuple
     dev, out = data / "flores/dev", text.parent / f"suite-{fairness}"
     fair = "--type", "fairbpe", "--fairness", fairness, "--balance", dev
     options = ("--eval", dev) if fairness is None else fair
-    run = montok("train", text, "--lang", "mul_zyyy", "--vocab", vocab, *options, "--out", out)
+    run = run_montok("train", text, "--lang", "mul_zyyy", "--vocab", vocab, *options, "--out", out)
     label = "bpe" if fairness is None else f"fairbpe at {fairness}"
     return scored(label, out, data, text, run), run
 
@@ -124,7 +120,7 @@ def large(data: Path, scratch: Path) -> None:
 
 
 def summary(data: Path, scratch: Path) -> None:
-    run = montok("eval", *MODELS, "--corpus", data / "flores/devtest")
+    run = run_montok("eval", *MODELS, "--corpus", data / "flores/devtest")
     lines = run.output.splitlines()
     print(run.output)
     size = f"{len(lines)} lines of up to {max(map(len, lines))} columns, in {run.seconds:.0f} s"

@@ -1,4 +1,4 @@
-"""One language at full size: `full.py [grid] [growth] [stream] [recipe] [sentencepiece]`.
+"""One whole language: `full.py [grid] [growth] [stream] [recipe] [burmese] [sentencepiece]`.
 
 Nothing else may run. `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
 """
@@ -12,7 +12,9 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from timing import Run, flores, run_benchmarks, run_python
+import numpy as np
+
+from timing import Run, flores, run_benchmarks, run_montok, run_python
 
 HERE = Path(__file__).parent
 TOKENIZERS = {
@@ -26,6 +28,7 @@ TOKENIZERS = {
 SENTENCEPIECE = {"spbpe": {"vocab": [65536]}, "spunigram": {"vocab": [65536]}}
 PEER_VOCAB = 114688
 STREAM_BYTES = 3 * 10**9
+PERMUTATIONS = 10
 
 
 def scored_on(data: Path) -> list[str]:
@@ -42,7 +45,7 @@ def build(data: Path, corpus: Path, suite: Path, *types: str) -> Run:
 
 
 def build_recipe(corpus: Path, suite: Path, *arguments: object) -> Run:
-    run = run_python("-m", "montok_publisher", "build", *arguments, "--out", suite)
+    run = run_montok("build", *arguments, "--out", suite)
     rows = (suite / "index.jsonl").read_text(encoding="utf-8").splitlines()
     made = dict(Counter(json.loads(row)["type"] for row in rows))
     files = sum(path.stat().st_size for path in suite.rglob("*.json"))
@@ -96,21 +99,43 @@ def stream(data: Path, scratch: Path) -> None:
             suite = scratch / f"{corpus.stem}-{repeats}"
             options = ["--lang", "mul_zyyy", "--vocab", PEER_VOCAB, "--out", suite]
             options += [f"--eval={path}" for path in scored_on(data)]
-            run = run_python("-m", "montok_publisher", "train", pipe, *options)
+            run = run_montok("train", pipe, *options)
             read = json.loads((suite / "manifests/mul_zyyy.json").read_bytes())["tokenizers"][0]
             megabytes = read["corpus"]["bytes"] / 1e6
             print(f"{corpus.name}, {megabytes:,.0f} MB: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
 
 
+def whole_recipe(data: Path, corpus: Path, suite: Path, scored: str, *overrides: str) -> None:
+    evals = json.dumps(list(map(str, flores(data, scored))))
+    recipe = HERE.parent / "examples/montok.yaml"
+    build_recipe(corpus, suite, recipe, f"corpus={corpus}", f"eval={evals}", *overrides)
+
+
 def recipe(data: Path, scratch: Path) -> None:
     """All that MonTok's recipe makes for one language, and the validation that publishing adds."""
-    corpus, suite = data / "mix.txt", scratch / "suite"
     # With a premium of 1, the two scalings would share one pass.
-    overrides = ["languages=eng_latn", f"corpus={corpus}", "byte_premium=0.99"]
-    overrides.append(f"eval={json.dumps(list(map(str, flores(data, 'eng_latn'))))}")
-    build_recipe(corpus, suite, HERE.parent / "examples/montok.yaml", *overrides)
-    run = run_python("-m", "montok_publisher", "validate", suite)
+    overrides = "languages=eng_latn", "byte_premium=0.99"
+    whole_recipe(data, data / "mix.txt", scratch, "eng_latn", *overrides)
+    run = run_montok("validate", scratch)
     print(f"Validating it again: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
+
+
+def burmese(data: Path, scratch: Path) -> None:
+    """The recipe's largest language. Thai under other consonants stands for its unspaced text."""
+    run_python(__file__, "--permute", data / "tha_thai.txt", corpus := scratch / "unspaced.txt")
+    whole_recipe(data, corpus, scratch / "suite", "tha_thai", "languages=mya_mymr")
+
+
+def write_permutations(thai: Path, out: Path) -> None:
+    """In a process of its own: a child's peak memory starts from that of its parent."""
+    text, consonants = np.fromfile(thai, np.uint8), np.arange(0x81, 0xAF)  # After E0 B8.
+    places = 2 + np.flatnonzero((text[:-2] == 0xE0) & (text[1:-1] == 0xB8))
+    original, table, random = text[places], np.arange(256, dtype=np.uint8), np.random.default_rng(0)
+    with out.open("wb") as file:
+        for _ in range(PERMUTATIONS):
+            text.tofile(file)
+            table[consonants] = random.permutation(consonants)
+            text[places] = table[original]
 
 
 def sentencepiece(data: Path, scratch: Path) -> None:
@@ -120,4 +145,7 @@ def sentencepiece(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_benchmarks(__doc__, grid, growth, stream, recipe, sentencepiece)
+    if sys.argv[1:2] == ["--permute"]:
+        write_permutations(*map(Path, sys.argv[2:]))
+    else:
+        run_benchmarks(__doc__, grid, growth, stream, recipe, burmese, sentencepiece)

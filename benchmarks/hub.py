@@ -12,7 +12,7 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-from timing import run_python
+from timing import run_montok, run_python
 
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "tests"))
@@ -24,16 +24,12 @@ FIRST_LOADS = 7
 REPO = "org/suite"
 
 
-def montok_command(*arguments):
-    return run_python("-m", "montok_publisher", *arguments)
-
-
 def train(corpus, vocab, folder):
     """In a process of its own: a child's peak memory starts from that of its parent."""
     from montok.suites.stores import open_store
 
     options = "--lang", "vie_latn", "--vocab", vocab, "--out", folder
-    montok_command("train", corpus, *options)
+    run_montok("train", corpus, *options)
     (entry,) = open_store(folder).manifest("vie_latn").tokenizers
     return entry, (folder / entry.files[0].path).read_bytes()
 
@@ -54,7 +50,7 @@ def publish_many(hub, work):
     commits = 0
     for label in ("Publish", "Publish again"):
         hub.requests.clear()
-        run = montok_command("publish", work / "many", "--repo", REPO)
+        run = run_montok("publish", work / "many", "--repo", REPO)
         repo = hub.repo(REPO)
         made, commits = len(repo.commits) - commits, len(repo.commits)
         print(

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from montok.suites.lookup import open_tokenizer
-from timing import run_python
+from timing import run_montok
 
 BASE = "FacebookAI/xlm-roberta-base"
 MAX_SECONDS, MAX_MB = 30, 2000
@@ -22,11 +22,11 @@ def measure(corpus: Path, scratch: Path) -> bool:
     options = (open_tokenizer(BASE).folder, "--corpus", corpus, "--out", scratch, "--overwrite")
     commands = {"extend": ("--add", 8000), "trim": ()}
     warm_up = ("extend", *options, *commands["extend"], "--size", "1mb")
-    run_python("-m", "montok_publisher", *warm_up)  # Compiles the kernels.
+    run_montok(*warm_up)  # Compiles the kernels.
     print("| Command | Entries | Time | CPU time | Peak memory |")
     within = True
     for name, more in commands.items():
-        run = run_python("-m", "montok_publisher", name, *options, *more)
+        run = run_montok(name, *options, *more)
         size = json.loads((scratch / "summary.json").read_bytes())["size_after"]
         times = f"{run.seconds:.1f} s | {run.cpu_seconds:.1f} s"
         print(f"| `montok {name}` | {size:,} | {times} | {run.peak_mb:,.0f} MB |")

@@ -15,7 +15,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 import montok
-from timing import run_benchmarks, run_python
+from timing import run_benchmarks, run_montok
 
 XLMR, MBERT = "FacebookAI/xlm-roberta-base", "google-bert/bert-base-multilingual-cased"
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -126,7 +126,7 @@ def trimmed(data: Path, scratch: Path) -> None:
 def swapped(data: Path, scratch: Path) -> None:
     corpus, suite = data / "kaz_cyrl.txt", scratch / "suite"
     options = "--lang", "kaz_cyrl", "--vocab", 16384, "--out", suite
-    run_python("-m", "montok_publisher", "train", corpus, *options)
+    run_montok("train", corpus, *options)
     donor, text = next(suite.glob("bpe_*/*.json")), lines_of(corpus)[0][:100]
     print("| Model, with a Kazakh BPE of 16,384 | Shared tokens | New tokens |")
     for name in (SMOL, PYTHIA):

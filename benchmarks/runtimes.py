@@ -15,7 +15,7 @@ import montok
 from montok.corpus import Corpus, Reading, read_documents
 from montok.learning.counts.pretokens import count_pretokens
 from montok_publisher import Job, Pipeline, train
-from timing import flores, run_benchmarks, run_python
+from timing import flores, run_benchmarks, run_montok
 
 RUNTIMES = Path(
     os.environ.get("MONTOK_TEST_RUNTIMES", Path(__file__).parents[1] / ".venv/runtimes")
@@ -95,7 +95,7 @@ def model(data: Path, scratch: Path) -> None:
     if not folder:
         folder = scratch / "model"
         options = "--corpus", data / "hin_deva.txt", "--add", 8000, "--tokens", 20_000, "--for", FOR
-        run_python("-m", "montok_publisher", "adapt", SMOLLM, *options, "--out", folder)
+        run_montok("adapt", SMOLLM, *options, "--out", folder)
     held_out = flores(data, "hin_deva")[1]
     exported = montok.export(folder, gguf, corpus=held_out, llama_cpp=RUNTIMES / "llama.cpp")
     print(f"{gguf.stat().st_size / 1e6:.0f} MB; the same ids for {exported.compared:,} texts")

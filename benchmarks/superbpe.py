@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import trainers
-from timing import Run, flores, run_benchmarks, run_python
+from timing import Run, flores, run_benchmarks, run_montok, run_python
 
 VOCAB, TRANSITION = 32768, 0.9
 GRID = "65536,81920,98304,114688,131072,262144", "0.4,0.5,0.6,0.7,0.8,0.9"
@@ -40,7 +40,7 @@ def train(
     """The whole command, and the score of each tokenizer that it made."""
     options = ["--type", "superbpe", "--vocab", vocab, "--transition", transition, "--out", suite]
     options += [f"--eval={path}" for path in flores(data, "vie_latn")]
-    run = run_python("-m", "montok_publisher", "train", corpus, "--lang", "vie_latn", *options)
+    run = run_montok("train", corpus, "--lang", "vie_latn", *options)
     rows = (suite / "index.jsonl").read_text(encoding="utf-8").splitlines()
     return run, [json.loads(row)["tokens"] for row in rows]
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -52,6 +52,22 @@ def run_python(*arguments: object, **environment: str) -> Run:
     return Run(seconds, peak_mb, output, usage.ru_utime + usage.ru_stime)
 
 
+def run_montok(*arguments: object, **environment: str) -> Run:
+    return run_python("-m", "montok_publisher", *arguments, **environment)
+
+
+def in_turns(repeats: int, *commands: Callable[[], Run]) -> list[Run]:
+    """Each one's median time and highest memory. They take turns, so noise hits all alike."""
+    rounds = [[command() for command in commands] for _ in range(repeats)]
+    return [
+        replace(
+            sorted(runs, key=lambda run: run.seconds)[repeats // 2],
+            peak_mb=max(run.peak_mb for run in runs),
+        )
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
 def peak_of_tree(process: psutil.Process, ended: threading.Event) -> int:
     """Sampled, as the system records the peak of the largest process and not that of the sum."""
     peak = 0
@@ -70,7 +86,7 @@ def run_benchmarks(usage: str | None, *benchmarks: Callable[[Path, Path], None])
     if "MONTOK_TEST_DATA" not in os.environ or not {*sys.argv[1:]} <= {*by_name}:
         sys.exit(usage)
     with tempfile.TemporaryDirectory() as folder:  # Compiles the kernels.
-        run_python("-m", "montok_publisher", "build", SAMPLE, "--out", folder)
+        run_montok("build", SAMPLE, "--out", folder)
     for name in sys.argv[1:] or by_name:
         with tempfile.TemporaryDirectory() as folder:
             by_name[name](Path(os.environ["MONTOK_TEST_DATA"]), Path(folder))

@@ -1,7 +1,6 @@
-"""One training run from file to merges: `trainers.py TRAINER CORPUS VOCAB SPLIT [SAVE_TO]`.
+"""One run of a peer from file to merges: `trainers.py TRAINER CORPUS VOCAB SPLIT [SAVE_TO]`.
 
-Prints the seconds of a warm-up on this small file, which loads whatever the trainer loads on first
-use, and then those of the run itself. `marks` comes with NFC.
+Prints the seconds of training. `marks` comes with NFC.
 """
 
 import sys
@@ -15,16 +14,6 @@ Trainer = Callable[[], object]
 def lines(corpus: str) -> Iterator[str]:
     with open(corpus, encoding="utf-8") as file:  # noqa: PTH123
         yield from (line.removesuffix("\n") for line in file)
-
-
-def montok(corpus: str, vocab: int, split: str) -> Trainer:
-    from montok.corpus import Corpus, Reading
-    from montok.learning.counts.pretokens import count_pretokens
-    from montok.learning.trainers.bpe import train_bpe
-    from montok.pipeline import Pipeline
-
-    pipeline = Pipeline(split, "nfc" if split == "marks" else "none")
-    return lambda: train_bpe(count_pretokens(Reading(Corpus(corpus)), pipeline), pipeline, vocab)
 
 
 def tokenizers(corpus: str, vocab: int, split: str) -> Trainer:
@@ -65,13 +54,12 @@ def rustbpe(corpus: str, vocab: int, split: str) -> Trainer:
     return lambda: Tokenizer().train_from_iterator(lines(corpus), vocab, pattern=pattern)
 
 
-TRAINERS = {trainer.__name__: trainer for trainer in (montok, gigabpe, rustbpe, tokenizers)}
+TRAINERS = {trainer.__name__: trainer for trainer in (gigabpe, rustbpe, tokenizers)}
 
 if __name__ == "__main__":
     name, corpus, vocab, split, *save_to = sys.argv[1:]
-    for train in (TRAINERS[name](__file__, 300, split), TRAINERS[name](corpus, int(vocab), split)):
-        start = time.perf_counter()
-        result = train()
-        print(time.perf_counter() - start)
+    train, start = TRAINERS[name](corpus, int(vocab), split), time.perf_counter()
+    result = train()
+    print(time.perf_counter() - start)
     if save_to:
         result.save(save_to[0])

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sized
 from pathlib import Path
 from statistics import mean
 
-from timing import Run, flores, run_benchmarks, run_python
+from timing import Run, flores, run_benchmarks, run_montok, run_python
 from trainers import SPECIAL, lines
 
 GRID = "8192,16384,32768,49152,65536,81920,98304,114688"
@@ -75,7 +75,7 @@ def train(data: Path, lang: str, sizes: object, suite: Path) -> Run:
     # With --eval all of the corpus trains, as it does for the peers.
     options = ("--type", "unigram", "--lang", lang, "--vocab", sizes, "--out", suite)
     evals = [f"--eval={path}" for path in flores(data, lang)]
-    run = run_python("-m", "montok_publisher", "train", data / f"{lang}.txt", *options, *evals)
+    run = run_montok("train", data / f"{lang}.txt", *options, *evals)
     if len(files_of(suite, lang)) != len(str(sizes).split(",")):
         sys.exit(f"A size is missing for {lang}.")
     return run
@@ -91,6 +91,7 @@ def speed(data: Path, scratch: Path) -> None:
     peer = run_python(__file__, "sentencepiece", "vie_latn", CASES["vie_latn"])
     print(f"montok, eight sizes: {ours.seconds:.1f} s, {ours.peak_mb:.0f} MB")
     print(f"sentencepiece, one size: {peer.figures[0]:.1f} s, {peer.peak_mb:.0f} MB")
+    print(f"Eight such runs take {8 * peer.figures[0] / ours.seconds:.0f}x as long.")
 
 
 def quality(data: Path, scratch: Path) -> None:

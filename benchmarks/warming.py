@@ -30,7 +30,7 @@ from montok.embeddings.warming.objectives import Objective, objective_of
 from montok.embeddings.warming.options import CPU_BATCH, DEFAULT_WINDOW
 from montok.embeddings.warming.text import survey
 from montok.runtime.progress import silent
-from timing import run_python
+from timing import run_montok
 
 TRAINER_RATE = 1e-3
 
@@ -55,7 +55,7 @@ def adapt(model: str, corpus: Path, minutes: float, out: Path) -> tuple[float, l
 
     threading.Thread(target=keep_checkpoints, daemon=True).start()
     arguments = "adapt", model, "--corpus", corpus, "--minutes", minutes, "--out", out
-    run = run_python("-m", "montok_publisher", *arguments)
+    run = run_montok(*arguments)
     ended.set()
     print(run.output)
     return run.peak_mb, list(links)

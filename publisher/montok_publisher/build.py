@@ -128,8 +128,7 @@ def _on_workers(
 def _as_worker(
     folder: Path, start: Path, resources: Resources, jobs: list[Job], memory_limit: int | None
 ) -> BuildOutcome:
-    if memory_limit:
-        resources = replace(resources, memory=min(resources.memory_budget(), memory_limit))
+    resources = replace(resources, worker_memory=memory_limit)
     if not folder.is_dir():
         raise MontokError(f"it cannot see {folder}; give an --out that all machines share")
     return build_language([job.anchored(start) for job in jobs], folder, resources, Mode.REBUILD)

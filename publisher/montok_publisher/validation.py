@@ -19,7 +19,7 @@ from montok_cards.index import INDEX_PATH, index_matches
 from montok_cards.metadata import split_card
 from montok_manifests.errors import AccessError, InputError, NotFoundError, ValidationError
 from montok_manifests.manifest import Entry, Manifest, Unknown, upgrade_note
-from montok_publisher.steps.checks import check_apart
+from montok_publisher.steps.checks import Check, Checkers, check_tokenizer
 
 _log = logging.getLogger(__name__)
 
@@ -70,11 +70,12 @@ def validate_suite(
             if listed or not (full or eval):
                 return listed
         own = documents.get(entry.name.lang, ()) if isinstance(entry, Entry) else ()
-        return entry_faults(store, entry, own)
+        return entry_faults(store, entry, own, checkers.check)
 
-    for done, found in enumerate(side_by_side(check, entries, Resources().checkers()), 1):
-        progress("Validating", done, len(entries))
-        faults += found
+    with Checkers() as checkers:
+        for done, found in enumerate(side_by_side(check, entries, Resources().checkers()), 1):
+            progress("Validating", done, len(entries))
+            faults += found
     # With a manifest unread, its files and rows would all look like strays.
     if isinstance(store, HubStore):
         faults += unreadable or _published_faults(store, manifests)
@@ -83,7 +84,12 @@ def validate_suite(
     return ValidationReport(len(entries), faults)
 
 
-def entry_faults(store: Store, entry: Entry | Unknown, documents: Sequence[str] = ()) -> list[str]:
+def entry_faults(
+    store: Store,
+    entry: Entry | Unknown,
+    documents: Sequence[str] = (),
+    check: Check = check_tokenizer,
+) -> list[str]:
     """What is wrong with one tokenizer of a suite."""
     try:
         contents = {file.path: store.read(file) for file in entry.files}
@@ -91,7 +97,7 @@ def entry_faults(store: Store, entry: Entry | Unknown, documents: Sequence[str] 
         return [str(error)]
     if isinstance(entry, Unknown):  # Its hashes are all that this release can check.
         return []
-    results = check_apart(
+    results = check(
         contents[entry.files[0].path],
         entry.name,
         entry.settings.get("normalize", ""),

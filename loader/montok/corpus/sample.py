@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
 from montok.corpus.sources import Source, files_in, find_sources
@@ -116,15 +117,18 @@ class HoldOut:
             for i in reversed(range(first_due, count, self._stride)):
                 if len(batch.documents[i]) <= self._most // 4:
                     self._bytes += len(batch.documents[i])
-                    taken = Batch(batch.source, [batch.numbers.pop(i)], [batch.documents.pop(i)])
-                    self._held[seen + i + 1] = taken
+                    one = Batch(batch.source, [batch.numbers.pop(i)], [batch.documents.pop(i)])
+                    self._held[seen + i + 1] = one
             seen += count
             yield batch
             while self._bytes > self._most:
                 self._stride *= 2
-                for place in [place for place in self._held if place % self._stride]:
-                    self._bytes -= len(self._held[place].documents[0])
-                    yield self._held.pop(place)
+                due = sorted(place for place in self._held if place % self._stride)
+                for source, group in groupby(map(self._held.pop, due), lambda one: one.source):
+                    taken = [(one.numbers[0], one.documents[0]) for one in group]
+                    numbers, documents = [n for n, _ in taken], [text for _, text in taken]
+                    self._bytes -= sum(map(len, documents))
+                    yield Batch(source, numbers, documents)
 
     def sample(self, of: Container[Source] | None = None) -> Sample | None:
         """In the order of the corpus. None if it had too few documents to spare one."""

@@ -1,11 +1,9 @@
 """`montok.extend`: plan, learn, check, and only then write."""
 
-import gc
 import json
 import logging
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -102,8 +100,7 @@ def carry_out(
     progress: Progress = silent,
 ) -> Extended:
     """`extend`, for a caller that shows the warnings itself."""
-    # First of all, so that transformers loads while numba does.
-    with auto_loader() as auto, without_cycle_collection():
+    with auto_loader() as auto:  # First of all, as transformers takes seconds to load.
         extended = _carry_out(plan_extension(base, request), auto, out, overwrite, progress)
         if out is not None:
             extended.save(out, overwrite=overwrite)
@@ -139,7 +136,7 @@ def _carry_out(
     if out is not None:  # Refuse before the work what would be refused after it.
         check_destination(out, overwrite, plan.base.paths)
     as_loaded = start_loading(plan.base, auto)
-    with needs_extra("train"):  # They import numba, which a dry run does without.
+    with needs_extra("train"):  # They import NumPy, which a dry run does without.
         from montok.extension import inputs, marks, methods, summary
         from montok.extension.record import record_of
 
@@ -163,12 +160,13 @@ def _carry_out(
         checks.check_swap(base, plan.donor, grown.file, texts)
     else:
         checks.check_extension(base, after, record, texts)
+    may_join = not base.settings.forces_its_split
     report = summary.summarise(
         plan,
         record,
         [summary.score(each, base, grown.file, record) for each in text.samples],
         script_of_text=found,
-        marks_cost=marks.cost_of_cutting_at_marks(plan.start, text, task),
+        marks_cost=marks.cost_of_cutting_at_marks(plan.start, text, task) if may_join else None,
         words_cleaned=text.words_cleaned,
         reloaded=auto is not None,
         conversion=checks.check_conversion(base, text.examples),
@@ -197,19 +195,3 @@ def _grow(
     if early and learns_alike(guess, plan.start, checks.some_of(text.examples, 20)):
         return plan, replace(early, file=with_merges_of(plan.start, early.file))
     return plan, grow(plan.start, task)
-
-
-@contextmanager
-def without_cycle_collection() -> Iterator[None]:
-    """A vocabulary is a great many objects and no cycle. Searching them takes a tenth of a run."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        # Left young, all of them would be searched at once, and twice. This only makes them old.
-        if not gc.get_freeze_count():
-            gc.freeze()
-            gc.unfreeze()
-        if enabled:
-            gc.enable()

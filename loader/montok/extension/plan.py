@@ -144,7 +144,8 @@ class ExtensionPlan:
             return "the donor's"
         if self.marks_joined:
             return "repaired to keep combining marks in their words"
-        if cuts_at_marks(self.start.steps("pre_tokenizer")):
+        may_join = not self.base.settings.forces_its_split
+        if may_join and cuts_at_marks(self.start.steps("pre_tokenizer")):
             return "the base's, which cuts words at combining marks; --join-marks repairs that"
         return "the base's"
 

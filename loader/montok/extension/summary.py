@@ -14,7 +14,7 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.text.round_trip import encoded
 from montok.text.scripts import share_letters
 
-if TYPE_CHECKING:  # It imports numba, which trimming does without.
+if TYPE_CHECKING:  # It imports NumPy, which trimming does without.
     from montok.extension.marks import MarksCost
 
 _NOT_RELOADED = (

@@ -11,7 +11,7 @@ from typing import Any
 from montok.corpus import CorpusSpec, Reading, as_corpus, find_sources
 from montok.corpus.sample import Sample
 from montok.extension import checks
-from montok.extension.api import Extended, check_destination, without_cycle_collection
+from montok.extension.api import Extended, check_destination
 from montok.extension.base import OpenedBase, added_texts, open_base, start_loading
 from montok.extension.examples import Examples
 from montok.extension.folder import NewFolder
@@ -60,7 +60,7 @@ def trim(
         raise InputError(f"--vocab cannot be {vocab!r}. Give a positive whole number.")
     text, budget = as_corpus(corpus), None if size is None else parse_size(size)
     sources = find_sources(text)
-    with auto_loader() as auto, without_cycle_collection():
+    with auto_loader() as auto:
         opened = open_base(open_tokenizer(base, repo, revision, _MORE_CONFIGS))
         if out is not None:
             check_destination(out, overwrite, opened.paths)

@@ -52,18 +52,24 @@ class Resources:
     threads: int | None = None
     """The default is all cores."""
     memory: int | None = None
-    """The bytes within which work runs side by side. The default is 8 GB, or what there is."""
+    """The bytes that work may take. The default is all, but 8 GB for work side by side."""
     progress: Progress = silent
+    worker_memory: int | None = None
+    """The limit that a scheduler has set."""
 
     @property
     def cores(self) -> int:
         return self.threads or available_cores()
 
-    def memory_budget(self) -> int:
-        limits = [DEFAULT_MEMORY, *cgroup_limits()]
+    def memory_limit(self) -> int:
+        limits = [sys.maxsize, *cgroup_limits(), *filter(None, (self.memory, self.worker_memory))]
         with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
             limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        return self.memory or min(limits)
+        return min(limits)
+
+    def memory_budget(self) -> int:
+        """Within which work runs side by side."""
+        return min(self.memory or DEFAULT_MEMORY, self.memory_limit())
 
     def checkers(self) -> int:
         """How many files may be checked at once."""

@@ -14,6 +14,7 @@ from montok.embeddings import options
 from montok.formats.extension_record import METHODS
 from montok_publisher.cli.options import (
     corpus_options,
+    device_option,
     runtime_option,
     suite_options,
     take_reading,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from montok.extension.plan import ExtensionPlan
 
 
-_device = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
 _initialiser: dict[str, Any] = {"type": click.Choice(options.INITIALISERS), "metavar": "NAME"}
 
 
@@ -210,7 +210,7 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
 @click.option("--corpus", metavar="CORPUS", multiple=True, help="For focus: text in the language.")
 @click.option("--size", default=options.DEFAULT_FOCUS_SIZE, help="How much of that to read.")
 @corpus_options
-@_device
+@device_option
 @click.option(
     "--link",
     is_flag=True,
@@ -273,7 +273,7 @@ def _print_resized(resized: "Resized") -> None:
 @click.option(
     "--stride", metavar="TOKENS", type=int, help="How far it moves.  [default: a quarter of it]"
 )
-@_device
+@device_option
 @click.option(
     "--dtype", type=click.Choice(options.DTYPES), default=options.DTYPES[0], help="To score in."
 )

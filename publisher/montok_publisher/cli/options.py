@@ -133,12 +133,15 @@ threads_option = click.option(
     help="How many to work with.  [default: all cores]",
 )
 
+device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+
 machine_options = together(
     threads_option,
     click.option(
         "--memory",
         metavar="8gb",
         callback=_memory,
-        help="Train side by side only as far as this allows.  [default: 8gb, or what there is]",
+        help="Stay within this, and refuse a text that needs more.  "
+        "[default: what there is; 8gb for work side by side]",
     ),
 )

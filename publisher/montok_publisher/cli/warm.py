@@ -12,7 +12,13 @@ from montok.corpus import Corpus
 from montok.embeddings.options import INITIALISERS
 from montok.embeddings.warming import options as defaults
 from montok.runtime.progress import Progress
-from montok_publisher.cli.options import corpus_options, runtime_option, take_reading, together
+from montok_publisher.cli.options import (
+    corpus_options,
+    device_option,
+    runtime_option,
+    take_reading,
+    together,
+)
 from montok_publisher.cli.terminal import aligned, say, showing_progress, warn
 
 _text_and_folder = together(
@@ -33,7 +39,7 @@ _text_and_folder = together(
 )
 
 _training = together(
-    click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps."),
+    device_option,
     click.option(
         "--dtype",
         type=click.Choice(defaults.TRAINING_DTYPES),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -17,7 +18,7 @@ from montok_manifests.errors import ValidationError
 from montok_manifests.names import Name
 from montok_manifests.tokenizer_types import TYPES
 
-MIN_BYTES_APART = 2 * 10**6
+MIN_BYTES_APART = 200_000
 """A smaller file is checked about as soon as Python has started."""
 
 
@@ -33,17 +34,33 @@ class CheckResults:
         return [f"{check}: {fault}" for check, fault in self.checks.items() if fault]
 
 
-def check_apart(content: bytes, name: Name, *arguments: Any, **options: Any) -> CheckResults:
-    """What `check_tokenizer` gives, for a large file from a process of its own.
+Check = Callable[..., CheckResults]
+"""`check_tokenizer`, here or in another process."""
+
+
+class Checkers(ExitStack):
+    """Processes that check large files. One starts when all are busy, and they end with the block.
 
     `tokenizers` holds the GIL while it parses a file and lists its tokens. On threads, that would
     stall the trainers and leave all cores but one idle.
     """
-    if len(content) < MIN_BYTES_APART:
-        return check_tokenizer(content, name, *arguments, **options)
-    advice = "If memory ran out, give a lower --memory or fewer --threads."
-    with ChildProcess(f"checks {name}", advice) as child:
-        return child.call(check_tokenizer, content, name, *arguments, **options)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._idle: list[ChildProcess] = []
+
+    def check(self, content: bytes, *arguments: Any, **options: Any) -> CheckResults:
+        """What `check_tokenizer` gives. Any thread may call it."""
+        if len(content) < MIN_BYTES_APART:
+            return check_tokenizer(content, *arguments, **options)
+        try:
+            child = self._idle.pop()
+        except IndexError:
+            advice = "If memory ran out, give a lower --memory or fewer --threads."
+            child = self.enter_context(ChildProcess("checks the tokenizers", advice))
+        results = child.call(check_tokenizer, content, *arguments, **options)
+        self._idle.append(child)
+        return results
 
 
 @explaining_panics()  # Or the panic could not leave a child process.

@@ -1,6 +1,6 @@
 """From names to manifest entries: train what the suite lacks, then check and score it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -27,12 +27,10 @@ from montok_manifests.manifest import (
 )
 from montok_manifests.names import Name, format_path, parse_target
 from montok_publisher.job import Job
-from montok_publisher.steps.checks import CheckResults, check_apart, check_tokenizer
+from montok_publisher.steps.checks import Check, Checkers, check_tokenizer
 from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import digest, training_key
 from montok_publisher.steps.scores import counted_apart, score_of
-
-_Check = Callable[..., CheckResults]
 
 
 @dataclass
@@ -124,19 +122,22 @@ class EntryMaker:
                     report()
                 yield result
 
-        # One file has no trainer beside it to stall.
-        entry_of = partial(self._entry, optimal, check_apart if names[1:] else check_tokenizer)
-        checked = side_by_side(entry_of, candidates(), inputs.resources.checkers())
-        for entry, files, from_bpe in checked:
-            # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
-            inputs.reachable = max(inputs.reachable, from_bpe)
-            if shortfall := job.floors.shortfall(entry.scores):
-                reason = f"it misses a quality threshold: {shortfall}"
-                skips[entry.name] = Skip(entry.name, reason, failed=True, key=thresholds_key)
-            else:
-                entries.append(entry)
-                made.files |= files
-            report()
+        with Checkers() as checkers:
+            # One file has no trainer beside it to stall.
+            entry_of = partial(
+                self._entry, optimal, checkers.check if names[1:] else check_tokenizer
+            )
+            checked = side_by_side(entry_of, candidates(), inputs.resources.checkers())
+            for entry, files, from_bpe in checked:
+                # Later merges cannot undo earlier ones: what one cut of a BPE proved holds for all.
+                inputs.reachable = max(inputs.reachable, from_bpe)
+                if shortfall := job.floors.shortfall(entry.scores):
+                    reason = f"it misses a quality threshold: {shortfall}"
+                    skips[entry.name] = Skip(entry.name, reason, failed=True, key=thresholds_key)
+                else:
+                    entries.append(entry)
+                    made.files |= files
+                report()
         made.manifest = made.manifest.adding(entries, skips.values())
         return made
 
@@ -157,7 +158,7 @@ class EntryMaker:
                 yield _Candidate(name, result, reachable=min(result.from_bpe, inputs.reachable))
 
     def _entry(
-        self, optimal: bool, check: _Check, candidate: _Candidate
+        self, optimal: bool, check: Check, candidate: _Candidate
     ) -> tuple[Entry, dict[str, bytes], int]:
         job, name, trained = self._job, candidate.name, candidate.trained
         path = format_path(name, optimal=optimal)
@@ -226,7 +227,7 @@ def _recalled(
 
 
 def _checked(
-    job: Job, check: _Check, candidate: _Candidate, samples: Sequence[Sample]
+    job: Job, check: Check, candidate: _Candidate, samples: Sequence[Sample]
 ) -> tuple[list[Score], Validation]:
     name, trained = candidate.name, candidate.trained
     results = check(

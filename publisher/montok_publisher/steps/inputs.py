@@ -77,8 +77,7 @@ class TrainingInputs:
 
     def _apart(self, needs: Sequence[Needs], find: Find) -> SharedText:
         """Count each language by itself, with the text that it is balanced on."""
-        job, threads = self._job, self.resources.threads
-        balance = None
+        job, balance = self._job, None
         if job.balance:
             balance = self._sample(as_corpus(job.balance), find)
             parts.check_parallel(balance, self._languages, as_corpus(job.balance))
@@ -93,7 +92,7 @@ class TrainingInputs:
             hold_out = HoldOut(_BALANCE_BYTES, _BALANCE_STRIDE)
             batches = self._batches(r for r in self._readings if r.sources[0] in sources)
             batches = batches if balance else hold_out.withhold(batches)
-            pretokens = count_pretokens(batches, job.pipeline, threads)
+            pretokens = shared.count(batches)
             if not (sample := balance.languages[lang] if balance else hold_out.sample()):
                 raise InputError(
                     f"{lang} has too few short documents to hold any out for balancing. Give more "

@@ -49,7 +49,9 @@ def test_faults_come_back_as_they_were_found(content, apart):
     arguments = json.dumps(document, indent=1).encode(), NAME, "nfc", ["Ауыл\n", "a"], ["B"]
     here = check_tokenizer(*arguments)
     apart()
-    results = checks.check_apart(*arguments)
+    with checks.Checkers() as checkers:
+        results = checkers.check(*arguments)
+        assert checkers.check(*arguments) == here
     assert results == here
     assert [counts.lost for counts in results.counts] == [("Ауыл\n",), ("B",)]
 
@@ -57,5 +59,6 @@ def test_faults_come_back_as_they_were_found(content, apart):
 def test_a_checker_that_dies_is_no_pass(content, apart, monkeypatch):
     apart()
     monkeypatch.setattr(sys, "executable", "false")
-    with pytest.raises(MontokError, match=f"checks {NAME} ended with status 1. If memory ran out"):
-        checks.check_apart(content, NAME, "nfc")
+    failure = pytest.raises(MontokError, match=r"ended with status 1\. If memory ran out")
+    with failure, checks.Checkers() as checkers:
+        checkers.check(content, NAME, "nfc")

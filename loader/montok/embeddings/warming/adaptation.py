@@ -1,5 +1,6 @@
 """`montok.adapt`: extend, resize and warm, and compare the result with the base."""
 
+import logging
 import os
 import shutil
 from collections.abc import Sequence
@@ -21,12 +22,15 @@ from montok.embeddings.warming.options import Warmed, WarmOptions
 from montok.embeddings.warming.text import selection, survey
 from montok.extension.api import extend
 from montok.extension.base import with_marks_joined
+from montok.formats.transformers_folder import Settings
 from montok.runtime.progress import Progress, silent
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
 if TYPE_CHECKING:
     from montok.embeddings.warming.hardware import Hardware
+
+_log = logging.getLogger(__name__)
 
 _EVAL_BYTES = 10 * 10**6
 
@@ -114,7 +118,7 @@ def _other_texts(specs: Sequence[CorpusSpec], lang: str | None) -> list[tuple[st
 
 
 def _needs_marks_joined(model: ModelFolder, documents: Sequence[str]) -> bool:
-    from montok.extension.marks import WORTH_JOINING  # It imports numba.
+    from montok.extension.marks import WORTH_JOINING  # It needs [train].
 
     base = model.tokenizer()
     joined = with_marks_joined(base) or base
@@ -122,4 +126,12 @@ def _needs_marks_joined(model: ModelFolder, documents: Sequence[str]) -> bool:
         return False
     text = " ".join(documents)
     own, lower = (len(file.exact.pre_tokenizer.pre_tokenize_str(text)) for file in (base, joined))
-    return own > WORTH_JOINING * lower
+    needed = own > WORTH_JOINING * lower
+    if needed and Settings(model_config=model.config).forces_its_split:
+        _log.warning(
+            "%s cuts words at combining marks, and transformers allows it no other split. "
+            "New tokens will save less than with another base.",
+            model.label,
+        )
+        return False
+    return needed

@@ -17,7 +17,7 @@ _UNWANTED = np.empty(0, np.int32)
 
 class _Table(NamedTuple):
     slots: Int64s
-    """Open addressing, at most half full. An empty slot has a COUNT of 0."""
+    """Open addressing, at most three quarters full. An empty slot has a COUNT of 0."""
     text: Bytes
     """The distinct strings, end to end, in order of INDEX."""
     bounds: Int64s
@@ -73,7 +73,9 @@ class Tally:
 
 def _empty_table(slots: int, text: int) -> _Table:
     return _Table(
-        np.zeros((slots, 4), np.int64), np.zeros(text, np.uint8), np.zeros(slots // 2 + 1, np.int64)
+        np.zeros((slots, 4), np.int64),
+        np.zeros(text, np.uint8),
+        np.zeros(slots * 3 // 4 + 1, np.int64),
     )
 
 

@@ -14,9 +14,9 @@ from montok.learning.merging import learn_merges
 from montok.learning.sequences import Int64s, Sequences
 from montok.learning.trainers.new_characters import Keep, worth_adding
 from montok.learning.unigram import kernels
-from montok.learning.unigram.kernels import EDGE, Edges, Floats, Splits
+from montok.learning.unigram.kernels import Edges, Floats, Splits
 from montok.learning.unigram.lattice import Lattices, build_lattices
-from montok.learning.unigram.prune import BYTES, MAX_PIECE_BYTES, expected_uses
+from montok.learning.unigram.prune import BYTES, MAX_PIECE_BYTES, edges_of, expected_uses
 from montok.runtime.progress import Progress, silent
 
 _PROPOSALS_PER_PIECE = 4
@@ -143,6 +143,4 @@ class _Fit:
         return splits.counts[pieces]
 
     def _edges(self) -> Edges:
-        edges = np.empty(len(self.kept), EDGE)
-        kernels.link_edges(self._lattices, self.kept, np.exp(self.scores), edges)
-        return edges
+        return edges_of(self._lattices, self.kept, np.exp(self.scores))

@@ -8,6 +8,7 @@ from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.pretokens import Documents, count_pretokens
 from montok.learning.sequences import Sequences
+from montok.learning.trainers.memory import Held, check_before_training, check_while_reading
 from montok.pipeline import Pipeline
 from montok.runtime.workers import Resources
 from montok_manifests.names import Name
@@ -20,7 +21,8 @@ class Needs(NamedTuple):
     """What a trainer wants of the one pass over the text."""
 
     pretokens: bool = True
-    documents: bool = False
+    documents: int = 0
+    """The bytes of memory that it takes for each byte of them. With 0, they are not kept."""
     bpe_size: int = 0
     """Of the plain BPE that it starts from. One run, to the largest size, serves all trainers."""
 
@@ -68,12 +70,29 @@ class SharedText:
         """Only for a type that balances. They are added as they are read."""
         self.fairness = DEFAULT_FAIRNESS
         self._made: dict[object, Any] = {}
-        if any(need.documents for need in needs):
-            batches = self._keeping(batches)
+        self._held = Held(0)
+        if per_byte := max(need.documents for need in needs):
+            batches = self._keeping(batches, per_byte)
         if any(need.pretokens for need in needs):
-            self.pretokens = count_pretokens(batches, pipeline, resources.threads)
+            self.pretokens = self.count(batches)
         else:
             list(batches)
+
+    def count(self, batches: Iterable[Documents]) -> Sequences:
+        """Pre-tokens to train on. Text that would not fit in memory is refused here."""
+        distinct_bytes, pretokens, _ = self._held
+
+        def watch(more: int) -> None:
+            held = self._held._replace(distinct_bytes=distinct_bytes + more)
+            check_while_reading(held, self.resources)
+
+        counts = count_pretokens(batches, self.pipeline, self.resources.threads, watch)
+        self._held = self._held._replace(
+            distinct_bytes=distinct_bytes + len(counts.items),
+            pretokens=pretokens + len(counts.weights),
+        )
+        check_before_training(self._held, self.resources)
+        return counts
 
     @property
     def first_entries(self) -> int:
@@ -86,9 +105,12 @@ class SharedText:
             self._made[make] = make(self)
         return cast(T, self._made[make])
 
-    def _keeping(self, batches: Iterable[Documents]) -> Iterator[Documents]:
+    def _keeping(self, batches: Iterable[Documents], per_byte: int) -> Iterator[Documents]:
         for batch in batches:
             self.documents.append(batch.documents)
+            more = per_byte * sum(map(len, batch.documents))
+            self._held = self._held._replace(for_documents=self._held.for_documents + more)
+            check_while_reading(self._held, self.resources)
             yield batch
 
 

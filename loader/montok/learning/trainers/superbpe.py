@@ -53,7 +53,7 @@ _COLON_AND_BLANK = ":" + BYTE_ALPHABET[ord(" ")]
 
 
 def needs(largest: Name, first_entries: int) -> Needs:
-    return Needs(documents=True, bpe_size=_transition_point(largest))
+    return Needs(documents=3, bpe_size=_transition_point(largest))
 
 
 def train(text: SharedText, names: Sequence[Name], options: object) -> Results:

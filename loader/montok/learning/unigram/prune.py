@@ -55,7 +55,7 @@ class Model(NamedTuple):
     @property
     def probabilities(self) -> Floats:
         """Each piece gets one more use, so that a byte which the corpus lacks is possible."""
-        smoothed = np.where(self.kept, self.uses + 1, 0.0)
+        smoothed = (self.uses + 1) * self.kept
         return smoothed / float(smoothed.sum())
 
 
@@ -115,7 +115,8 @@ def learn_unigrams(
 
 def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
     """One round of EM."""
-    return model._replace(uses=expected_uses(lattices, _edges(lattices, model), threads))
+    edges = edges_of(lattices, model.kept, model.probabilities)
+    return model._replace(uses=expected_uses(lattices, edges, threads))
 
 
 def expected_uses(lattices: Lattices, edges: Edges, threads: int = 1) -> Floats:
@@ -160,18 +161,20 @@ def _checkpoint(lattices: Lattices, model: Model) -> Checkpoint:
 def _split(lattices: Lattices, model: Model) -> tuple[Int64s, Int64s, Splits]:
     """The kept pieces that are not bytes, the costs of all, and how the former would split."""
     seed = lattices.seed
-    costs = np.zeros(len(model.kept), np.int64)
-    costs[model.kept] = np.rint(-COSTS_PER_NAT * np.log(model.probabilities[model.kept]))
-    pieces = np.flatnonzero(model.kept)[BYTES:]
+    costs, kept = np.zeros(len(model.kept), np.int64), np.flatnonzero(model.kept)
+    probabilities, pieces = model.probabilities, kept[BYTES:]
+    costs[kept] = np.rint(-COSTS_PER_NAT * np.log(probabilities[kept]))
     splits = Splits(np.empty_like(seed.items), np.zeros_like(costs))
     rest = np.empty(seed.bounds[-1] - seed.bounds[-2] + 1, np.int64)
-    kernels.split_pieces(seed, _edges(lattices, model), pieces, costs, rest, splits)
+    kernels.split_pieces(
+        seed, edges_of(lattices, model.kept, probabilities), pieces, costs, rest, splits
+    )
     return pieces, costs, splits
 
 
-def _edges(lattices: Lattices, model: Model) -> Edges:
-    edges = np.empty(len(model.kept), EDGE)
-    kernels.link_edges(lattices, model.kept, model.probabilities, edges)
+def edges_of(lattices: Lattices, kept: Flags, probabilities: Floats) -> Edges:
+    edges = np.empty(len(kept), EDGE)
+    kernels.link_edges(lattices, kept, probabilities, edges)
     return edges
 
 

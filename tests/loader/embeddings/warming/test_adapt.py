@@ -82,6 +82,18 @@ def test_the_same_command_goes_on_after_an_interruption(base, cli, tmp_path):
     assert "combining marks" not in result.stdout
 
 
+def test_a_model_that_must_keep_its_split_is_adapted_with_a_note(cli, base, tmp_path):
+    edit_json(base / "config.json", model_type="qwen2", architectures=["Qwen2ForCausalLM"])
+    config = transformers.AutoConfig.from_pretrained(base)
+    randomised(transformers.AutoModelForCausalLM.from_config(config)).save_pretrained(base)
+    options = "--corpus", BENGALI, "--add", 20, "--tokens", 1, "--out", tmp_path / "out", "--json"
+    result = cli("adapt", base, *options)
+    assert result.exit_code == 0, result.output
+    assert not json.loads(result.stdout)["marks_joined"]
+    assert "allows it no other split" in result.stderr
+    assert "--join-marks" not in result.stderr
+
+
 @pytest.mark.parametrize(
     ("options", "error"),
     [({"init": "best"}, montok.InputError), ({"eval": "missing.txt"}, montok.MontokError)],

@@ -12,9 +12,9 @@ from tokenizers import Tokenizer
 
 from montok.corpus import Corpus, Reading
 from montok.formats.tokenizer_json import TokenizerFile
+from montok.learning import sequences
 from montok.learning.sequences import Sequences, bounds_of
 from montok.learning.trainers.shared import Needs, SharedText
-from montok.learning import sequences
 from montok.learning.unigram import prune as pruning
 from montok.learning.unigram.byte_split import with_bytes_first
 from montok.learning.unigram.lattice import build_lattices
