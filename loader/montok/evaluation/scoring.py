@@ -89,12 +89,17 @@ def _one_pass(
             tokenizer.counter.chunks_of(batch)
         return batch
 
-    progress(READING)
-    for batch in side_by_side(scan, text.batches(), workers=1, queued=1):
+    def count(batch: TextBatch) -> Sequence[bytes]:
         totals.add(batch)
         for tokenizer in tokenizers:
             tokenizer.counter.add(batch)
-        for document in batch.documents:
+        return batch.documents
+
+    progress(READING)
+    # Reading, scanning and counting have a thread each, so the batches stay in order.
+    scanned = side_by_side(scan, text.batches(), workers=1)
+    for documents in side_by_side(count, scanned, workers=1, queued=1):
+        for document in documents:
             if room <= 0:
                 break
             opening.append(document)
