@@ -42,13 +42,13 @@ for name in montok.available(repo=repo, revision="v1"):
 
 
 def small_recipe(data: Path, scratch: Path) -> Path:
-    """MonTok's own, with 100 kB of NTREX or else FLORES dev, and sizes to suit."""
+    """MonTok's own, with 80 kB of NTREX or else FLORES dev, and sizes to suit."""
     for lang in languages():
         files = (data / folder / f"{lang}.txt" for folder in ("ntrex", "flores/dev"))
         text = b"".join(file.read_bytes() for file in files if file.exists())
         (scratch / f"{lang}.txt").write_bytes(text)
     recipe = yaml.safe_load((ROOT / "examples/montok.yaml").read_bytes())
-    recipe |= {"corpus": "{lang}.txt", "size": "100kb", "eval": f"{data}/flores/devtest"}
+    recipe |= {"corpus": "{lang}.txt", "size": "80kb", "eval": f"{data}/flores/devtest"}
     recipe["card"] = {"credit": "NTREX-128 and FLORES-200"}
     for type, keys in SMALL.items():
         recipe["tokenizers"][type] |= keys

@@ -39,7 +39,7 @@ def merge_by_scans(
     """
     ids = np.zeros(BOUNDARY + 1, np.int32)
     ids[:_BYTES] = byte_ids
-    counts = sum(_each(_count, parts))
+    counts = np.sum(_each(_count, parts), axis=0)
     recent: deque[int] = deque(maxlen=_RECENT)
     done = holes = 0
     for new in range(_BYTES, BOUNDARY)[: len(merges)]:
@@ -78,7 +78,7 @@ def _merge(parts: Sequence[Slots], counts: Int64s, left: int, right: int, new: i
         return _rewrite(part, left, right, new, beside), beside
 
     places, besides = zip(*_each(rewrite, parts), strict=True)
-    before, after = sum(besides)
+    before, after = np.sum(besides, axis=0)
     counts[:, new] += before
     counts[:, left] -= before
     counts[new] += after

@@ -58,8 +58,8 @@ def learn_byte_merges(
 ) -> Int64s:
     """What `learn_merges` gives for the ids of the bytes, in a quarter of the memory."""
     if len(strings.items) < byte_merges.FEWEST_SLOTS:
-        ids = strings._replace(items=byte_ids[strings.items])
-        return learn_merges(ids, new_ids, min_frequency, progress)
+        sequences = strings._replace(items=byte_ids[strings.items])
+        return learn_merges(sequences, new_ids, min_frequency, progress)
     merges, order = _unfilled(new_ids), _by_weight(strings)
     ends = np.diff(strings.bounds)[order].cumsum()
     cuts = ends.searchsorted(ends.max(initial=0) * np.arange(1, threads) // threads)
