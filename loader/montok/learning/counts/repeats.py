@@ -6,7 +6,7 @@ word that occurs twice says no more about text to come than one that occurs once
 
 import numpy as np
 
-from montok.learning.sequences import Int64s, Sequences
+from montok.learning.sequences import Int64s
 
 _LEAST_SHARE = 0.1
 """Of the distinct words. A count that fewer of them have may be that of one frequent word."""
@@ -19,8 +19,8 @@ def repeats_in(counts: Int64s) -> int:
     return int(values[text.argmax()]) if text.any() else 1
 
 
-def without_repeats(pretokens: Sequences) -> Sequences | None:
+def without_repeats(counts: Int64s) -> Int64s | None:
     """None if there are none."""
-    if (repeats := repeats_in(pretokens.weights)) == 1:
+    if (repeats := repeats_in(counts)) == 1:
         return None
-    return pretokens._replace(weights=np.maximum((pretokens.weights + repeats // 2) // repeats, 1))
+    return np.maximum((counts + repeats // 2) // repeats, 1)

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+import numpy as np
 import sentencepiece
 from tokenizers import normalizers
 
@@ -23,6 +24,7 @@ from montok.formats.sentencepiece import (
 )
 from montok.formats.sentencepiece_nfc import nfc_normalizer
 from montok.formats.tokenizer_json import SPACE
+from montok.learning.counts.repeats import without_repeats
 from montok.learning.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import any_of
@@ -60,7 +62,7 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
     reserved = reserve(text.pipeline, options.byte_fallback)
     documents = list(chain.from_iterable(text.documents))
     words = count_words(documents, reserved.tokens, normalize, text.pipeline.split_digits, progress)
-    words = thinned(words, row.thinning)
+    words = thinned(_as_if_once(words) if row.model == "Unigram" else words, row.thinning)
     words[SPACE.encode()] += 1  # Even a corpus without spaces must give them a piece.
     normalizer = nfc_normalizer() if normalize == "nfc" else b""
 
@@ -85,6 +87,11 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
         else:
             file = tokenizer_json(reserved, learned, text.pipeline)
             yield name, Trained(file, SentencePieceFile(model_file(reserved, learned, normalizer)))
+
+
+def _as_if_once(words: Counter[bytes]) -> Counter[bytes]:
+    once = without_repeats(np.fromiter(words.values(), np.int64))
+    return words if once is None else Counter(dict(zip(words, once.tolist(), strict=True)))
 
 
 def _merges(

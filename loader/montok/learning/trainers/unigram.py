@@ -36,7 +36,9 @@ def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
     wanted = sorted((pieces for pieces in by_pieces if pieces >= BYTES), reverse=True)
     runs, capacity = [], 0
     # Only a size that the text is too small for without its repeats is learned from those too.
-    for pretokens in filter(None, (without_repeats(text.pretokens), text.pretokens)):
+    once = without_repeats(text.pretokens.weights)
+    discounted = [] if once is None else [text.pretokens._replace(weights=once)]
+    for pretokens in (*discounted, text.pretokens):
         seeds = _seeds(text, pretokens, wanted)
         runs.append(_learn(text, pretokens, seeds, wanted))
         capacity = max([capacity, *(seed.capacity for seed in seeds)])

@@ -45,6 +45,13 @@ def test_a_corpus_with_nothing_to_learn_gives_a_reason(type, lines):
 
 
 @both_types
+@pytest.mark.parametrize("times", [2, 5])
+def test_a_corpus_given_several_times_gives_the_same_files(type, times):
+    once, repeated = (results(lines_of(ENGLISH) * n, type, [330])[330] for n in (1, times))
+    assert Pair(*repeated).sp.serialized_model_proto() == Pair(*once).sp.serialized_model_proto()
+
+
+@both_types
 def test_word_counts_learn_as_well_as_whole_lines_do(type, real_data):
     lines, model = lines_of(real_data / "flores/dev/eng_latn.txt"), BytesIO()
     SentencePieceTrainer.train(
