@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from montok.learning.jit import LANES, kernel, lowest_bit, matches
-from montok.learning.merge_kernels import Slots, compact
+from montok.learning.merge_kernels import Slots, compacted
 from montok.learning.sequences import Int32s, Int64s
 from montok.runtime.progress import Progress
 from montok.runtime.workers import side_by_side
@@ -54,8 +54,8 @@ def merge_by_scans(
         recent.append(_merge(parts, counts, left, right, new))
         done, holes = done + 1, holes + recent[-1]
         if 4 * holes > slots:
-            parts[:], holes = _each(_compacted, parts), 0
-    parts[:] = _each(_compacted, parts)
+            parts[:], holes = _each(compacted, parts), 0
+    parts[:] = _each(compacted, parts)
     return done, ids
 
 
@@ -85,12 +85,6 @@ def _merge(parts: Sequence[Slots], counts: Int64s, left: int, right: int, new: i
     counts[right] -= after
     counts[left, right] = 0
     return int(sum(places))
-
-
-def _compacted(part: Slots) -> Slots:
-    kept = compact(part)
-    part.spans[:] = 1
-    return part._replace(ids=part.ids[:kept])
 
 
 @kernel

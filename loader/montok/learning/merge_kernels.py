@@ -90,8 +90,15 @@ def lay_out(sequences: Sequences, order: Int64s, ids: Int32s, boundary: int) -> 
         at += 1
 
 
+def compacted(slots: Slots) -> Slots:
+    """With one token to a slot. It reuses the arrays of `slots`."""
+    kept = _compact(slots)
+    slots.spans[:] = 1
+    return slots._replace(ids=slots.ids[:kept])
+
+
 @kernel
-def compact(slots: Slots) -> int:
+def _compact(slots: Slots) -> int:
     """Move the tokens together, one to a slot. Returns the number of slots left."""
     kept = start = 0
     for run in range(len(slots.run_ends)):

@@ -85,8 +85,7 @@ def _merge_by_index(
     """Fill the rows of `merges` that are not `done`."""
     scratch = _scratch(slots)
     while done < len(merges) and len(slots.run_ends):
-        slots = slots._replace(ids=slots.ids[: kernels.compact(slots)])
-        slots.spans[:] = 1
+        slots = kernels.compacted(slots)
         followers, positions = _sort_followers(slots)
         pairs = _count_pairs(slots, followers, scratch, max(min_frequency, 1), limits)
         minimum = max(_likely_cut_off(pairs[:, COUNT], len(merges) - done), min_frequency, 1)
