@@ -114,7 +114,7 @@ class ChildProcess:
     def __init__(
         self, task: str, advice: str = "", prepare: Callable[[], object] | None = None
     ) -> None:
-        self._task, self._advice = task, advice
+        self.task, self._advice = task, advice
         with ExitStack() as stack:
             try:
                 self._log = stack.enter_context(tempfile.TemporaryFile())
@@ -160,7 +160,7 @@ class ChildProcess:
         return f"ended with {lines[-1].rstrip('.') if lines else f'status {status}'}"
 
     def _failure(self, what: str) -> MontokError:
-        return MontokError(f"The process that {self._task} {what}. {self._advice}".rstrip())
+        return MontokError(f"The process that {self.task} {what}. {self._advice}".rstrip())
 
 
 def _start_python(log: IO[bytes]) -> "subprocess.Popen[bytes]":

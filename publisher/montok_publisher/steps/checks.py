@@ -49,16 +49,18 @@ class Checkers(ExitStack):
         super().__init__()
         self._idle: list[ChildProcess] = []
 
-    def check(self, content: bytes, *arguments: Any, **options: Any) -> CheckResults:
+    def check(self, content: bytes, name: Name, *arguments: Any, **options: Any) -> CheckResults:
         """What `check_tokenizer` gives. Any thread may call it."""
         if len(content) < MIN_BYTES_APART:
-            return check_tokenizer(content, *arguments, **options)
+            return check_tokenizer(content, name, *arguments, **options)
+        task = f"checks {name}"
         try:
             child = self._idle.pop()
+            child.task = task
         except IndexError:
             advice = "If memory ran out, give a lower --memory or fewer --threads."
-            child = self.enter_context(ChildProcess("checks the tokenizers", advice))
-        results = child.call(check_tokenizer, content, *arguments, **options)
+            child = self.enter_context(ChildProcess(task, advice))
+        results = child.call(check_tokenizer, content, name, *arguments, **options)
         self._idle.append(child)
         return results
 

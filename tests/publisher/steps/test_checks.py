@@ -59,6 +59,8 @@ def test_faults_come_back_as_they_were_found(content, apart):
 def test_a_checker_that_dies_is_no_pass(content, apart, monkeypatch):
     apart()
     monkeypatch.setattr(sys, "executable", "false")
-    failure = pytest.raises(MontokError, match=r"ended with status 1\. If memory ran out")
+    failure = pytest.raises(
+        MontokError, match=f"checks {NAME} ended with status 1. If memory ran out"
+    )
     with failure, checks.Checkers() as checkers:
         checkers.check(content, NAME, "nfc")
