@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from montok.corpus import CorpusSpec
-from montok.evaluation.codec import codec_of
+from montok.evaluation.codec import open_codec
 from montok.evaluation.groups import SuiteFilter, parse_vocab_filter
 from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis, EvaluationReport, Result
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
-from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok.suites.lookup import TokenizerSpec
 from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 from montok_manifests.languages import parse_language
@@ -106,7 +106,7 @@ def diagnose(
 
     _check_one_text(corpus, documents)
     text = inputs.text_in_memory(documents or ()) if corpus is None else inputs.text_of(corpus)
-    codec = codec_of(open_tokenizer(tokenizer, repo, revision).file)
+    codec = open_codec(tokenizer, repo, revision)
     return doctor.examine(codec, text, text.batches(max_bytes), progress)
 
 

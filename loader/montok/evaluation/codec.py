@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import BYTE_PIECES, SPACE, TokenizerFile, is_library_error
+from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 
 
@@ -14,6 +17,8 @@ class Codec(ABC):
     """Encoding adds no special token, never pads or truncates, and is never random."""
 
     file: TokenizerFile | SentencePieceFile
+    folder: Path | None = None
+    """Where its settings are."""
     vocab_size: int
     unknown_id: int | None
     fallback_ids: frozenset[int]
@@ -45,8 +50,12 @@ class Codec(ABC):
         """The UTF-8 that a token stands for, which may be only part of a character."""
 
 
-def codec_of(file: TokenizerFile | SentencePieceFile) -> Codec:
-    return JsonCodec(file) if isinstance(file, TokenizerFile) else ModelCodec(file)
+def open_codec(spec: TokenizerSpec, repo: Repo | None = None, revision: str | None = None) -> Codec:
+    found = open_tokenizer(spec, repo, revision)
+    file = found.file
+    codec = JsonCodec(file) if isinstance(file, TokenizerFile) else ModelCodec(file)
+    codec.folder = found.folder
+    return codec
 
 
 class JsonCodec(Codec):

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from montok.corpus import Corpus, CorpusSpec, Reading, as_corpus, find_sources
 from montok.corpus.sample import files_by_language, language_of
-from montok.evaluation.codec import JsonCodec, codec_of
+from montok.evaluation.codec import JsonCodec, open_codec
 from montok.evaluation.counts.tokens import TokenCounter
 from montok.evaluation.groups import SuiteFilter, groups_of
 from montok.formats.tokenizer_json import without_word_cache
-from montok.suites.lookup import TokenizerSpec, open_tokenizer
+from montok.suites.lookup import TokenizerSpec
 from montok.suites.stores import Repo, with_store
 from montok.text.characters import as_utf8
 from montok_manifests.errors import InputError
@@ -171,7 +171,7 @@ class _SuiteMember(NamedTuple):
     """Keeps it apart from a namesake, in another suite or given by name."""
 
     def open(self) -> MeasuredTokenizer:
-        codec = codec_of(open_tokenizer(self.name, self.repo, self.revision).file)
+        codec = open_codec(self.name, self.repo, self.revision)
         if isinstance(codec, JsonCodec):
             without_word_cache(codec.tokenizer)
         label, group = self.prefix + codec.file.label, self.prefix + self.group
@@ -199,11 +199,11 @@ def select_tokenizers(
 ) -> Selection:
     """No `specs` at all stands for the suite at `repo`."""
     suites = list(dict.fromkeys(map(str, filter(is_suite, specs))))
-    files = [open_tokenizer(spec, repo, revision).file for spec in specs if not is_suite(spec)]
+    codecs = [open_codec(spec, repo, revision) for spec in specs if not is_suite(spec)]
     members = [] if specs else _members(repo, revision, wanted)
     for suite in suites:
         own = _members(suite, None, wanted)
-        has_namesake = not {file.label for file in files}.isdisjoint(str(m.name) for m in own)
+        has_namesake = not {c.file.label for c in codecs}.isdisjoint(str(m.name) for m in own)
         prefix = f"{suite.rstrip('/')}:" if suites[1:] or has_namesake else ""
         members += [member._replace(prefix=prefix) for member in own]
     if (wanted.types or wanted.sizes) and not members:
@@ -211,7 +211,7 @@ def select_tokenizers(
             "--type and --vocab select from a suite, and no tokenizer of one matches. Give a "
             "suite's folder; `montok list` shows what it has."
         )
-    shared = [MeasuredTokenizer(f.label, f.label, TokenCounter(codec_of(f))) for f in files]
+    shared = [MeasuredTokenizer(c.file.label, c.file.label, TokenCounter(c)) for c in codecs]
     shared += [member.open() for member in members if is_multilingual(member.name.lang)]
     labels = _numbered(tokenizer.label for tokenizer in shared)
     named = [one._replace(label=new, group=new) for one, new in zip(shared, labels, strict=True)]

@@ -160,7 +160,7 @@ def _carry_out(
         checks.check_swap(base, plan.donor, grown.file, texts)
     else:
         checks.check_extension(base, after, record, texts)
-    may_join = not base.settings.forces_its_split
+    may_join = base.settings.can_join_marks(plan.start)
     report = summary.summarise(
         plan,
         record,

@@ -45,12 +45,12 @@ class MarksCost:
 def cost_of_cutting_at_marks(
     base: TokenizerFile, inputs: ExtensionInputs, task: Task
 ) -> MarksCost | None:
-    """None if `--join-marks` would gain little."""
-    joined = with_marks_joined(base) or base
+    """For a base whose marks can be joined. None if that would gain little."""
     documents = inputs.samples[0].documents if inputs.samples else None
     text = " ".join(documents or inputs.examples)
-    if joined is base or task.request.method in ("expand", "swap") or not _has_marks(text):
+    if task.request.method in ("expand", "swap") or not _has_marks(text):
         return None
+    joined = with_marks_joined(base) or base
     words = [b" " + word.encode() for word in text.split()]
     counted = count_strings([Strings(words, [1] * len(words))])
     own, lower = (int(pretokens_of(counted, file).weights.sum()) for file in (base, joined))

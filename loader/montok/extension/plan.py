@@ -22,7 +22,6 @@ from montok.runtime.extras import needs_extra
 from montok.suites.lookup import TokenizerSpec, open_tokenizer
 from montok.suites.stores import Repo
 from montok.text.scripts import code_of_language
-from montok.text.splits import cuts_at_marks
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
@@ -144,8 +143,7 @@ class ExtensionPlan:
             return "the donor's"
         if self.marks_joined:
             return "repaired to keep combining marks in their words"
-        may_join = not self.base.settings.forces_its_split
-        if may_join and cuts_at_marks(self.start.steps("pre_tokenizer")):
+        if self.base.settings.can_join_marks(self.start):
             return "the base's, which cuts words at combining marks; --join-marks repairs that"
         return "the base's"
 

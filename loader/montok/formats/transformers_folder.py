@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE
 from montok.formats.tokenizer_json import TokenizerFile, added_token
-from montok.text.splits import Step
+from montok.text.splits import Step, cuts_at_marks, joining_marks
 from montok_manifests.errors import InputError
 from montok_manifests.roles import roles_among
 
@@ -128,6 +128,11 @@ class Settings:
     def forces_its_split(self) -> bool:
         """Whether `AutoTokenizer` uses the split of the model's class, whatever a file states."""
         return bool(_WITH_OWN_CLASS.fullmatch(str((self.model_config or {}).get("model_type"))))
+
+    def can_join_marks(self, file: TokenizerFile) -> bool:
+        """Whether its split cuts words at combining marks, and `--join-marks` would repair that."""
+        steps = file.steps("pre_tokenizer")
+        return not self.forces_its_split and cuts_at_marks(steps) and bool(joining_marks(steps))
 
     def with_loaded(self, config: Mapping[str, Any]) -> "Settings":
         """With the settings that transformers has in effect, over those that are stated."""

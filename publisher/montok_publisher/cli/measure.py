@@ -11,10 +11,9 @@ import click
 
 from montok.corpus import Corpus
 from montok.evaluation import api, outputs
-from montok.evaluation.codec import codec_of
+from montok.evaluation.codec import open_codec
 from montok.evaluation.results import DEFAULT_CONTEXT, EXTEND, TRAIN, Diagnosis
 from montok.evaluation.segments import segments
-from montok.suites.lookup import open_tokenizer
 from montok_manifests.names import parse_size
 from montok_publisher.cli import reports
 from montok_publisher.cli.options import corpus_options, suite_options, take_reading
@@ -241,7 +240,7 @@ def show(
     Example:
       montok show openai-community/gpt2 ours.json --text "Xin chào"
     """
-    codecs = [codec_of(open_tokenizer(spec, repo, revision).file) for spec in tokenizers]
+    codecs = [open_codec(spec, repo, revision) for spec in tokenizers]
     rows = [(codec.file.label, segments(codec, text)) for codec in codecs]
     if as_json:
         found = [{"tokenizer": label, "segments": list(map(asdict, row))} for label, row in rows]

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from montok.evaluation.codec import codec_of
+from montok.evaluation.codec import open_codec
 from montok.evaluation.segments import segments
-from montok.suites.lookup import open_tokenizer
 from montok_publisher.cli import reports
 from support.tokenizer_zoo import byte_level, sentencepiece_model, zoo
 
@@ -16,7 +15,7 @@ NAME = "bpe_eng_latn_300_1kb_unscaled"
 
 
 def shown(tokenizer, text):
-    return segments(codec_of(open_tokenizer(tokenizer).file), text)
+    return segments(open_codec(tokenizer), text)
 
 
 def test_tokens_are_grouped_into_whole_graphemes():

@@ -8,8 +8,9 @@ from montok.evaluation.doctor.evidence import Evidence
 from montok.evaluation.results import EXTEND, TRAIN, Command, CostlyCharacter, Finding, Severity
 from montok.evaluation.tables import percent
 from montok.formats.tokenizer_json import TokenizerFile
+from montok.suites.folders import read_settings
 from montok.text.characters import code_point, name_of, nfc
-from montok.text.splits import joining_marks
+from montok_manifests.errors import InputError
 
 # Shares of the corpus's tokens.
 NEGLIGIBLE, NOTABLE, SERIOUS = 0.001, 0.01, 0.05
@@ -200,7 +201,10 @@ def _can_extend(codec: Codec) -> bool:
 
 def _can_join_marks(codec: Codec) -> bool:
     file = codec.file
-    return isinstance(file, TokenizerFile) and bool(joining_marks(file.steps("pre_tokenizer")))
+    try:
+        return isinstance(file, TokenizerFile) and read_settings(codec.folder).can_join_marks(file)
+    except InputError:  # Measuring needs no settings, but `extend` would refuse broken ones.
+        return False
 
 
 def _severity(cost: int, evidence: Evidence, may_be_error: bool = False) -> Severity:

@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from tokenizers import Regex, pre_tokenizers
 
 import montok
-from montok.evaluation.codec import codec_of
+from montok.evaluation.codec import open_codec
 from montok.evaluation.counts import tokens as counting
 from montok.evaluation.counts.encoding import kernel_encode
 from montok.evaluation.counts.text import TextBatch
 from montok.evaluation.counts.word_cache import chunk_rule_of, cuts_before_words
 from montok.learning.sequences import padded
-from montok.suites.lookup import open_tokenizer
 from montok.text.round_trip import EDGE_CASE_STRINGS, fidelity
 from support import BENGALI, generated_lines, lines_of, write_lines
 from support.tokenizer_zoo import (
@@ -81,7 +80,7 @@ def assert_counted(counts, texts, encoded, decoded):
 def test_every_document_is_counted_and_graded_as_if_it_were_encoded_whole(name, monkeypatch):
     monkeypatch.setattr(counting, "LARGE_CORPUS_BYTES", 20_000)  # Between the two batches.
     tokenizer, texts = zoo(name), tricky_texts(name)
-    codec = codec_of(open_tokenizer(tokenizer).file)
+    codec = open_codec(tokenizer)
     assert bool(chunk_rule_of(codec)) == (name in CHUNKED)
     assert bool(kernel_encode(codec)) == (name in COMPILED)
 
@@ -118,7 +117,7 @@ def test_a_model_counts_as_if_sentencepiece_encoded_it_whole(
     rules = write_lines(tmp_path / "rules.tsv", ["61 20 62\t31"])  # "a b" becomes "1".
     options = {key: rules if value == rules.name else value for key, value in options.items()}
     processor = sentencepiece_model([*TRAINING, *["a   b  c"] * 20], **options)
-    codec, texts = codec_of(open_tokenizer(processor).file), tricky_texts(0)
+    codec, texts = open_codec(processor), tricky_texts(0)
     assert bool(chunk_rule_of(codec)) == chunked
     encoded = processor.encode(texts)
     assert_counted(
@@ -172,14 +171,14 @@ def test_split_characters_are_those_that_several_tokens_point_at(name):
             if tokens > 1:
                 split[text[place]] += 1
                 cuts[text[place]] += tokens - 1
-    counts = counts_of(codec_of(open_tokenizer(zoo(name)).file), texts)
+    counts = counts_of(open_codec(zoo(name)), texts)
     assert (counts.split, counts.cuts) == (split, cuts)
     rate = montok.evaluate(zoo(name), documents=texts).split_character_rate
     assert rate == split.total() / len("".join(texts)) > 0
 
 
 def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch):
-    codec = codec_of(open_tokenizer(zoo("gpt2")).file)
+    codec = open_codec(zoo("gpt2"))
     batches = [generated_lines(60, seed) for seed in range(20)]  # Each has words of its own.
     expected = counts_of(codec, *batches)
     monkeypatch.setattr(counting, "MAX_CHUNKS", 1000)
@@ -200,5 +199,5 @@ def test_memory_stays_bounded_and_forgetting_chunks_changes_no_count(monkeypatch
 
 def test_the_compiled_encoder_gives_gpt2s_ids_in_98_languages(real_data):
     texts = [line for path in real_data.glob("flores/dev/*.txt") for line in lines_of(path)[:4]]
-    codec = codec_of(open_tokenizer("openai-community/gpt2").file)
+    codec = open_codec("openai-community/gpt2")
     assert kernel_ids(codec, texts) == ids_of(codec.tokenizer, texts)

@@ -7,6 +7,7 @@ import pytest
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 import montok
+from montok.evaluation.api import build_report
 from montok.suites.lookup import open_tokenizer
 from montok_manifests.names import parse_name
 from montok_publisher.steps.checks import check_tokenizer
@@ -99,6 +100,21 @@ def test_no_command_is_advised_that_extend_would_refuse():
     cutting.pre_tokenizer = pre_tokenizers.Sequence([at_marks, cutting.pre_tokenizer])
     assert not any("extend" in found.fix for found in findings_of(whisper, BENGALI).values())
     assert "extend" not in findings_of(cutting, BENGALI)["split_at_marks"].fix
+
+
+@pytest.mark.parametrize(
+    ("config", "advised"),
+    [('{"model_type": "llama"}', True), ('{"model_type": "qwen2"}', False), ("{", False)],
+)
+def test_joining_marks_is_advised_only_where_the_model_allows_another_split(
+    config, advised, tmp_path
+):
+    zoo("gpt2").save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "config.json").write_text(config)
+    (detail,) = build_report([tmp_path], [BENGALI], details=True).details
+    for diagnosis in (montok.diagnose(tmp_path, BENGALI), detail.diagnosis):
+        (found,) = (each for each in diagnosis.findings if each.check == "split_at_marks")
+        assert ("--join-marks" in found.fix) == advised
 
 
 @pytest.mark.parametrize("name", ["gpt2", "fallback", "wordpiece", "unigram"])
