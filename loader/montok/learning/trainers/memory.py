@@ -10,6 +10,10 @@ _AT_REST = 200 * 10**6
 _PER_DISTINCT_BYTE, _PER_PRETOKEN = 4.5, 80
 _WHILE_COUNTING = 2.5
 """For each byte of distinct pre-tokens."""
+_PER_TOKEN = 30
+"""In a second stage of SuperBPE, for each token that the text has at the transition."""
+_BESIDE_SECOND_STAGES = 1300 * 10**6
+"""Finished files, and one that is being checked."""
 
 
 class Held(NamedTuple):
@@ -17,13 +21,12 @@ class Held(NamedTuple):
 
     distinct_bytes: int
     pretokens: int = 0
-    for_documents: int = 0
-    """The memory that a type needs for the text itself."""
+    document_bytes: int = 0
 
 
 def check_while_reading(held: Held, resources: Resources) -> None:
     """Reading goes on while it fits, since only its end gives the whole figure."""
-    if _exceeds(_WHILE_COUNTING * held.distinct_bytes + held.for_documents, resources):
+    if _exceeds(_WHILE_COUNTING * held.distinct_bytes + held.document_bytes, resources):
         raise _refusal(f"over {describe_size(_AT_REST + _for_text(held))}", resources)
 
 
@@ -32,9 +35,22 @@ def check_before_training(held: Held, resources: Resources) -> None:
         raise _refusal(f"about {describe_size(_AT_REST + _for_text(held))}", resources)
 
 
+def check_second_stage(held: Held, tokens: int, resources: Resources, bound: str = "about") -> None:
+    for_text = held.distinct_bytes + held.document_bytes + _PER_TOKEN * tokens
+    if _exceeds(for_text, resources):
+        raise _refusal(f"{bound} {describe_size(_AT_REST + for_text)}", resources)
+
+
+def second_stages_at_once(held: Held, tokens: int, resources: Resources) -> int:
+    """One for each thread, as far as the memory allows."""
+    taken = _AT_REST + _BESIDE_SECOND_STAGES + held.distinct_bytes + held.document_bytes
+    fit = (resources.memory_budget() - taken) // (_PER_TOKEN * max(1, tokens))
+    return max(1, min(resources.cores, fit))
+
+
 def _for_text(held: Held) -> int:
     counts = _PER_DISTINCT_BYTE * held.distinct_bytes + _PER_PRETOKEN * held.pretokens
-    return int(counts) + held.for_documents
+    return int(counts) + held.document_bytes
 
 
 def _exceeds(for_text: float, resources: Resources) -> bool:

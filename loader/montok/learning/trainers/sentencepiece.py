@@ -47,7 +47,7 @@ _MARKERS = "[\x00\x1f\u2585]"
 
 
 def needs(largest: Name, first_entries: int) -> Needs:
-    return Needs(pretokens=False, documents=1)
+    return Needs(pretokens=False, documents=True)
 
 
 def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions) -> Results:

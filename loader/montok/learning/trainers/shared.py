@@ -21,8 +21,7 @@ class Needs(NamedTuple):
     """What a trainer wants of the one pass over the text."""
 
     pretokens: bool = True
-    documents: int = 0
-    """The bytes of memory that it takes for each byte of them. With 0, they are not kept."""
+    documents: bool = False
     bpe_size: int = 0
     """Of the plain BPE that it starts from. One run, to the largest size, serves all trainers."""
 
@@ -70,9 +69,9 @@ class SharedText:
         """Only for a type that balances. They are added as they are read."""
         self.fairness = DEFAULT_FAIRNESS
         self._made: dict[object, Any] = {}
-        self._held = Held(0)
-        if per_byte := max(need.documents for need in needs):
-            batches = self._keeping(batches, per_byte)
+        self.held = Held(0)
+        if any(need.documents for need in needs):
+            batches = self._keeping(batches)
         if any(need.pretokens for need in needs):
             self.pretokens = self.count(batches)
         else:
@@ -80,18 +79,18 @@ class SharedText:
 
     def count(self, batches: Iterable[Documents]) -> Sequences:
         """Pre-tokens to train on. Text that would not fit in memory is refused here."""
-        distinct_bytes, pretokens, _ = self._held
+        distinct_bytes, pretokens, _ = self.held
 
         def watch(more: int) -> None:
-            held = self._held._replace(distinct_bytes=distinct_bytes + more)
+            held = self.held._replace(distinct_bytes=distinct_bytes + more)
             check_while_reading(held, self.resources)
 
         counts = count_pretokens(batches, self.pipeline, self.resources.threads, watch)
-        self._held = self._held._replace(
+        self.held = self.held._replace(
             distinct_bytes=distinct_bytes + len(counts.items),
             pretokens=pretokens + len(counts.weights),
         )
-        check_before_training(self._held, self.resources)
+        check_before_training(self.held, self.resources)
         return counts
 
     @property
@@ -105,12 +104,12 @@ class SharedText:
             self._made[make] = make(self)
         return cast(T, self._made[make])
 
-    def _keeping(self, batches: Iterable[Documents], per_byte: int) -> Iterator[Documents]:
+    def _keeping(self, batches: Iterable[Documents]) -> Iterator[Documents]:
         for batch in batches:
             self.documents.append(batch.documents)
-            more = per_byte * sum(map(len, batch.documents))
-            self._held = self._held._replace(for_documents=self._held.for_documents + more)
-            check_while_reading(self._held, self.resources)
+            kept = self.held.document_bytes + sum(map(len, batch.documents))
+            self.held = self.held._replace(document_bytes=kept)
+            check_while_reading(self.held, self.resources)
             yield batch
 
 

@@ -28,6 +28,7 @@ from montok.learning.merge_kernels import Limits
 from montok.learning.merging import learn_merges
 from montok.learning.sequences import Sequences, concatenate, padded
 from montok.learning.trainers.bpe import cut_to, shared_bpe
+from montok.learning.trainers.memory import check_second_stage, second_stages_at_once
 from montok.learning.trainers.optimal_size import ChosenSize, SizeSearch, smallest_size
 from montok.learning.trainers.shared import Needs, Results, SharedText, too_little_text
 from montok.pipeline import MAX_WORDS, Pipeline
@@ -35,12 +36,6 @@ from montok.runtime.progress import Progress, silent
 from montok.runtime.workers import available_cores, side_by_side
 from montok.text.characters import any_of
 from montok_manifests.names import Name, transition_point
-
-_BYTES_PER_TOKEN = 40
-"""A generous figure for what the merge engine needs for each token of the text."""
-# Beside the second stages that run: the interpreter, finished files, and one that is being checked.
-_RESERVED_BYTES = 1500 * 10**6
-_HELD_BYTES_PER_BYTE = 5
 
 _LETTER, _COLON, _BLANK, _OTHER_SPACE = range(4)
 _KINDS = {
@@ -53,7 +48,7 @@ _COLON_AND_BLANK = ":" + BYTE_ALPHABET[ord(" ")]
 
 
 def needs(largest: Name, first_entries: int) -> Needs:
-    return Needs(documents=3, bpe_size=_transition_point(largest))
+    return Needs(documents=True, bpe_size=_transition_point(largest))
 
 
 def train(text: SharedText, names: Sequence[Name], options: object) -> Results:
@@ -116,7 +111,9 @@ class StageTwo:
 
     def __init__(self, text: SharedText) -> None:
         self._resources, self._min_frequency = text.resources, text.min_frequency
-        bpe, pipeline = shared_bpe(text), text.pipeline
+        self._held, bpe, pipeline = text.held, shared_bpe(text), text.pipeline
+        # Encoding takes most of a run's memory, so do not wait for it to count the tokens.
+        check_second_stage(text.held, int(text.pretokens.weights.sum()), text.resources, "over")
         text.resources.progress("Encoding")
         model = bpe_model(bpe.vocab, bpe.merges)
         self._stage_one = TokenizerFile(pipeline.for_superwords().tokenizer_json(model))
@@ -124,19 +121,15 @@ class StageTwo:
         byte_ids = np.array([bpe.vocab[character] for character in BYTE_ALPHABET], np.int32)
         encoder = encoder_of(byte_ids, self._merges)
         self._phrases = encode_phrases(text.documents, pipeline, encoder, text.resources.threads)
-        self._text_bytes = sum(sum(map(len, batch)) for batch in text.documents)
         self._tokens = size_curve(self._phrases.items, self._merges, len(bpe.vocab))
         self._limits = word_limits(list(bpe.vocab), MAX_WORDS)
 
     def workers(self, lowest_point: int) -> int:
-        """How many runs may go side by side: one for each thread, as far as the memory allows."""
-        held = _RESERVED_BYTES + _HELD_BYTES_PER_BYTE * self._text_bytes
-        each = _BYTES_PER_TOKEN * max(1, int(self._tokens[lowest_point]))
-        fit = (self._resources.memory_budget() - held) // each
-        return max(1, min(self._resources.cores, fit))
+        return second_stages_at_once(self._held, int(self._tokens[lowest_point]), self._resources)
 
     def train(self, point: int, vocab_size: int, progress: Progress = silent) -> TokenizerFile:
         """Of `vocab_size` entries, or of as many as the text allows."""
+        check_second_stage(self._held, int(self._tokens[point]), self._resources)
         learned = learn_merges(
             undo_merges(self._phrases, self._merges, point, self._tokens[point]),
             range(point, vocab_size),
