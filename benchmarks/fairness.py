@@ -15,8 +15,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+from tokenizers import Tokenizer
+
+from montok_manifests.languages import gini
 from montok_manifests.tokenizer_types import DEFAULT_FAIRNESS
 from timing import Run, run_benchmarks, run_montok, run_python
+from trainers import lines
 
 THIRTY = """
     eng_latn deu_latn fra_latn spa_latn por_latn ita_latn pol_latn fin_latn hun_latn tur_latn
@@ -70,6 +75,20 @@ def trained(data: Path, text: Path, vocab: int, fairness: float | None) -> tuple
     return scored(label, out, data, text, run), run
 
 
+def gini_difference(ours: Path, theirs: Path, data: Path, text: Path) -> tuple[float, float]:
+    """The middle 95%, when devtest is resampled in runs of sentences, as they share articles."""
+    sentences = [list(lines(f"{data}/flores/devtest/{path.name}")) for path in text.iterdir()]
+    starts, ginis = range(0, len(sentences[0]), 10), []
+    draws = np.random.default_rng(0).multinomial(len(starts), [1 / len(starts)] * len(starts), 2000)
+    for file in (ours, theirs):
+        encode = Tokenizer.from_file(str(file)).encode_batch_fast
+        counts = [list(map(len, encode(each, add_special_tokens=False))) for each in sentences]
+        totals = draws @ np.add.reduceat(counts, starts, axis=1).T
+        ginis.append([gini(row) for row in totals.tolist()])
+    low, high = np.quantile(np.subtract(*ginis), [0.025, 0.975])
+    return low, high
+
+
 def verdict(target: str, holds: bool) -> None:
     print(f"{'Holds' if holds else 'MISSED'}: {target}")
 
@@ -98,6 +117,9 @@ def parity(data: Path, scratch: Path) -> None:
     verdict("a Gini under 0.015", default.gini < 0.015)
     verdict(f"20 times faster ({speed:.1f})", speed >= 20)
     verdict("at the fairest, a Gini no higher than the peer's", fairest.gini <= peer.gini)
+    (file,) = (scratch / "suite-1").glob("**/fairbpe_*.json")
+    low, high = gini_difference(file, saved, data, text)
+    print(f"Ours less theirs: {fairest.gini - peer.gini:+.4f} [{low:+.4f}, {high:+.4f}]")
 
 
 def many(data: Path, scratch: Path) -> None:
@@ -121,10 +143,10 @@ def large(data: Path, scratch: Path) -> None:
 
 def summary(data: Path, scratch: Path) -> None:
     run = run_montok("eval", *MODELS, "--corpus", data / "flores/devtest")
-    lines = run.output.splitlines()
+    rows = run.output.splitlines()
     print(run.output)
-    size = f"{len(lines)} lines of up to {max(map(len, lines))} columns, in {run.seconds:.0f} s"
-    verdict(f"it fits one screen ({size})", len(lines) <= 24)
+    size = f"{len(rows)} lines of up to {max(map(len, rows))} columns, in {run.seconds:.0f} s"
+    verdict(f"it fits one screen ({size})", len(rows) <= 24)
 
 
 if __name__ == "__main__":
