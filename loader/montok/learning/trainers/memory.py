@@ -31,26 +31,32 @@ def check_while_reading(held: Held, resources: Resources) -> None:
 
 
 def check_before_training(held: Held, resources: Resources) -> None:
-    if _exceeds(_for_text(held), resources):
-        raise _refusal(f"about {describe_size(_AT_REST + _for_text(held))}", resources)
+    _check(_for_text(held), resources, "about")
 
 
 def check_second_stage(held: Held, tokens: int, resources: Resources, bound: str = "about") -> None:
-    for_text = held.distinct_bytes + held.document_bytes + _PER_TOKEN * tokens
-    if _exceeds(for_text, resources):
-        raise _refusal(f"{bound} {describe_size(_AT_REST + for_text)}", resources)
+    _check(_kept(held) + _PER_TOKEN * tokens, resources, bound)
 
 
 def second_stages_at_once(held: Held, tokens: int, resources: Resources) -> int:
     """One for each thread, as far as the memory allows."""
-    taken = _AT_REST + _BESIDE_SECOND_STAGES + held.distinct_bytes + held.document_bytes
-    fit = (resources.memory_budget() - taken) // (_PER_TOKEN * max(1, tokens))
-    return max(1, min(resources.cores, fit))
+    free = resources.memory_budget() - _AT_REST - _BESIDE_SECOND_STAGES - _kept(held)
+    return max(1, min(resources.cores, free // (_PER_TOKEN * max(1, tokens))))
 
 
 def _for_text(held: Held) -> int:
     counts = _PER_DISTINCT_BYTE * held.distinct_bytes + _PER_PRETOKEN * held.pretokens
     return int(counts) + held.document_bytes
+
+
+def _kept(held: Held) -> int:
+    """What stays in memory once the shared BPE is learned."""
+    return held.distinct_bytes + held.document_bytes
+
+
+def _check(for_text: int, resources: Resources, bound: str) -> None:
+    if _exceeds(for_text, resources):
+        raise _refusal(f"{bound} {describe_size(_AT_REST + for_text)}", resources)
 
 
 def _exceeds(for_text: float, resources: Resources) -> bool:
