@@ -60,7 +60,7 @@ def test_a_checker_that_dies_is_no_pass(content, apart, monkeypatch):
     apart()
     monkeypatch.setattr(sys, "executable", "false")
     failure = pytest.raises(
-        MontokError, match=f"checks {NAME} ended with status 1. If memory ran out"
+        MontokError, match=rf"checks {NAME} ended with status 1\. If memory ran out"
     )
     with failure, checks.Checkers() as checkers:
         checkers.check(content, NAME, "nfc")
