@@ -1,7 +1,6 @@
 """Markdown for cards and reports: escaping, tables, short lists and the Jinja environment."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 10
 
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
 
 class Markdown(str):
@@ -74,11 +74,15 @@ def without_html(text: str) -> Markdown:
     return escape(" ".join(text.split())) if has_html or leaves_code_open else Markdown(escaped)
 
 
-def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
     for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    return list(grouped(items, key).values())
 
 
 def ends(items: Sequence[T]) -> list[T]:

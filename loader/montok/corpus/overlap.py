@@ -46,11 +46,10 @@ class EvaluationLines:
             if documents[index].strip() not in self._whole:
                 documents[index] = documents[index].replace(line, b"")
         kept = [
-            index
-            for index, text in enumerate(map(bytes.strip, documents))
-            if text and not (len(text) in self._whole_sizes and text in self._whole)
+            bool(text) and not (len(text) in self._whole_sizes and text in self._whole)
+            for text in map(bytes.strip, documents)
         ]
-        return Batch(batch.source, [batch.numbers[i] for i in kept], [documents[i] for i in kept])
+        return batch._replace(documents=documents).where(kept)
 
     def _find(self, documents: list[bytes]) -> Iterator[tuple[int, bytes]]:
         """Each long evaluation line in the documents, with its offset in their joined text."""

@@ -108,10 +108,8 @@ def repeated(batches: Iterable[Batch], parts: Sequence[Part]) -> Iterator[Batch]
     for batch in batches:
         rest, whole = math.modf(repeats[batch.source])
         yield from [batch] * int(whole)
-        places = enumerate(batch.numbers) if rest else ()
-        if due := [i for i, number in places if int(number * rest) > int((number - 1) * rest)]:
-            numbers, documents = [batch.numbers[i] for i in due], [batch.documents[i] for i in due]
-            yield Batch(batch.source, numbers, documents)
+        if rest and any(due := [int(n * rest) > int((n - 1) * rest) for n in batch.numbers]):
+            yield batch.where(due)
 
 
 def read_languages(corpus: Corpus, langs: Collection[str], find: Find) -> Sample:

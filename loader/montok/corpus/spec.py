@@ -3,8 +3,8 @@
 import glob
 import math
 import os
-from collections.abc import Generator, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, fields, replace
 from pathlib import Path
 
 from montok_manifests.errors import InputError
@@ -16,7 +16,7 @@ MAX_DOCUMENT_BYTES = 128 * 10**6
 DOCUMENTS = ("lines", "paragraphs", "files")
 
 Address = str | os.PathLike[str]
-Rows = Generator[tuple[int, bytes], None, None]
+Rows = Iterator[tuple[int, bytes]]
 """What a reader gives: each text in UTF-8 with its line or row number. A text may still be blank
 or invalid."""
 
@@ -66,6 +66,16 @@ class Corpus:
             raise InputError(
                 f"{self.sources!r:.60} is not a corpus. Give a path, a list of paths or a Corpus."
             ) from None
+
+    @property
+    def flags(self) -> list[str]:
+        """The reading options that differ from their defaults, as words of a command."""
+        words = []
+        for option in fields(self)[1:]:
+            if (value := getattr(self, option.name)) != option.default:
+                flag = option.name.replace("_", "-")
+                words += [f"--no-{flag}"] if value is False else [f"--{flag}", value]
+        return words
 
     def anchored(self, folder: Path) -> "Corpus":
         """The same corpus, with its relative paths taken to start from `folder`."""

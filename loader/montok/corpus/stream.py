@@ -3,9 +3,9 @@
 import hashlib
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 from montok.corpus.plain_text import too_long, undecodable
@@ -37,6 +37,11 @@ class Batch(NamedTuple):
 
     def place(self, index: int) -> str:
         return self.source.place(self.numbers[index])
+
+    def where(self, wanted: Sequence[bool]) -> "Batch":
+        """The batch with only the documents at whose place `wanted` is true."""
+        numbers, documents = compress(self.numbers, wanted), compress(self.documents, wanted)
+        return Batch(self.source, list(numbers), list(documents))
 
 
 class TextDigest:

@@ -19,7 +19,7 @@ from montok.evaluation.texts import MeasuredText
 from montok.evaluation.vocabulary import script_of_token
 from montok.learning.encoder import tokens_by_merges
 from montok.text.round_trip import Fidelity, fertility
-from montok.text.scripts import UNSPACED_SCRIPTS, script_of
+from montok.text.scripts import is_unspaced as is_unspaced
 from montok_manifests.languages import gini
 
 RENYI_ALPHA = 2.5
@@ -137,15 +137,6 @@ def _draws(buckets: int) -> _Counts:
     """How often each resample draws each bucket. NumPy keeps `RandomState`'s numbers stable."""
     draws = np.random.RandomState(0).multinomial(buckets, np.full(buckets, 1 / buckets), RESAMPLES)
     return draws.astype(np.float64)
-
-
-def is_unspaced(characters: Mapping[str, int]) -> bool:
-    """Whether most letters are of scripts that put no spaces between words."""
-    letters: Counter[bool] = Counter()
-    for character, count in characters.items():
-        if script := script_of(character):
-            letters[script in UNSPACED_SCRIPTS] += count
-    return letters[True] > letters[False]
 
 
 def tokens_by_script(uses: Mapping[int, int], codec: Codec) -> dict[str, int]:

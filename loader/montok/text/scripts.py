@@ -43,6 +43,15 @@ def script_of(character: str) -> str | None:
     return Scripts.NAMES[code.title()] if is_in_word(character) and code not in _SHARED else None
 
 
+def is_unspaced(characters: Mapping[str, int]) -> bool:
+    """Whether most letters are of scripts that put no spaces between words."""
+    letters: Counter[bool] = Counter()
+    for character, count in characters.items():
+        if script := script_of(character):
+            letters[script in UNSPACED_SCRIPTS] += count
+    return letters[True] > letters[False]
+
+
 def script_of_text(texts: Iterable[str]) -> str | None:
     return main_script(Counter("".join(texts)))
 
