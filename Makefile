@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 RUNTIMES := $(VENV)/runtimes
+export WINDOWS := $(abspath $(VENV))/windows
 BENCHMARKS ?= web_vocabularies full bpe superbpe unigram hub release evaluation fairness extension large_vocabulary resizing models runtimes
 
-.PHONY: demo runtimes test lint install-check install-check-full bench
+.PHONY: demo runtimes test test-windows lint install-check install-check-full bench
 
 # The first command builds the tiny suite that the manual's examples use.
 demo: $(VENV)/.demo
@@ -14,6 +15,10 @@ demo: $(VENV)/.demo
 # Each worker has a core, so further threads of torch would only wait for each other.
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The tests that need no torch, on Python for Windows. This needs Wine and micromamba.
+test-windows: $(WINDOWS)/.test
+	OMP_NUM_THREADS=1 .ci/wine python -m pytest
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -45,6 +50,10 @@ $(RUNTIMES)/llama.cpp: | $(BIN)/python
 
 $(RUNTIMES)/node_modules: | $(BIN)/python
 	npm install --silent --no-save --no-package-lock --prefix $(RUNTIMES) @huggingface/tokenizers@0.2
+
+$(WINDOWS)/.test: pyproject.toml .ci/wine | $(BIN)/python
+	.ci/wine --install $(BIN)/python
+	touch $@
 
 # A stamp for each extra, so that the demo does not wait for torch.
 $(VENV)/.%: pyproject.toml | $(BIN)/python

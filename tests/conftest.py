@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ from montok_publisher.build import train
 from montok_publisher.cli import main
 from montok_publisher.job import Job
 from support import SAMPLE
+
+# The test extra has no torch. Elsewhere, a test that needs it calls `pytest.importorskip`.
+collect_ignore = [] if find_spec("torch") else ["examples", "loader/models"]
 
 # Seeded, and without a deadline: the first example may wait for the compiler.
 settings.register_profile("montok", derandomize=True, deadline=None, database=None)
