@@ -14,7 +14,7 @@ import montok
 from montok.evaluation.api import build_report
 from montok.evaluation.page import write_page
 from montok_publisher import Job, train, validate_suite
-from montok_publisher.cli.terminal import aligned, say, showing_progress
+from montok_publisher.cli.terminal import aligned, print_in_utf8, say, showing_progress
 
 LOCALES = {
     "afr_latn": "af",
@@ -101,4 +101,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    print_in_utf8()
     main(Path(sys.argv[1] if sys.argv[1:] else "build/django"))

@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-import torch
 import transformers
 
 import montok
@@ -86,6 +85,7 @@ def test_a_stored_extension_is_made_again_byte_for_byte(name):
 
 
 def test_a_stored_extension_resizes_a_model_of_its_base(tmp_path):
+    torch = pytest.importorskip("torch")
     stored, model = STORED / "extension-1", tmp_path / "model"
     sizes = {"n_embd": 8, "n_layer": 1, "n_head": 1, "bos_token_id": 0, "eos_token_id": 0}
     before = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=300, **sizes))

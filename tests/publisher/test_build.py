@@ -1,7 +1,8 @@
 import os
 import re
 import shutil
-import signal
+import subprocess
+import sys
 import threading
 import time
 from functools import partial
@@ -200,16 +201,11 @@ def test_from_what_a_kill_at_any_write_leaves_a_rerun_gives_the_bytes_of_an_unbr
         assert snapshot(out) == unbroken, moment
 
 
-def test_a_killed_build_leaves_no_lock_that_stops_a_rerun(small_recipe, tmp_path, monkeypatch):
-    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "false")  # Its threads do not survive a fork.
+def test_a_killed_build_leaves_no_lock_that_stops_a_rerun(small_recipe, tmp_path):
     built(small_recipe, tmp_path / "unbroken")
-    if (child := os.fork()) == 0:
-        try:
-            os.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-            built(small_recipe, tmp_path / "out")
-        finally:
-            os._exit(0)
-    assert os.WIFSIGNALED(os.waitpid(child, 0)[1])
+    program = "import os; os.replace = lambda *_: os._exit(9); import montok_publisher.__main__"
+    command = sys.executable, "-c", program, "build", small_recipe, "--out", tmp_path / "out"
+    assert subprocess.run(command).returncode == 9
     built(small_recipe, tmp_path / "out")
     assert snapshot(tmp_path / "out") == snapshot(tmp_path / "unbroken")
 

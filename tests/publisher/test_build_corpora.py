@@ -17,6 +17,7 @@ from support import (
     generated_lines,
     lines_of,
     model_of,
+    needs_pipes,
     stock_bpe,
     tokens_in,
     write_lines,
@@ -25,6 +26,7 @@ from support import (
 from support.builds import built
 
 
+@needs_pipes
 @pytest.mark.parametrize("premium", [0.5, 1.5])
 def test_all_types_and_scalings_come_from_one_reading(tmp_path, premium):
     lines, pipe = generated_lines(600), tmp_path / "text.txt"

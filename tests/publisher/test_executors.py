@@ -19,7 +19,7 @@ from montok_publisher.build import build_suite
 from montok_publisher.executors import Dask, Slurm
 from montok_publisher.recipe import load_recipe
 from montok_publisher.steps.plan import shard_of
-from support import SAMPLE, snapshot, write_recipe
+from support import SAMPLE, needs_posix_shell, needs_signals, snapshot, write_recipe
 
 REFERENCE = "bpe_eng_latn_300_1kb_unscaled"
 GRIDS = {
@@ -110,7 +110,10 @@ def test_a_failed_language_on_dask_is_recorded_as_it_is_here(cli, cluster, recip
     assert open_store("suite").manifest("afr_latn").failure.startswith("afr_latn.txt is not")
 
 
-@pytest.mark.parametrize("options", ["dask --workers 1", "slurm --slurm cluster=local"])
+@pytest.mark.parametrize(
+    "options",
+    ["dask --workers 1", pytest.param("slurm --slurm cluster=local", marks=needs_signals)],
+)
 def test_a_cluster_that_the_command_starts_gives_the_same_bytes(recipe, local, tmp_path, options):
     command = [sys.executable, "-m", "montok_publisher", "build", recipe, "--out", "suite"]
     result = subprocess.run(
@@ -120,6 +123,7 @@ def test_a_cluster_that_the_command_starts_gives_the_same_bytes(recipe, local, t
     assert snapshot(tmp_path / "suite") == local
 
 
+@needs_posix_shell
 def test_sbatch_gets_our_defaults_and_the_users_options(cli, recipe, tmp_path, monkeypatch):
     for program in ("srun", "sbatch"):
         (tmp_path / program).write_text('#!/bin/sh\ncp "$1" script\necho no such queue >&2\nexit 1')
@@ -144,6 +148,7 @@ def memory_limit_of_job(memory_limit):
     return memory_limit
 
 
+@needs_signals
 def test_slurms_limits_reach_the_job_and_its_time_limit_ends_it(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "4096")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))

@@ -224,10 +224,10 @@ def test_one_that_does_so_only_on_the_corpus_is_explained_too(tmp_path):
 def test_an_out_that_cannot_be_written_is_refused_before_the_corpus_is_read(
     cli, suite, tmp_path, monkeypatch
 ):
-    def read_only(dir):  # Root, as in a container, may write whatever the permissions say.
+    def read_only(path):  # Root, as in a container, may write whatever the permissions say.
         raise OSError(errno.EROFS, "Read-only file system")
 
-    monkeypatch.setattr("montok.runtime.files.tempfile", SimpleNamespace(TemporaryFile=read_only))
+    monkeypatch.setattr("pathlib.Path.mkdir", read_only)
     name = "bpe_eng_latn_300_1kb_unscaled"
     for command in (
         ("train", ENGLISH, "--lang", "eng_latn"),

@@ -330,12 +330,12 @@ def test_a_lost_manifest_can_be_trained_again(tmp_path):
     assert snapshot(tmp_path) == before
 
 
-def test_results_print_in_a_narrow_code_page(tmp_path):
+def test_results_print_in_utf8_whatever_the_code_page(tmp_path):
     held_out = write_lines(tmp_path / "қ.txt", ["text"])
     train(Job(Corpus(ENGLISH), "eng_latn", [300], eval=Corpus(held_out)), tmp_path)
     command = [sys.executable, "-m", "montok_publisher", "list", "--repo", tmp_path]
     output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
-    assert rb"\u049b.txt" in output
+    assert "қ.txt" in output.decode()
 
 
 def test_sizes_with_unlike_settings_get_a_note_and_rows_of_their_own(cli, suite):

@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+import os
 import random
 from collections import Counter
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow.parquet
+import pytest
 import yaml
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
@@ -24,6 +27,10 @@ QWEN35 = (
     r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 SPECIAL = ("<|endoftext|>", "<|padding|>")
+
+needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no FIFOs")
+needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX signals")
+needs_posix_shell = pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX shell")
 
 
 def stock_pipeline(pretokenizer="marks", normalize="nfc"):
@@ -105,8 +112,15 @@ def lines_of(path):
 
 
 def write_lines(path, lines):
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
     return path
+
+
+def symlink(link, target):
+    with suppress(OSError):
+        link.symlink_to(target)
+    if not link.is_symlink():
+        pytest.skip("Wine has no symbolic links, and on Windows they need a privilege")
 
 
 def json_lines(texts, field="text"):

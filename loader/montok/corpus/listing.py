@@ -5,7 +5,7 @@ import os
 import stat
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -18,19 +18,24 @@ Member = tuple[str, int, Callable[[], Any]]
 
 def files_in(folder: str) -> list[str]:
     """The files that are not hidden, at any depth, in order of path."""
-    return sorted(str(Path(parent, name)) for parent, names in _walk(folder) for name in names)
+    return _in_order(str(Path(parent, name)) for parent, names in _walk(folder) for name in names)
 
 
 def matches_of(pattern: str) -> list[str]:
     """Like `glob`, whose `**` would skip unreadable folders and follow links in circles."""
     parts = Path(pattern).parts
     if "**" not in parts:
-        return sorted(glob.glob(pattern))
+        return _in_order(glob.glob(pattern))
     before, after = parts[: parts.index("**")], parts[parts.index("**") + 1 :] or ("*",)
     roots = filter(os.path.isdir, glob.glob(str(Path(*before))))
     folders = (glob.escape(folder) for root in roots for folder, _ in _walk(root))
     found = {path for folder in folders for path in matches_of(str(Path(folder, *after)))}
-    return sorted(path for path in found if after != ("*",) or not os.path.isdir(path))
+    return _in_order(path for path in found if after != ("*",) or not os.path.isdir(path))
+
+
+def _in_order(paths: Iterable[str]) -> list[str]:
+    """The same order on every system, although Windows's backslash sorts after the digits."""
+    return sorted(paths, key=lambda path: path.replace(os.sep, "/"))
 
 
 def _walk(root: str) -> Iterator[tuple[str, list[str]]]:

@@ -147,7 +147,7 @@ def _local_files(address: str, corpus: Corpus) -> Iterator[Source]:
         if os.path.isdir(match):
             inside = {Path(n).relative_to(match).as_posix(): n for n in listing.files_in(match)}
             sizes = {relative: _size(name) or 0 for relative, name in inside.items()}
-            names = sorted(inside[own] for own in suffixes.choose_files(match, sizes, corpus))
+            names = [inside[own] for own in sorted(suffixes.choose_files(match, sizes, corpus))]
         for name in names:
             source = Source(os.path.realpath(name), name, public_name, _size(name))
             yield _file(source, partial(open, name, "rb"), corpus)

@@ -10,22 +10,26 @@ import json
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from montok_manifests.errors import InputError, MontokError
 
 STAGING_PREFIX = ".montok-staging-"
 
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html[ >])", re.IGNORECASE)
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1.0)
+
+T = TypeVar("T")
 
 
 def read_if_present(path: Path) -> bytes | None:
     try:
-        return path.read_bytes()
+        return _when_free(path.read_bytes)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -72,7 +76,10 @@ def check_writable(folder: Path, flag: str = "--out") -> None:
     """Fail now, and not after long work, if `folder` cannot be written. Creates nothing."""
     with _explaining_write_errors(folder, flag):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        # Not with `tempfile`, which on Windows takes a refusal for a taken name and tries for ever.
+        probe = nearest / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
+        probe.mkdir()
+        _remove_empty([probe])
 
 
 def write_together(
@@ -161,6 +168,15 @@ def _explaining_write_errors(path: Path, flag: str) -> Iterator[None]:
         raise cannot_write(path, error, flag) from None
 
 
+def _when_free(action: Callable[[], T]) -> T:
+    """Try for a moment: on Windows, readers and virus scanners briefly block a file's renaming."""
+    for seconds in _PAUSES:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(seconds)
+    return action()
+
+
 def _move_in(
     staging: Path,
     folder: Path,
@@ -178,10 +194,10 @@ def _move_in(
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
     for path in paths:
         with _explaining_write_errors(folder / path, flag):
-            (staging / path).replace(folder / path)
+            _when_free(partial((staging / path).replace, folder / path))
     for path in set(remove) - found:
         with _explaining_write_errors(folder / path, flag):
-            (folder / path).unlink(missing_ok=True)
+            _when_free(partial((folder / path).unlink, missing_ok=True))
             _remove_empty(folder / parent for parent in Path(path).parents[:-1])
 
 

@@ -25,7 +25,7 @@ from montok_publisher.cli import (
 )
 from montok_publisher.cli.corpus_summary import printing_corpus_summaries
 from montok_publisher.cli.interrupts import ending_on_ctrl_c
-from montok_publisher.cli.terminal import Notices, warn
+from montok_publisher.cli.terminal import Notices, print_in_utf8, warn
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Train": [train.train, suite.build, suite.validate, suite.card],
@@ -40,6 +40,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 class _Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """Run as the whole process. A program that embeds the commands calls `main`."""
+        print_in_utf8()
         with ending_on_ctrl_c():
             return super().__call__(*arguments, **options)
 

@@ -3,6 +3,7 @@
 Control characters in users' text are escaped, so that the text cannot steer the terminal.
 """
 
+import io
 import logging
 import sys
 import time
@@ -19,15 +20,20 @@ from montok_manifests.manifest import Entry, Manifest
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
+def print_in_utf8() -> None:
+    """On Windows, redirected output would use a code page that lacks most scripts' characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def say(message: str) -> None:
     say_styled(one_line(message))
 
 
 def say_styled(line: str) -> None:
     """Print a line with colour codes. Users' text in it must have passed through `one_line`."""
-    # On Windows, redirected output uses a code page that lacks most scripts' characters.
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo(line.encode(encoding, "backslashreplace").decode(encoding))
+    click.echo(line)
 
 
 def warn(message: str) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from montok import InputError
 from montok.corpus import Corpus, read_documents
-from support import ROOT, json_lines
+from support import ROOT, json_lines, symlink
 
 
 def read(path, **options):
@@ -60,11 +60,17 @@ def test_a_suite_within_the_corpus_is_not_read(tmp_path, place):
     assert read(fill(tmp_path, ["a.txt"])) == ["a.txt"]
 
 
+@pytest.mark.parametrize("pattern", [".", "*/*.txt", "**/*.txt"])
+def test_files_come_in_one_order_on_every_system(tmp_path, pattern):
+    names = ["part/B.txt", "part/a.txt", "part2/a.txt", "partA/a.txt"]
+    assert read(fill(tmp_path, names) / pattern) == names
+
+
 @pytest.mark.parametrize("pattern", [".", "**/*.txt", "**"])
 def test_links_in_circles_give_each_file_once(tmp_path, pattern):
     fill(tmp_path, ["sub/a.txt"])
-    (tmp_path / "latest").symlink_to(".")
-    (tmp_path / "sub/up").symlink_to("..")
+    symlink(tmp_path / "latest", ".")
+    symlink(tmp_path / "sub/up", "..")
     assert read(tmp_path / pattern) == ["sub/a.txt"]
 
 
@@ -83,7 +89,7 @@ def test_an_unreadable_subfolder_is_an_error(tmp_path, monkeypatch, pattern):
 
 def test_a_link_without_its_file_is_an_error(tmp_path):
     folder = fill(tmp_path / "corpus", ["a.txt"])
-    (folder / "b.txt").symlink_to("../blob")
+    symlink(folder / "b.txt", "../blob")
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         archive.add(folder, "corpus")
     for corpus in (folder, tmp_path / "a.tar"):

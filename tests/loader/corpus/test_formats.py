@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from montok import InputError
 from montok.corpus import Corpus, plain_text, read_documents, records, spreadsheets
-from support import generated_lines, json_lines, parquet, table
+from support import generated_lines, json_lines, needs_posix_shell, parquet, table
 
 TEXTS = ["2020-01-01", "One, two", 'She said "yes"; [left]', " Қазақ тілі", "আমি পড়ি", "NA"]
 PLAIN = "".join(f"{text}\n" for text in TEXTS).encode()
@@ -338,6 +338,7 @@ def test_the_options_in_the_error_on_leipzig_give_the_sentences(tmp_path):
     assert read(tmp_path, text_field="2") == [*TEXTS[:-1], '"Open, he said']
 
 
+@needs_posix_shell
 @pytest.mark.parametrize(
     "form",
     [CONLLU.replace("Ek lees", "{}") + "\n", '<doc id="1" url="u" title="t">\n{}\n</doc>\n'],

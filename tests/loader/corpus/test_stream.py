@@ -13,9 +13,7 @@ from hypothesis import strategies as st
 
 from montok import InputError
 from montok.corpus import Corpus, Reading, Replay, read_documents
-from support import write_lines
-
-needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+from support import needs_pipes, write_lines
 
 
 def lines(letter, count):

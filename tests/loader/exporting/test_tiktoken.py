@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 import montok
 from montok import InputError
 from montok.exporting import api
-from support import snapshot
+from support import snapshot, symlink
 from support.extension_bases import TEMPLATE, base_of, model_folder, without_transformers  # noqa: F401
 from support.runtimes import differing_in_tiktoken, hard_texts
 
@@ -108,7 +108,7 @@ def test_no_file_of_the_source_is_replaced(name, tmp_path):
     base = model_folder(tmp_path / "base", base_of("gpt2"))
     for file in ("config.json", "model.safetensors"):
         (base / file).write_text("{}")
-    (tmp_path / "link").symlink_to(base)
+    symlink(tmp_path / "link", base)
     before = snapshot(base)
     for overwrite in (False, True):
         with pytest.raises(InputError, match="would change the source"):

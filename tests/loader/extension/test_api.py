@@ -1,7 +1,6 @@
 """The command, and the folder that it writes, as transformers and a later montok read it."""
 
 import json
-import signal
 import subprocess
 import sys
 
@@ -13,7 +12,7 @@ from montok.extension import folder
 from montok.formats.extension_record import RECORD_FILE
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.opening import auto_tokenizer
-from support import lines_of, snapshot, write_lines
+from support import lines_of, snapshot, symlink, write_lines
 from support.extension_bases import (
     BENGALI,
     KAZAKH,
@@ -39,7 +38,7 @@ CLASSES = {
 
 # The command, killed once it has renamed a given number of files into the folder `out`.
 KILLED_EXTEND = """
-import os, signal, sys
+import os, sys
 from pathlib import Path
 from montok_publisher.cli import main
 
@@ -48,7 +47,7 @@ left, replace = int(sys.argv[1]), Path.replace
 def replace_or_die(source, target):
     global left
     if Path(target).parent.name == "out" and (left := left - 1) < 0:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(9)  # Like a kill, this runs no clean-up.
     return replace(source, target)
 Path.replace = replace_or_die
 main(sys.argv[2:])
@@ -257,12 +256,13 @@ def test_another_tokenizer_is_replaced_only_on_request_and_the_base_never(extend
 @pytest.mark.parametrize("form", ["folder", "file", "in memory"])
 def test_save_never_replaces_the_base(form, base, tmp_path, monkeypatch):
     before = snapshot(base)
-    (tmp_path / "link").symlink_to(base)
     monkeypatch.chdir(tmp_path)
     forms = {"folder": "base", "file": "base/tokenizer.json"}
     result = montok.extend(forms.get(form) or AutoTokenizer.from_pretrained("base"), KAZAKH, add=9)
     monkeypatch.chdir(base)
-    for out in (base, tmp_path / "link", "."):
+    for out in (base, ".", tmp_path / "link"):
+        if out == tmp_path / "link":
+            symlink(out, base)
         with pytest.raises(montok.InputError, match="holds the base"):
             result.save(out, overwrite=True)
     assert snapshot(base) == before
@@ -283,7 +283,7 @@ def test_a_killed_command_can_be_run_again_and_leaves_nothing(renames, extend, b
     out.mkdir()
     arguments = ["extend", base, "--corpus", BENGALI, "--add", "50", "--out", out]
     killed = subprocess.run([sys.executable, "-c", KILLED_EXTEND, str(renames), *arguments])
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == 9
     assert len(list(out.glob("[!.]*"))) == renames
     assert extend("--overwrite").exit_code == extend(out=tmp_path / "undisturbed").exit_code == 0
     assert snapshot(out) == snapshot(tmp_path / "undisturbed")

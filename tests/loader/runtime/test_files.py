@@ -1,7 +1,7 @@
 import errno
-import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import filelock
@@ -13,7 +13,7 @@ from montok_manifests.errors import InputError, MontokError
 
 FILES = {"b": b"1", "deep/a": b"2", "a": b"3"}
 KILLED_WRITER = f"""
-import os, signal, sys
+import os, sys
 from pathlib import Path
 from montok.runtime.files import write_together
 
@@ -21,7 +21,7 @@ left, replace = int(sys.argv[2]), Path.replace
 def replace_or_die(source, target):
     global left
     if (left := left - 1) < 0:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(9)  # Like a kill, this runs no clean-up.
     replace(source, target)
 Path.replace = replace_or_die
 write_together(Path(sys.argv[1]), {FILES}, remove=["notes"])
@@ -30,7 +30,7 @@ write_together(Path(sys.argv[1]), {FILES}, remove=["notes"])
 
 def kill_a_writer(folder, renames):
     done = subprocess.run([sys.executable, "-c", KILLED_WRITER, folder, str(renames)])
-    assert done.returncode == -signal.SIGKILL
+    assert done.returncode == 9
 
 
 def names_in(folder):
@@ -65,6 +65,15 @@ def test_an_error_leaves_nothing_and_names_the_callers_flag(tmp_path):
         (staging / "page").touch()
         raise OSError(errno.ENOSPC, "No space")
     assert not any(tmp_path.iterdir())
+
+
+def test_a_write_waits_for_a_reader_to_close_the_file(tmp_path):
+    write_together(tmp_path, {"a": b"old"})
+    closing = threading.Timer(0.05, (tmp_path / "a").open("rb").close)
+    closing.start()
+    write_together(tmp_path, FILES)
+    closing.join()
+    assert held(tmp_path) == FILES
 
 
 def test_a_new_folder_appears_in_one_rename(tmp_path, monkeypatch):

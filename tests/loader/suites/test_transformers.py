@@ -1,7 +1,6 @@
 import json
 
 import pytest
-import torch
 from sentencepiece import SentencePieceProcessor
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
@@ -38,7 +37,7 @@ def test_ids_roles_and_length_carry_over(tokenizer, built_suite):
 
 
 def test_a_padded_batch_generates_what_its_texts_do_alone(tokenizer):
-    torch.manual_seed(0)
+    pytest.importorskip("torch").manual_seed(0)
     ids = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 1}
     config = GPT2Config(
         vocab_size=len(tokenizer), n_embd=16, n_layer=1, n_head=2, initializer_range=0.5, **ids

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import montok
-from support import snapshot
+from support import needs_signals, snapshot
 from support.hub_crowd import publish_together
 from support.hub_fixtures import *  # noqa: F403
 from support.hub_fixtures import indexed
@@ -167,21 +167,21 @@ def test_a_hub_that_stays_away_ends_in_a_message(hub, client, name):
 
 
 @pytest.mark.parametrize(
-    ("signal_number", "where", "after", "lands"),
+    ("interrupts", "where", "after", "lands"),
     [
-        (signal.SIGINT, "/commit/", 1, False),
-        (signal.SIGKILL, "/commit/", 1, True),
-        (signal.SIGKILL, SEND, 0, True),
+        pytest.param(True, "/commit/", 1, False, marks=needs_signals),
+        (False, "/commit/", 1, True),
+        (False, SEND, 0, True),
     ],
     ids=["interrupted", "killed at the commit", "killed while sending"],
 )
 def test_a_rerun_finishes_what_a_signal_cut_short(
-    hub, publish, start, suite, assert_complete, signal_number, where, after, lands
+    hub, publish, start, suite, assert_complete, interrupts, where, after, lands
 ):
     def with_a_signal(respond):
         if lands:
             respond()
-        process.send_signal(signal_number)
+        process.send_signal(signal.SIGINT) if interrupts else process.kill()
         process.wait()
 
     hub.inject(where, with_a_signal, after=after)

@@ -20,7 +20,7 @@ from montok_publisher.recipe import load_recipe
 from montok_publisher.steps.plan import optimal_sizes, shard_of
 from montok_publisher.upload.branch import FILES_IN_A_COMMIT
 from montok_publisher.upload.tags import gaps_in
-from support import ROOT, SAMPLE, write_recipe
+from support import ROOT, SAMPLE, needs_posix_shell, write_recipe
 from support.hub_crowd import publish_together
 from support.hub_fixtures import *  # noqa: F403
 from support.hub_fixtures import indexed
@@ -79,6 +79,7 @@ def run_job(job, hub, checkout, shard=""):
     return statuses, output, runner / "outputs"
 
 
+@needs_posix_shell
 def test_a_release_is_tagged_only_once_every_shard_has_published(tmp_path):
     shutil.copy(SAMPLE / "train/eng_latn.txt", tmp_path)
     recipe = write_recipe(tmp_path, corpus="{lang}.txt", tokenizers=GRIDS)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import subprocess
 import sys
 
@@ -269,13 +268,13 @@ def test_an_empty_folder_is_filled_where_it_is(tmp_path):
 
 
 KILLED_RESIZE = """
-import os, signal, sys, montok
+import os, sys, montok
 from pathlib import Path
 
 def or_die(rename):
     def call(source, target):
         if target.name in ("out", "config.json"):
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(9)  # Like a kill, this runs no clean-up.
         rename(source, target)
     return call
 
@@ -288,7 +287,7 @@ def test_a_killed_run_can_be_run_again_and_then_nothing_is_left_of_it(tmp_path):
     folders = saved(tiny_model(), tmp_path / "base"), extension().save(tmp_path / "tok")
     clean, out = montok.resize_checkpoint(*folders, tmp_path / "clean").folder, tmp_path / "out"
     killed = subprocess.run([sys.executable, "-c", KILLED_RESIZE, *folders, out])
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == 9
     assert list(tmp_path.rglob(".montok-staging-*"))
     assert not out.exists()
     montok.resize_checkpoint(*folders, out)
