@@ -12,9 +12,10 @@ Tiny models show the method. They prove nothing about large ones.
 import argparse
 import json
 import os
+import random
 import runpy
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice, product
 from pathlib import Path
 from statistics import mean
@@ -25,6 +26,7 @@ from montok_cards.svg import Series, line_chart
 from montok_publisher import Job, train
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "examples/pretrain.py"))
+MODEL = EXAMPLE["Settings"](1e12, width=64, layers=2, context=64, batch=8, learning_rate=6e-3)
 STOCK = "stock bpe"
 VARIANTS = {
     "bpe": {},
@@ -32,8 +34,10 @@ VARIANTS = {
     "superbpe": {"type": "superbpe", "transition": [0.9]},
     STOCK: {"merges": "bytes", "counting": "occurrences"},
 }
-HELD_OUT_SHARE = 50
-"""The training text is this many times as long as the held-out text."""
+MEASURES = {"held_out": "Held-out text", "equal_context": "Equal context", "flores": "FLORES"}
+TRAINING_CHARACTERS = 4_000_000
+SCORED_CHARACTERS = 60_000
+EQUAL_CONTEXT_CHARACTERS = 80
 SENTENCES_IN_A_PASSAGE = 5
 TOLERANCE = 0.01
 
@@ -47,51 +51,66 @@ class Score:
     vocab: int
     runs: list[dict]
 
-    def values(self, key="bpb"):
+    def values(self, key):
         return [run[key] for run in self.runs]
 
-    def mean(self, key="bpb"):
+    def mean(self, key):
         return mean(self.values(key))
 
-    def with_range(self, key):
-        return f"{self.mean(key):.4f} ({min(self.values(key)):.4f} to {max(self.values(key)):.4f})"
 
-
-def write_texts(data, lang, folder, megabytes):
-    """Write held-out documents, the training text that follows them, and FLORES passages.
-
-    The corpora are shuffled, so their first lines are a fair sample.
-    """
+def write_texts(data, lang, folder):
+    """Write held-out lines and training lines, both drawn at random, and passages of FLORES."""
+    lines = list(dict.fromkeys(EXAMPLE["read_lines"](data / f"{lang}.txt")))
+    random.Random(0).shuffle(lines)
+    shuffled, sentences = iter(lines), EXAMPLE["read_lines"](data / f"flores/devtest/{lang}.txt")
+    passages = iter(lambda: " ".join(islice(sentences, SENTENCES_IN_A_PASSAGE)), "")
     folder.mkdir(parents=True, exist_ok=True)
-    budgets = {"held_out": megabytes * 1e6 / HELD_OUT_SHARE, "train": megabytes * 1e6}
-    with (data / f"{lang}.txt").open("rb") as corpus:
-        for name, budget in budgets.items():
-            (folder / f"{name}.txt").write_bytes(b"".join(corpus.readlines(int(budget))))
-    with (data / f"flores/devtest/{lang}.txt").open("rb") as flores:
-        lines = iter([line.strip() for line in flores.readlines(int(budgets["held_out"]))])
-    passages = iter(lambda: b" ".join(islice(lines, SENTENCES_IN_A_PASSAGE)), b"")
-    (folder / "flores.txt").write_bytes(b"\n".join(passages) + b"\n")
+    for name, source, characters in (
+        ("held_out", shuffled, SCORED_CHARACTERS),
+        ("train", shuffled, TRAINING_CHARACTERS),
+        ("flores", passages, SCORED_CHARACTERS),
+    ):
+        with (folder / f"{name}.txt").open("w", encoding="utf-8", newline="\n") as file:
+            while characters > 0 and (line := next(source, None)):
+                characters -= file.write(f"{line}\n")
 
 
-def run_once(name, suite, folder, settings):
-    saved = suite.with_name(f"{suite.name}-runs") / f"{name}-{settings.seed}.json"
-    if not saved.exists():
+def measure(model, folder):
+    def score(text, window):
+        return montok.bits_per_byte(model, folder / text, window=window, stride=window // 2)
+
+    held_out = score("held_out.txt", MODEL.context)
+    # Longer tokens put more text into a window, so score again with the same text in each.
+    window = round(EQUAL_CONTEXT_CHARACTERS * held_out.tokens / SCORED_CHARACTERS)
+    return {
+        "held_out": held_out.bpb,
+        "equal_context": score("held_out.txt", min(window, MODEL.context)).bpb,
+        "flores": score("flores.txt", MODEL.context).bpb,
+    }
+
+
+def run_seeds(name, suite, folder, options):
+    """Train one model for each seed that the folder lacks, and return the figures of all seeds."""
+    runs = folder / f"{suite.name}-{options.flops:g}"
+    saved = [runs / f"{name}-{seed}/figures.json" for seed in range(options.seeds)]
+    if missing := [(seed, path) for seed, path in enumerate(saved) if not path.exists()]:
         with tempfile.TemporaryDirectory() as scratch:
-            out, texts = Path(scratch, "run"), (folder / "train.txt", folder / "held_out.txt")
-            result = asdict(EXAMPLE["pretrain"](name, suite, *texts, out, settings))
-            result["flores"] = montok.bits_per_byte(out / "model", folder / "flores.txt").bpb
-        saved.parent.mkdir(exist_ok=True)
-        saved.write_text(json.dumps(result))
-    return json.loads(saved.read_text())
+            tokenizer = EXAMPLE["fetch_tokenizer"](name, suite, Path(scratch, "tokenizer"))
+            texts, shards = (folder / "train.txt", folder / "held_out.txt"), Path(scratch, "shards")
+            windows = EXAMPLE["write_shards"](tokenizer, *texts, shards, MODEL.context)
+            for seed, path in missing:
+                settings = replace(MODEL, flops=options.flops, seed=seed)
+                training = EXAMPLE["train"](tokenizer, windows, path.parent, settings)
+                path.write_text(json.dumps(asdict(training) | measure(path.parent, folder)))
+    return [json.loads(path.read_text()) for path in saved]
 
 
 def sweep(lang, folder, options):
-    settings = [EXAMPLE["Settings"](options.flops, seed=seed) for seed in range(options.seeds)]
     for variant, keywords in VARIANTS.items():
         suite = folder / ("stock" if variant == STOCK else "suite")
         job = Job(folder / "train.txt", lang, options.vocab, **keywords)
         for entry in train(job, suite).tokenizers:
-            runs = [run_once(str(entry.name), suite, folder, each) for each in settings]
+            runs = run_seeds(str(entry.name), suite, folder, options)
             yield Score(variant, str(entry.name), entry.name.vocab, runs)
 
 

@@ -31,6 +31,7 @@ from transformers import (
 import montok
 
 HEAD_WIDTH = 32
+CPU_HAS_BFLOAT16 = torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Result:
-    bpb: float
+class Training:
     parameters: int
     """Those outside the embeddings."""
     tokens: int
@@ -69,8 +69,20 @@ def read_lines(path):
         yield from filter(None, map(str.strip, file))
 
 
-def write_shards(tokenizer, corpus, held_out, folder, seed):
-    """Encode each line of the corpus that is not held out. Return the bytes that a token takes."""
+def fetch_tokenizer(name, repo, folder):
+    """Step 1: from a name to a tokenizer that transformers opens."""
+    tokenizer = AutoTokenizer.from_pretrained(montok.fetch(name, folder, repo=repo))
+    if not adds_bos(tokenizer):
+        tokenizer.bos_token = tokenizer.eos_token  # In the shards, a document starts after EOS.
+    return tokenizer
+
+
+def adds_bos(tokenizer):
+    return bool(tokenizer("").input_ids)
+
+
+def write_shards(tokenizer, corpus, held_out, folder, context):
+    """Step 2: encode each line of the corpus that is not held out. Return the training windows."""
     excluded = set(read_lines(held_out))
 
     def documents(*_):  # For other formats, put one of datatrove's readers in its place.
@@ -78,21 +90,23 @@ def write_shards(tokenizer, corpus, held_out, folder, seed):
             if text not in excluded:
                 yield Document(text, id=str(number))
 
-    step = TextTokenizer(str(folder), f"{tokenizer.name_or_path}/tokenizer.json", seed=seed)
+    step = TextTokenizer(str(folder), f"{tokenizer.name_or_path}/tokenizer.json", seed=0)
     # datatrove's own eos_token option would drop the BOS that the tokenizer adds.
     step.post_processor = TemplateProcessing(
         single=["BOS", "$A", "EOS"] if adds_bos(tokenizer) else ["$A", "EOS"],
         special_tokens=[("BOS", tokenizer.bos_token_id), ("EOS", tokenizer.eos_token_id)],
     )
     LocalPipelineExecutor([documents, step], logging_dir=f"{folder}-logs").run()
-    return step.token_size
+    if sum(shard.stat().st_size for shard in folder.glob("*.ds")) < context * step.token_size:
+        raise montok.InputError(
+            f"{corpus} has fewer than {context} tokens outside the held-out text. Give more text."
+        )
+    return DatatroveFolderDataset(str(folder), context - 1, "*.ds", token_size=step.token_size)
 
 
-def adds_bos(tokenizer):
-    return bool(tokenizer("").input_ids)
-
-
-def new_model(tokenizer, settings):
+def train(tokenizer, windows, folder, settings):
+    """Step 3: train a new model until the budget is spent, and save it with its tokenizer."""
+    on_gpu = torch.cuda.is_available()
     config = LlamaConfig(
         vocab_size=len(tokenizer),
         hidden_size=settings.width,
@@ -103,9 +117,34 @@ def new_model(tokenizer, settings):
         tie_word_embeddings=True,
         bos_token_id=tokenizer.bos_token_id,
         eos_token_id=tokenizer.eos_token_id,
+        attn_implementation="sdpa" if on_gpu else "eager",  # On a CPU, sdpa is slow in bfloat16.
     )
     set_seed(settings.seed)
-    return LlamaForCausalLM(config)
+    model = LlamaForCausalLM(config)
+    arguments = TrainingArguments(
+        folder,
+        per_device_train_batch_size=settings.batch,
+        learning_rate=settings.learning_rate,
+        lr_scheduler_type="cosine",
+        warmup_steps=0.1,
+        logging_steps=0.1,
+        weight_decay=0.1,
+        use_cpu=not on_gpu,
+        bf16=torch.cuda.is_bf16_supported() if on_gpu else CPU_HAS_BFLOAT16,
+        save_strategy="no",
+        report_to="none",
+        seed=settings.seed,
+    )
+    # A token costs about six operations for each parameter, the tied head included.
+    step_tokens = arguments.train_batch_size * settings.context
+    arguments.max_steps = max(1, round(settings.flops / (6 * model.num_parameters() * step_tokens)))
+    trainer = Trainer(model, arguments, data_collator=with_labels, train_dataset=windows)
+    with redirect_stdout(sys.stderr):  # The losses are progress, and not the result.
+        trainer.train()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    parameters = model.num_parameters(exclude_embeddings=True)
+    return Training(parameters, arguments.max_steps * step_tokens, trainer.state.epoch)
 
 
 def with_labels(windows):
@@ -121,55 +160,11 @@ def pretrain(name, repo, corpus, held_out, out, settings):
     for path in (corpus, held_out):
         if not Path(path).is_file() or not any(read_lines(path)):
             raise montok.InputError(f"{path} is missing or empty. Give a text file in UTF-8.")
-
-    # 1. From a name to a tokenizer that transformers opens.
-    folder = montok.fetch(name, out / "model", repo=repo)
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    if not adds_bos(tokenizer):
-        tokenizer.bos_token = tokenizer.eos_token  # In the shards, a document starts after EOS.
-        tokenizer.save_pretrained(folder)
-
-    # 2. From text to shards of token ids.
-    token_size = write_shards(tokenizer, corpus, held_out, out / "shards", settings.seed)
-    if sum(p.stat().st_size for p in out.glob("shards/*.ds")) < settings.context * token_size:
-        raise montok.InputError(
-            f"{corpus} has fewer than {settings.context} tokens outside the held-out text. "
-            "Give more text."
-        )
-    windows = DatatroveFolderDataset(
-        str(out / "shards"), settings.context - 1, "*.ds", token_size=token_size
-    )
-
-    # 3. Training. A token costs about six operations for each parameter, the tied head included.
-    model = new_model(tokenizer, settings)
-    arguments = TrainingArguments(
-        out / "checkpoints",
-        per_device_train_batch_size=settings.batch,
-        learning_rate=settings.learning_rate,
-        lr_scheduler_type="cosine",
-        warmup_steps=0.1,
-        logging_steps=0.1,
-        weight_decay=0.1,
-        bf16=torch.cuda.is_available() and torch.cuda.is_bf16_supported(),
-        dataloader_pin_memory=torch.cuda.is_available(),
-        save_strategy="no",
-        report_to="none",
-        seed=settings.seed,
-    )
-    step_tokens = arguments.train_batch_size * settings.context
-    arguments.max_steps = max(1, round(settings.flops / (6 * model.num_parameters() * step_tokens)))
-    trainer = Trainer(model, arguments, data_collator=with_labels, train_dataset=windows)
-    with redirect_stdout(sys.stderr):  # The losses are progress, and not the result.
-        trainer.train()
-    model.save_pretrained(folder)
-
-    # 4. Bits per byte, which unlike the loss does not depend on how long the tokens are.
-    return Result(
-        bpb=montok.bits_per_byte(folder, held_out).bpb,
-        parameters=model.num_parameters(exclude_embeddings=True),
-        tokens=arguments.max_steps * step_tokens,
-        epochs=trainer.state.epoch,
-    )
+    tokenizer = fetch_tokenizer(name, repo, out / "model")
+    windows = write_shards(tokenizer, corpus, held_out, out / "shards", settings.context)
+    training = train(tokenizer, windows, out / "model", settings)
+    # Step 4: bits per byte, which unlike the loss do not depend on how long the tokens are.
+    return training, montok.bits_per_byte(out / "model", held_out).bpb
 
 
 def main(argv=None):
@@ -198,12 +193,12 @@ def main(argv=None):
     options = vars(parser.parse_args(argv))
     inputs = [options.pop(key) for key in ("name", "repo", "corpus", "held_out", "out")]
     try:
-        result = pretrain(*inputs, Settings(**options))
+        result, bpb = pretrain(*inputs, Settings(**options))
     except (montok.MontokError, UnicodeDecodeError) as error:
         parser.exit(2, f"Error: {error}\n")
     print(f"Trained {result.parameters:,} parameters, apart from the embeddings.")
     print(f"Tokens: {result.tokens:,}, which is {result.epochs:.2f} of the corpus")
-    print(f"Held-out text: {result.bpb:.4f} bits per byte")
+    print(f"Held-out text: {bpb:.4f} bits per byte")
     print(f"Wrote {Path(inputs[-1], 'model')}")
 
 
