@@ -4,7 +4,7 @@ import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -140,7 +140,4 @@ def _train_command(corpus: Corpus, like: Name, out: str) -> Iterator[str]:
     yield from ("--type", like.type, "--vocab", str(like.vocab), "--out", out)
     if like.transition:
         yield from ("--transition", str(like.transition))
-    for field in fields(Corpus)[1:]:
-        if (value := getattr(corpus, field.name)) != field.default:
-            flag = field.name.replace("_", "-")
-            yield from [f"--no-{flag}"] if value is False else [f"--{flag}", str(value)]
+    yield from corpus.flags

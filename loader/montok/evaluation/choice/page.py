@@ -8,7 +8,7 @@ from markupsafe import Markup
 from montok.evaluation.choice.reasons import footnote, table
 from montok.evaluation.choice.results import Candidate, Recommendation
 from montok.evaluation.page import write_template
-from montok.evaluation.summaries import grouped
+from montok_cards.markdown import grouped
 from montok_cards.svg import COLOURS, Series, line_chart
 
 

@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 
 from montok.evaluation.choice.measuring import Measurement
 from montok.evaluation.choice.results import Candidate
-from montok.evaluation.summaries import grouped
+from montok_cards.markdown import grouped
 from montok_manifests.names import Name, parse_size
 from montok_manifests.scaling import SIZE_TOLERANCE, factor_between
 from montok_manifests.tokenizer_types import TYPES
