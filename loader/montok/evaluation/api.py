@@ -1,11 +1,10 @@
 """`evaluate`, `diagnose` and `inspect_vocab`. They import NumPy only when they read a corpus."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from montok.corpus import CorpusSpec
+from montok.corpus import CorpusSpec, Reading, as_corpus
 from montok.evaluation.codec import open_codec
 from montok.evaluation.results import (
     DEFAULT_CONTEXT,
@@ -14,10 +13,12 @@ from montok.evaluation.results import (
     Result,
     VocabReport,
 )
+from montok.evaluation.vocabulary import report_of
 from montok.opening.lookup import TokenizerSpec
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
 from montok.suites.stores import Repo
+from montok.text.scripts import code_of_language
 from montok_manifests.errors import InputError
 from montok_manifests.languages import is_multilingual
 from montok_manifests.names import parse_size, parse_type
@@ -93,9 +94,9 @@ def build_report(
     if wanted := texts.languages_meant(_listed(langs), measured):
         with_suite = not tokenizers or any(map(selection.is_suite, tokenizers))
         measured = texts.in_languages(measured, wanted, with_suite)
-    measured = texts.with_reference(measured, reference)
+    texts.mark_reference(measured, reference)
     if max_bytes or max_documents:
-        measured = texts.limited(measured, max_bytes, max_documents)
+        texts.limit(measured, max_bytes, max_documents)
     sizes = set(map(selection.parse_vocab_filter, _listed(vocab)))
     from_suite = selection.SuiteFilter(wanted, set(map(parse_type, _listed(type))), sizes)
     return scoring.report_of(
@@ -126,11 +127,13 @@ def diagnose(
     """
     with needs_extra("train"):
         from montok.evaluation import doctor, texts
+        from montok.evaluation.counts.tokens import TokenCounter, count_text
 
     _check_one_text(corpus, documents)
     text = texts.text_in_memory(documents or ()) if corpus is None else texts.text_of(corpus)
-    codec = open_codec(tokenizer, repo, revision)
-    return doctor.examine(codec, replace(text, max_bytes=max_bytes), progress)
+    text.max_bytes, counter = max_bytes, TokenCounter(open_codec(tokenizer, repo, revision))
+    totals, (counts,) = count_text([counter], text.batches(), progress)
+    return doctor.examine(doctor.Evidence(counter, totals, counts), counter.codec.file.label, text)
 
 
 def inspect_vocab(
@@ -151,8 +154,7 @@ def inspect_vocab(
     A `corpus`, read up to `size`, adds the tokens that it never uses or uses in one document.
     `lang` says which script is the vocabulary's own. `html` names a searchable page to write.
     """
-    from montok.evaluation import page, vocabulary  # Jinja and the script tables import slowly.
-    from montok.text.scripts import code_of_language
+    from montok.evaluation import page  # Jinja is slow to import.
 
     if size is not None and corpus is None:
         raise InputError("--size limits how much of a corpus is read. Give --corpus too.")
@@ -160,16 +162,15 @@ def inspect_vocab(
         lang = code_of_language(lang)
     file = None if html is None else page.page_path(html)
     progress("Opening")
-    codec, label, counts = open_codec(tokenizer, repo, revision), None, None
+    codec, counts = open_codec(tokenizer, repo, revision), None
     if corpus is not None:
         with needs_extra("train"):
             from montok.evaluation.counts.tokens import TokenCounter, count_text
-            from montok.evaluation.texts import text_of
 
-        text = replace(text_of(corpus), max_bytes=None if size is None else parse_size(size))
-        _, (counts,) = count_text([TokenCounter(codec, by_document=True)], text.batches(), progress)
-        label = text.label
-    report = vocabulary.report_of(codec, lang, label, counts)
+        corpus = as_corpus(corpus)
+        reading = Reading(corpus, None if size is None else parse_size(size))
+        _, (counts,) = count_text([TokenCounter(codec)], (b.documents for b in reading), progress)
+    report = report_of(codec, lang, str(corpus) if corpus else None, counts)
     if file:
         page.write_vocabulary_page(report, file)
     return report

@@ -4,14 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from montok.evaluation.results import Segment
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import BYTE_PIECES, SPACE, TokenizerFile, is_library_error
 from montok.formats.transformers_folder import MAIN_FILES
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
 from montok.suites.stores import Repo
+from montok.text.characters import as_utf8, graphemes
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_name
 
@@ -48,6 +51,24 @@ class Codec(ABC):
         """The bytes of each token that is not added, special or unknown."""
         others = {*self.added_ids, self.unknown_id}
         return {id: self.bytes_of(id) for id in self.ids if id not in others}
+
+    def segments(self, text: str) -> list[Segment]:
+        """Encode a text for a reader. A segment shows what its tokens contain, so losses show."""
+        as_utf8(text)  # Refuses a lone surrogate.
+        ids = self.encode([text])[0]
+        tokens = list(map(self.bytes_of, ids))
+        joined = b"".join(tokens)
+        # A stray byte becomes one "?", which keeps every offset as it is.
+        readable = joined.decode(errors="surrogateescape").encode(errors="replace").decode()
+        edges = set(accumulate(len(grapheme.encode()) for grapheme in graphemes(readable)))
+        found, first, start = [], 0, 0
+        for last, end in enumerate(accumulate(map(len, tokens)), 1):
+            if end in edges or last == len(ids):
+                group = tuple(ids[first:last])
+                shown = joined[start:end].decode(errors="backslashreplace")
+                found.append(Segment(shown, group, self.unknown_id in group))
+                first, start = last, end
+        return found
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...

@@ -3,16 +3,14 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 import montok
 from montok.evaluation.codec import Codec, JsonCodec
 from montok.evaluation.counts.text import TextCounts
-from montok.evaluation.counts.tokens import BUCKETS, TokenCounts
+from montok.evaluation.counts.tokens import TokenCounts
 from montok.evaluation.results import Result, Signature
 from montok.evaluation.selection import MeasuredTokenizer
 from montok.evaluation.texts import MeasuredText
@@ -20,13 +18,9 @@ from montok.evaluation.vocabulary import script_of_token
 from montok.learning.encoder import tokens_by_merges
 from montok.text.round_trip import Fidelity, fertility
 from montok.text.scripts import is_unspaced as is_unspaced
-from montok_manifests.languages import gini
 
 RENYI_ALPHA = 2.5
-RESAMPLES = 1000
 _CURVE_POINTS = 32
-
-_Counts = NDArray[np.float64]
 
 
 def result_of(
@@ -78,7 +72,6 @@ def result_of(
         signature=Signature(
             sha256, "whitespace", RENYI_ALPHA, "log(vocab_size)", montok.__version__
         ),
-        parallel=text.parallel,
     )
 
 
@@ -101,42 +94,6 @@ def lost_bytes(characters: Mapping[str, int], codec: Codec) -> int:
     encoded = zip(visible, codec.encode(visible), strict=True)
     lost = (one for one, ids in encoded if not ids or codec.unknown_id in ids)
     return sum(len(one.encode()) * characters[one] for one in lost)
-
-
-def gini_interval(counts: Sequence[_Counts], documents: int) -> tuple[float, float] | None:
-    """A 95% interval for the Gini coefficient of token counts, by a paired bootstrap.
-
-    Resampling adds differences between languages, which raises the coefficient. So the interval is
-    shifted until its median is the measured value.
-    """
-    buckets = min(documents, BUCKETS)
-    totals = np.sort(_draws(buckets) @ np.stack(counts, axis=1)[:buckets], axis=1)
-    if buckets < 2 or not totals.any(axis=1).all():
-        return None
-    ranks = 2 * np.arange(len(counts)) + 1 - len(counts)
-    ginis = totals @ ranks / totals.sum(axis=1) / len(counts)
-    low, middle, high = np.quantile(ginis, [0.025, 0.5, 0.975]).tolist()
-    found = gini([float(own.sum()) for own in counts]) or 0
-    return max(found + low - middle, 0), found + high - middle
-
-
-def ratio_interval(ours: _Counts, theirs: _Counts, documents: int) -> tuple[float, float] | None:
-    """A 95% interval for the ratio of two token counts, by a paired bootstrap over documents."""
-    buckets = min(documents, BUCKETS)
-    if buckets < 2:
-        return None
-    above, below = (_draws(buckets) @ counts[:buckets] for counts in (ours, theirs))
-    if not below.all():
-        return None
-    low, high = np.quantile(above / below, [0.025, 0.975])
-    return float(low), float(high)
-
-
-@lru_cache(maxsize=1)
-def _draws(buckets: int) -> _Counts:
-    """How often each resample draws each bucket. NumPy keeps `RandomState`'s numbers stable."""
-    draws = np.random.RandomState(0).multinomial(buckets, np.full(buckets, 1 / buckets), RESAMPLES)
-    return draws.astype(np.float64)
 
 
 def tokens_by_script(uses: Mapping[int, int], codec: Codec) -> dict[str, int]:

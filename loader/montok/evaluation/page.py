@@ -13,12 +13,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from montok.evaluation import tables, vocabulary_tables
+from montok.evaluation import tables, vocabulary
 from montok.evaluation.outputs import output_path, renamed, short_names, without_folders
 from montok.evaluation.results import EvaluationReport, Result, VocabReport
-from montok.evaluation.summaries import GroupSummary, grouped, summaries_of
 from montok.runtime.files import write_together
 from montok_cards import svg
+from montok_cards.markdown import group, grouped
 from montok_manifests.errors import one_line
 from montok_manifests.languages import language_name
 
@@ -27,14 +27,14 @@ def write_page(report: EvaluationReport, path: str | Path) -> Path:
     """Write the page, and return its path. Findings and samples need `details` in the report."""
     report = without_folders(report)
     results, colours = report.results, _colours(report.results)
-    by_corpus = grouped(results, lambda result: result.corpus)
+    by_corpus = group(results, lambda result: result.corpus)
     return write_template(
         "report.html.jinja",
         path,
-        overviews=[_overview(*item) for item in summaries_of(results).items()],
+        overviews=list(map(_overview, tables.summaries_of(results))),
         overview_notes=list(tables.summary_notes(results)),
         probes=grouped(report.probes, lambda probe: probe.word),
-        sections=[_section(on_corpus, report, colours) for on_corpus in by_corpus.values()],
+        sections=[_section(on_corpus, report, colours) for on_corpus in by_corpus],
         notes=list(tables.notes(results)),
         colours=colours,
     )
@@ -48,7 +48,7 @@ def write_vocabulary_page(report: VocabReport, path: str | Path) -> Path:
         "vocabulary.html.jinja",
         path,
         report=replace(renamed(replace(report, tokens=()), names), tokens=report.tokens),
-        rows=vocabulary_tables,
+        rows=vocabulary,
         data={"tokens": tokens, "findings": report.findings},
         script=Markup(script),
         # The page's content security policy lets only the script with this hash run.
@@ -78,7 +78,7 @@ def write_template(template: str, path: str | Path, **values: object) -> Path:
     return file
 
 
-def _overview(name: str, summaries: Sequence[GroupSummary]) -> dict[str, Any]:
+def _overview(summaries: Sequence[tables.GroupSummary]) -> dict[str, Any]:
     """The top of the page for a parallel text: a matrix of its languages by the tokenizers."""
     results = [result for summary in summaries for result in summary.results]
     texts = {result.corpus: result for result in sorted(results, key=_name_of)}
@@ -91,7 +91,7 @@ def _overview(name: str, summaries: Sequence[GroupSummary]) -> dict[str, Any]:
     ]
     return {
         "summaries": summaries,
-        "table": tables.summary_table(name, summaries),
+        "table": tables.summary_table(summaries),
         "axis": svg.log_axis([result.tokens_with_fallback for result in results]),
         "texts": texts,
         "columns": columns,

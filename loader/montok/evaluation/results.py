@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from montok.evaluation.segments import Segment
-
 DEFAULT_CONTEXT = 4096
 
 
@@ -106,9 +104,6 @@ class Command:
     flags: tuple[str, ...] = ()
 
 
-TRAIN, EXTEND = Command("train"), Command("extend")
-
-
 @dataclass(frozen=True)
 class Finding:
     check: str
@@ -144,8 +139,17 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """The fewest tokens in a row that contain whole graphemes."""
+
+    text: str
+    ids: tuple[int, ...]
+    unknown: bool
+
+
+@dataclass(frozen=True)
 class Detail:
-    """Findings and tokenized samples for one result, from the start of its corpus."""
+    """Findings and tokenized samples for one result."""
 
     diagnosis: Diagnosis
     samples: tuple[list[Segment], ...]

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from statistics import fmean
 
 from montok.evaluation.results import Comparison, Diagnosis, Result
-from montok.evaluation.summaries import GroupSummary, grouped, summaries_of
+from montok_cards.markdown import group
 
 LOSES_TEXT, UNSPACED = "†", "‡"
 MOST_LANGUAGES_IN_DETAIL = 4
@@ -22,6 +23,21 @@ class ResultTable:
     rows: Sequence[Sequence[str]]
     names: int = 1
     """How many columns of names come before the figures."""
+
+
+class GroupSummary:
+    """A tokenizer, or a group of a suite, across the languages of one parallel text."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self.results = sorted(results, key=lambda result: result.tokens_with_fallback)
+        self.name, self.worst = results[0].family, self.results[-1]
+        self.mean = fmean(result.tokens_with_fallback for result in results)
+
+
+def summaries_of(results: Sequence[Result]) -> list[list[GroupSummary]]:
+    """For each parallel text, a summary of each group that has premiums."""
+    by_text = group((r for r in results if r.premium), lambda result: result.parallel)
+    return [list(map(GroupSummary, group(own, lambda result: result.family))) for own in by_text]
 
 
 def percent(share: float | None) -> str:
@@ -94,7 +110,7 @@ _HEALTH_COLUMNS: _Columns = {
 
 def each_once(results: Sequence[Result]) -> list[Result]:
     """Drop repeats: a suite's tokenizer has a result for each group that it is in."""
-    return [first for first, *_ in grouped(results, lambda r: (r.tokenizer, r.corpus)).values()]
+    return [first for first, *_ in group(results, lambda r: (r.tokenizer, r.corpus))]
 
 
 def score_tables(results: Sequence[Result]) -> list[ResultTable]:
@@ -117,11 +133,12 @@ def score_tables(results: Sequence[Result]) -> list[ResultTable]:
     return [table(title, names | cost), table("", names | _HEALTH_COLUMNS)]
 
 
-def summary_table(text: str, summaries: Sequence[GroupSummary]) -> ResultTable:
+def summary_table(summaries: Sequence[GroupSummary]) -> ResultTable:
     """A row for each tokenizer or group, across all the languages of one parallel text."""
     worst = [summary.worst for summary in summaries]
     references = " or ".join(dict.fromkeys(r.premium.against for r in worst if r.premium))
-    title = f"{text}: tokens for {worst[0].documents:,} documents, with premiums over {references}"
+    text, documents = worst[0].parallel, worst[0].documents
+    title = f"{text}: tokens for {documents:,} documents, with premiums over {references}"
     rows = list(map(_summary_row, summaries))
     return ResultTable(title, list(rows[0]), [list(row.values()) for row in rows])
 
@@ -153,15 +170,14 @@ def in_detail(results: Sequence[Result], full: bool) -> list[Result]:
 
 def tables(results: Sequence[Result], full: bool = False) -> Iterator[ResultTable]:
     """All the tables of `eval`: summaries across languages, then scores, then premiums."""
-    for text, summaries in summaries_of(results).items():
-        yield summary_table(text, summaries)
+    yield from map(summary_table, summaries_of(results))
     if not (detailed := in_detail(results, full)):
         return
-    by_corpus = list(grouped(detailed, lambda result: result.corpus).values())
+    by_corpus = group(detailed, lambda result: result.corpus)
     # Corpora with one result each are what is being compared, so they share their tables.
     for compared in by_corpus if len(detailed) > len(by_corpus) else [detailed]:
         yield from score_tables(compared)
-    for summary in chain.from_iterable(summaries_of(detailed).values()):
+    for summary in chain(*summaries_of(detailed)):
         title = f"{summary.name}: premiums, with Gini {figure(summary.worst.premium_gini, 3)}"
         rows = [
             [r.lang or r.corpus, tokens_with_fallback(r), premium(r), figure(r.byte_premium, 3)]
@@ -175,8 +191,7 @@ def footnotes(results: Sequence[Result], full: bool = False) -> Iterator[str]:
     yield from summary_notes(results)
     if detailed := in_detail(results, full):
         yield from notes(detailed)
-        for corpus, (first, *_) in grouped(detailed, lambda result: result.corpus).items():
-            yield f"{corpus}: {first.signature}"
+        yield from dict.fromkeys(f"{result.corpus}: {result.signature}" for result in detailed)
     if len(detailed) < len(results):
         yield "For each language's scores, add --html FILE, --csv FILE or --full."
 

@@ -7,30 +7,31 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import accumulate, chain, islice, takewhile
 
-from montok.corpus import Corpus, CorpusSpec, Reading, as_corpus, find_sources
+from montok.corpus import Corpus, CorpusSpec, Reading, Source, as_corpus, find_sources
 from montok.corpus.sample import files_by_language, language_of
-from montok.evaluation.summaries import grouped
 from montok.text.characters import as_utf8
+from montok_cards.markdown import group, grouped
 from montok_manifests.errors import InputError, first_few
 from montok_manifests.languages import ENGLISH, matching_languages, resolve_language
 from montok_manifests.parallel import LengthProfile, why_not_parallel
 
 _log = logging.getLogger(__name__)
 
-_DOCUMENTS_PER_BATCH = 4096
-_DOCUMENTS_TESTED_BEFORE_LIMITING = 100
+_TESTED_DOCUMENTS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class MeasuredText:
     """A text that gets results of its own."""
 
     label: str
-    content: Corpus | Sequence[bytes]
+    corpus: Corpus
     lang: str | None = None
     """Known if the text's files are named by language."""
     parallel: str | None = None
     """Names the set of translations that this text belongs to, such as their folder."""
+    sources: list[Source] | None = None
+    """The corpus's files, if they have been found already."""
     is_reference: bool = False
     """Whether the premiums of its set are relative to this text."""
     max_bytes: int | None = None
@@ -39,38 +40,32 @@ class MeasuredText:
     def batches(self) -> Iterator[list[bytes]]:
         """Yield the documents that are not blank, in UTF-8, up to the limits."""
         room = self.max_documents or sys.maxsize
-        for documents in self._batches():
-            yield documents[:room]
-            if (room := room - len(documents)) <= 0:
+        for batch in Reading(self.corpus, self.max_bytes, sources=self.sources):
+            yield batch.documents[:room]
+            if (room := room - len(batch.documents)) <= 0:
                 return
 
-    def _batches(self) -> Iterator[list[bytes]]:
-        if isinstance(self.content, Corpus):
-            yield from (batch.documents for batch in Reading(self.content, self.max_bytes))
-            return
-        if not (count := _count_fitting(self.content, self.max_bytes)):
-            raise InputError(
-                f"The first document is longer than the {self.max_bytes:,} bytes to read. "
-                "Raise max_bytes."
-            )
-        documents = islice(self.content, count)
-        while batch := list(islice(documents, _DOCUMENTS_PER_BATCH)):
-            yield batch
+    def sizes(self, count: int | None) -> Iterator[int]:
+        """The sizes in bytes of the first `count` documents."""
+        return map(len, islice(chain.from_iterable(self.batches()), count))
 
 
 def text_in_memory(documents: Iterable[str]) -> MeasuredText:
     given = [documents] if isinstance(documents, str) else list(documents)
     if not all(isinstance(document, str) for document in given):
         raise InputError("A document is not a string. Give documents as a list of strings.")
-    if not (kept := [as_utf8(document) for document in given if document.strip()]):
+    if not any(map(str.strip, given)):
         raise InputError("The documents hold no text. Give at least one that is not blank.")
-    return MeasuredText("documents", kept)
+    name, rows = "documents", list(enumerate(map(as_utf8, given), 1))
+    source = Source(name, name, name, size=1, rows=lambda skip: islice(rows, skip, None))
+    return MeasuredText(name, Corpus(name), sources=[source])
 
 
-def text_of(spec: CorpusSpec) -> MeasuredText:
-    corpus = as_corpus(spec)
-    found = {language_of(source.name) for source in find_sources(corpus)}
-    return MeasuredText(str(corpus), corpus, found.pop() if len(found) == 1 else None)
+def text_of(spec: CorpusSpec, label: str | None = None) -> MeasuredText:
+    sources = find_sources(corpus := as_corpus(spec))
+    langs = {language_of(source.name) for source in sources}
+    lang = langs.pop() if len(langs) == 1 else None
+    return MeasuredText(label or str(corpus), corpus, lang, sources=sources)
 
 
 def texts_of(specs: Iterable[CorpusSpec]) -> Iterator[MeasuredText]:
@@ -85,7 +80,7 @@ def texts_of(specs: Iterable[CorpusSpec]) -> Iterator[MeasuredText]:
         for lang, paths in files.items():
             yield MeasuredText(f"{label}:{lang}", replace(corpus, sources=paths), lang, label)
         if not files:
-            yield replace(text_of(corpus), label=label)
+            yield text_of(corpus, label)
 
 
 def unique_labels(labels: Iterable[str]) -> Iterator[str]:
@@ -120,77 +115,62 @@ def in_languages(
     return [text for text in texts if text.lang in (None, *langs)]
 
 
-def with_reference(texts: Sequence[MeasuredText], reference: str | None) -> list[MeasuredText]:
-    """Mark the reference texts. Naming a `reference` also makes separate files one parallel set."""
+def mark_reference(texts: Sequence[MeasuredText], reference: str | None) -> None:
+    """The default is English. Naming a `reference` also makes separate files one parallel set."""
+    langs = matching_languages(reference or ENGLISH, (text.lang for text in texts if text.lang))
+    for text in texts:
+        text.is_reference = text.label == reference or text.lang in langs
     if reference is None:
-        return [replace(text, is_reference=text.lang == ENGLISH) for text in texts]
-    langs = matching_languages(reference, (text.lang for text in texts if text.lang))
-    found = [text for text in texts if text.label == reference or text.lang in langs]
-    folders = {text.parallel for text in found} - {None}
-    if len(found) != 1 and not 0 < len(found) == len(folders):  # Each folder may have its own.
+        return
+    found = [text for text in texts if text.is_reference]
+    if len(found) == 1:
+        name = found[0].parallel or "The corpora"
+        for text in texts:
+            text.parallel = text.parallel or name
+    elif not found or len(found) > len(_parallel_sets(found)):  # Each folder may have its own.
         raise InputError(
             f"The reference {reference!r} matches {len(found)} of the corpora, and must match one. "
             f"Give its language or its name, such as {texts[0].lang or texts[0].label}."
         )
-    name = (found[0].parallel or "The corpora") if len(found) == 1 else None
-    return [replace(t, parallel=t.parallel or name, is_reference=t in found) for t in texts]
 
 
-def unlink_unrelated(
-    texts: Sequence[MeasuredText], profiles: Mapping[str, LengthProfile]
-) -> list[MeasuredText]:
-    """Take each text out of its parallel set, with a warning, unless it translates the reference.
-
-    `profiles` has the document lengths by label. A text without a profile is not tested.
-    """
+def unlink_unrelated(profiles: Mapping[MeasuredText, LengthProfile]) -> None:
+    """Take each text that does not translate its reference out of its set, with a warning."""
     reasons = {}
-    tested = (text for text in texts if text.parallel and text.label in profiles)
-    for own in grouped(tested, lambda text: text.parallel).values():
+    for own in _parallel_sets(profiles):
         reference = next((text for text in own if text.is_reference), own[0])
         for text in own:
-            if reason := why_not_parallel(profiles[text.label], profiles[reference.label]):
+            if reason := why_not_parallel(profiles[text], profiles[reference]):
                 reasons[text.label] = f"{text.label} and {reference.label}: {reason}"
+                text.parallel = None
     if reasons:
         _log.warning(
             "Cannot compute a token premium for %s. A premium needs a line-by-line translation, "
             "and these are not one: %s.",
             *(first_few(list(reasons)), next(iter(reasons.values()))),
         )
-    return [replace(text, parallel=None) if text.label in reasons else text for text in texts]
 
 
-def limited(
-    texts: Sequence[MeasuredText], max_bytes: int | None, max_documents: int | None
-) -> list[MeasuredText]:
+def limit(texts: Sequence[MeasuredText], max_bytes: int | None, max_documents: int | None) -> None:
     """Limit each text. Parallel texts all end at the last document that fits in every one."""
+
+    def count_fitting(text: MeasuredText) -> int:
+        ends = accumulate(size + 1 for size in text.sizes(max_documents))  # With their newlines.
+        return sum(1 for _ in takewhile(lambda end: not max_bytes or end <= max_bytes, ends))
+
     # A few documents could pass for parallel by chance, so test more than a small limit keeps.
-    profiles = {
-        text.label: LengthProfile(map(len, _first(text, _DOCUMENTS_TESTED_BEFORE_LIMITING)))
-        for text in texts
-        if text.parallel
-    }
-    texts = unlink_unrelated(texts, profiles)
-    fitting = {
-        name: min(_count_fitting(_first(text, max_documents), max_bytes) for text in own)
-        for name, own in grouped(texts, lambda text: text.parallel).items()
-        if name
-    }
-    return [
-        replace(text, max_documents=fitting[text.parallel])
-        if text.parallel and fitting[text.parallel]  # If nothing fits, reading will say so.
-        else replace(text, max_bytes=max_bytes, max_documents=max_documents)
-        for text in texts
-    ]
+    tested = [text for text in texts if text.parallel]
+    unlink_unrelated({text: LengthProfile(text.sizes(_TESTED_DOCUMENTS)) for text in tested})
+    fitting = {own[0].parallel: min(map(count_fitting, own)) for own in _parallel_sets(texts)}
+    for text in texts:
+        if count := fitting.get(text.parallel):  # If nothing fits, reading will say so.
+            text.max_documents = count
+        else:
+            text.max_bytes, text.max_documents = max_bytes, max_documents
 
 
-def _first(text: MeasuredText, count: int | None) -> Iterator[bytes]:
-    return islice(chain.from_iterable(text.batches()), count)
-
-
-def _count_fitting(documents: Iterable[bytes], max_bytes: int | None) -> int:
-    """How many of the first documents fit, each with a newline as in a file."""
-    ends = accumulate(len(document) + 1 for document in documents)
-    return sum(1 for _ in takewhile(lambda end: max_bytes is None or end <= max_bytes, ends))
+def _parallel_sets(texts: Iterable[MeasuredText]) -> list[list[MeasuredText]]:
+    return group((text for text in texts if text.parallel), lambda text: text.parallel)
 
 
 def _label(corpus: Corpus, corpora: Sequence[Corpus]) -> str:

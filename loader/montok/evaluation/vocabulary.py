@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from montok.evaluation import checks
@@ -14,7 +15,9 @@ from montok.text.scripts import script_of, script_of_text
 if TYPE_CHECKING:
     from montok.evaluation.counts.tokens import TokenCounts
 
-_LONGEST = 20
+_LONGEST, _SCRIPTS_SHOWN = 20, 8
+_LENGTH_RANGES = {1: "1", 2: "2", 3: "3", 4: "4", 6: "5-6", 8: "7-8", 12: "9-12", 16: "13-16"}
+"""Each range of token lengths, by its upper end."""
 # Such a name becomes a token only if the training text repeats it a great deal. A model that is
 # trained on other text may never see the token, as happened to GPT-2's " SolidGoldMagikarp".
 _THREE_WORDS_JOINED = re.compile(rb"[a-z][A-Z].*[a-z][A-Z]")
@@ -97,3 +100,41 @@ def unreachable_ids(codec: Codec) -> list[int] | None:
     if file.prefix or file.suffix:
         return None
     return sorted(checks.unreachable_ids(file.exact, set(BYTE_PIECES), list(codec.learned)))
+
+
+# The parts of a report as plain text, for a terminal and a page alike
+
+
+def title(report: VocabReport) -> str:
+    parts = [f"{report.vocab_size:,} tokens"]
+    if report.script:
+        parts.append(f"main script {report.script.title()}")
+    if report.corpus:
+        parts.append(f"compared with {report.documents:,} documents of {report.corpus}")
+    return ", ".join(parts)
+
+
+def scripts(report: VocabReport) -> dict[str, int]:
+    """The commonest scripts, and the rest as one."""
+    counts = list(report.by_script.items())
+    if len(rest := counts[_SCRIPTS_SHOWN:]) < 2:
+        return dict(counts)
+    return dict(counts[:_SCRIPTS_SHOWN]) | {f"{len(rest)} others": sum(n for _, n in rest)}
+
+
+def lengths(report: VocabReport) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for length, count in report.by_length.items():
+        fitting = (label for end, label in _LENGTH_RANGES.items() if length <= end)
+        counts[next(fitting, "17+")] += count
+    return counts
+
+
+def findings(report: VocabReport) -> Iterator[tuple[str, str, list[VocabToken]]]:
+    """Each kind with its meaning and its tokens: the longest first, but runs like `----` last."""
+    by_id = {token.id: token for token in report.tokens}
+    for kind, ids in report.findings.items():
+        tokens = sorted(
+            map(by_id.__getitem__, ids), key=lambda t: (len(set(t.text)) < 4, -t.length)
+        )
+        yield kind, KINDS[kind], tokens

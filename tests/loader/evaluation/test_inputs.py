@@ -141,5 +141,5 @@ def test_a_tokenizer_that_is_given_twice_gets_two_labels():
 
 def test_documents_in_memory_are_read_up_to_max_bytes():
     assert montok.diagnose(zoo("gpt2"), documents=["one two"] * 9, max_bytes=20).words == 4
-    with pytest.raises(montok.InputError, match="Raise max_bytes"):
+    with pytest.raises(montok.InputError, match="longer than the 3 bytes to read"):
         montok.diagnose(zoo("gpt2"), documents=["one two"], max_bytes=3)

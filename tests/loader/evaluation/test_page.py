@@ -67,10 +67,16 @@ def test_a_script_without_spaces_gets_bars_of_tokens_and_not_of_words(cli, pair,
 
 def test_the_page_says_where_its_findings_stop(cli, pair, tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "MAX_DETAILS", 1)
-    monkeypatch.setattr(scoring, "DETAIL_BYTES", 1000)
     cli("eval", *pair, "--corpus", BENGALI, "--html", tmp_path / "page.html")
     text = " ".join(Parsed(tmp_path / "page.html").text.split())
-    assert "on the first 1 KB" in text and "for 1 of these 2 results" in text
+    assert "for 1 of these 2 results" in text
+
+
+def test_the_page_has_the_doctors_findings_on_all_of_a_large_text():
+    documents = [*["A river runs by our village. " * 30] * 1500, "The last document has a ☃"]
+    (detail,) = build_report([zoo("wordpiece")], documents=documents, details=True).details
+    assert detail.diagnosis == montok.diagnose(zoo("wordpiece"), documents=documents)
+    assert "1 of 1,501 documents lose text" in detail.diagnosis.findings[0].message
 
 
 def test_a_slip_after_html_does_not_replace_a_tokenizer(cli, pair):

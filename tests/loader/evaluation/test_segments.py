@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from montok.evaluation.codec import open_codec
-from montok.evaluation.segments import segments
 from montok_publisher.cli import reports
 from support.tokenizer_zoo import byte_level, sentencepiece_model, zoo
 
@@ -15,7 +14,7 @@ NAME = "bpe_eng_latn_300_1kb_unscaled"
 
 
 def shown(tokenizer, text):
-    return segments(open_codec(tokenizer), text)
+    return open_codec(tokenizer).segments(text)
 
 
 def test_tokens_are_grouped_into_whole_graphemes():

@@ -20,6 +20,8 @@ from montok.learning.sequences import Bytes, Int64s, Sequences, padded
 from montok_manifests.parallel import LengthProfile
 
 DOCUMENT_START = b"\xff"  # UTF-8 never uses it.
+SAMPLE_BYTES = 10**6
+"""The most text that is kept for the doctor's slower tests."""
 
 # The kinds of characters.
 _WHITESPACE, _JOINS_SPACE = 1, 2
@@ -65,8 +67,15 @@ class TextCounts:
         self.documents = self.words = self.bytes = 0
         self.characters: Counter[str] = Counter()
         self.digest, self.profile = TextDigest(), LengthProfile()
+        self.sample: list[bytes] = []
+        """Every document, or every 2nd, 4th, ... so that they fit in `SAMPLE_BYTES`."""
+        self._stride = 1
 
     def add(self, batch: TextBatch) -> None:
+        due = batch.documents[-self.documents % self._stride :: self._stride]
+        self.sample += (document[:SAMPLE_BYTES] for document in due)
+        while sum(map(len, self.sample)) > SAMPLE_BYTES:
+            self.sample, self._stride = self.sample[::2], self._stride * 2
         self.documents += len(batch.documents)
         self.words += batch.words
         self.bytes += sum(map(len, batch.documents))

@@ -1,9 +1,11 @@
 """Count all that the metrics and the doctor need to know about a tokenizer on a corpus."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +21,8 @@ from montok.evaluation.counts.encoding import (
 from montok.evaluation.counts.text import DOCUMENT_START, Chunks, TextBatch, TextCounts
 from montok.evaluation.counts.word_cache import PREFIX, chunk_rule_of
 from montok.learning.counts.tally import Tally
-from montok.learning.sequences import Bytes, Int64s, Sequences, bounds_of, concatenate, texts_of
+from montok.learning.jit import kernel
+from montok.learning.sequences import Bytes, Int64s, Sequences, concatenate, padded, texts_of
 from montok.runtime.progress import READING, Progress, silent
 from montok.runtime.workers import side_by_side
 from montok.text.round_trip import Fidelity, fidelity
@@ -34,7 +37,9 @@ LARGE_CORPUS_BYTES = 10**6
 """After this much text, the kernels save more time than they take to index the vocabulary."""
 
 _EXAMPLES = 3
-_FIRST_BYTES = np.array([0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF], np.uint32)
+# The origin of a chunk or a token is the number of its only document, or one of these.
+_UNSEEN, _SEVERAL = -1, -2
+_LAST_POINT = sys.maxunicode
 
 
 @dataclass
@@ -42,7 +47,7 @@ class TokenCounts:
     uses: Counter[int] = field(default_factory=Counter)
     """How often each token id occurs."""
     in_documents: Counter[int] = field(default_factory=Counter)
-    """For each token id, 1 if it occurs in one document, and more if in several. Optional."""
+    """For each token id, 1 if it occurs in one document, and more if in several."""
     split: Counter[str] = field(default_factory=Counter)
     """How often each character was spread over several tokens."""
     cuts: Counter[str] = field(default_factory=Counter)
@@ -63,13 +68,10 @@ class TokenCounts:
 
 
 class TokenCounter:
-    """Encodes each distinct chunk once. Without a `ChunkRule`, a document is one chunk.
+    """Encodes each distinct chunk once. Without a `ChunkRule`, a document is one chunk."""
 
-    With `by_document`, the counter also fills `TokenCounts.in_documents`.
-    """
-
-    def __init__(self, codec: Codec, by_document: bool = False) -> None:
-        self.codec, self._counts, self._by_document = codec, TokenCounts(), by_document
+    def __init__(self, codec: Codec) -> None:
+        self.codec, self._counts = codec, TokenCounts()
         rule = chunk_rule_of(codec)
         self._prefix_ids = codec.encode([PREFIX])[0] if rule else []
         self._rule = rule if self._prefix_ids else None
@@ -78,11 +80,11 @@ class TokenCounter:
 
     def _empty_cache(self) -> None:
         self._tally = Tally()
-        # For each chunk in the tally: its number of tokens, its `Fidelity` and its ids.
+        # For each chunk in the tally: its number of tokens, its `Fidelity`, its origin and its ids.
         self._lengths = np.zeros(0, np.int32)
         self._fidelity = np.zeros(0, np.int8)
+        self._origins = np.zeros(0, np.int64)
         self._encoded: list[Sequences] = []
-        self._first_document = self._last_document = np.zeros(0, np.int64)
 
     def chunks_of(self, batch: TextBatch) -> Chunks:
         """Cut a batch into chunks. The batch caches them, so another thread can do this first."""
@@ -96,11 +98,7 @@ class TokenCounter:
         text, bounds = self._tally.strings()
         if len(new := bounds[len(self._lengths) :]) > 1:
             self._add_chunks(text[new[0] :], new - new[0])
-        if self._by_document:
-            self._note_documents(numbers, firsts)
-        tokens = np.add.reduceat(self._lengths.take(numbers), firsts)
-        grades = np.maximum.reduceat(self._fidelity.take(numbers), firsts)
-        self._add_documents(batch, tokens, grades)
+        self._add_documents(batch, numbers, firsts)
         if len(bounds) > MAX_CHUNKS or len(text) > MAX_CHUNK_BYTES:
             self._flush()
 
@@ -128,6 +126,7 @@ class TokenCounter:
             grades[places] = self._decoded_grades(ids, texts, places, opening[places].tolist())
         self._fidelity = np.append(self._fidelity, grades)
         self._lengths = np.append(self._lengths, np.diff(ids.bounds).astype(np.int32))
+        self._origins = np.append(self._origins, np.full(len(opening), _UNSEEN))
         self._encoded.append(ids)
 
     def _own_ids(self, encode: Encode, texts: Sequences, inner: NDArray[np.bool_]) -> Sequences:
@@ -153,21 +152,14 @@ class TokenCounter:
         written = zip(opening, map(bytes.decode, texts_of(texts, places)), strict=True)
         return list(map(fidelity, (text if o else prefix + text for o, text in written), decoded))
 
-    def _note_documents(self, numbers: NDArray[np.int32], firsts: Int64s) -> None:
-        """Record the first and the last document in which each chunk occurs."""
-        own = self._counts.documents.total() + np.arange(len(firsts))
-        documents = np.repeat(own, np.diff(firsts, append=len(numbers)))
-        room = np.full(len(self._lengths) - len(self._first_document), own[-1])
-        self._first_document = np.append(self._first_document, room)
-        self._last_document = np.append(self._last_document, room * 0)
-        np.minimum.at(self._first_document, numbers, documents)
-        np.maximum.at(self._last_document, numbers, documents)
-
-    def _add_documents(self, batch: TextBatch, tokens: Int64s, grades: NDArray[np.int8]) -> None:
-        """Record the number of tokens and the `Fidelity` of each document."""
+    def _add_documents(self, batch: TextBatch, chunks: NDArray[np.int32], firsts: Int64s) -> None:
+        """Record each document's number of tokens and its `Fidelity`, from those of its chunks."""
         counts = self._counts
-        numbers = counts.documents.total() + np.arange(len(tokens))
+        numbers = counts.documents.total() + np.arange(len(firsts))
+        _note_origins(self._origins, chunks, np.r_[firsts, len(chunks)], numbers)
+        tokens = np.add.reduceat(self._lengths.take(chunks), firsts)
         np.add.at(counts.buckets, numbers % BUCKETS, tokens)
+        grades = np.maximum.reduceat(self._fidelity.take(chunks), firsts)
         for grade in Fidelity:
             found = np.flatnonzero(grades == grade)
             counts.documents[grade] += len(found)
@@ -183,22 +175,22 @@ class TokenCounter:
         self._empty_cache()
 
     def _add_tokens(self, encoded: Sequences) -> None:
-        counts, (distinct, places) = self._counts, _numbered(encoded.items)
-        lengths = self._lengths
-        weights = np.repeat(self._tally.counts().weights, lengths)
-        if self._by_document:
-            first = np.full(len(distinct), counts.documents.total())
-            last = np.zeros_like(first)
-            np.minimum.at(first, places, np.repeat(self._first_document, lengths))
-            np.maximum.at(last, places, np.repeat(self._last_document, lengths))
-            spans = (1 + last - first).tolist()
-            counts.in_documents.update(dict(zip(distinct, spans, strict=True)))
+        counts, (ids, places) = self._counts, _numbered(encoded.items)
+        weights = np.repeat(self._tally.counts().weights, self._lengths)
         uses = np.bincount(places, weights).astype(np.int64)
-        counts.uses.update(dict(zip(distinct, uses.tolist(), strict=True)))
-        token_bytes = list(map(self.codec.bytes_of, distinct))
-        for character, cuts, times in split_characters(token_bytes, places, weights):
-            counts.cuts[character] += cuts
-            counts.split[character] += times
+        counts.uses.update(dict(zip(ids, uses.tolist(), strict=True)))
+
+        origins = np.full(len(ids), _UNSEEN)
+        _note_origins(origins, places, encoded.bounds, self._origins)
+        documents = np.where(origins == _SEVERAL, 2, 1)
+        counts.in_documents.update(dict(zip(ids, documents.tolist(), strict=True)))
+
+        split, cuts = np.zeros((2, _LAST_POINT + 1), np.int64)
+        tokens = padded(list(map(self.codec.bytes_of, ids)))
+        highest = _count_split_characters(tokens, places, weights, split, cuts)
+        for point in np.flatnonzero(split[: highest + 1]).tolist():
+            counts.split[chr(point)] += int(split[point])
+            counts.cuts[chr(point)] += int(cuts[point])
 
 
 def count_text(
@@ -233,41 +225,33 @@ def _numbered(ids: Int64s) -> tuple[list[int], Int64s]:
     return np.flatnonzero(used).tolist(), (np.cumsum(used) - 1)[ids]
 
 
-def split_characters(
-    token_bytes: Sequence[bytes], tokens: Int64s, weights: Int64s
-) -> Iterator[tuple[str, int, int]]:
-    """Yield each split character, its number of inner token boundaries, and how often it was split.
+@kernel
+def _note_origins(origins: Int64s, items: NDArray[Any], bounds: Int64s, sources: Int64s) -> None:
+    """Update the `origins` of items. Those from `bounds[i]` onwards come from `sources[i]`."""
+    for i, source in enumerate(sources):
+        for item in items[bounds[i] : bounds[i + 1]]:
+            origins[item] = source if origins[item] in (_UNSEEN, source) else _SEVERAL
 
-    `tokens` are indices into `token_bytes`, in the order of the text.
+
+@kernel
+def _count_split_characters(
+    tokens: Sequences, places: Int64s, weights: Int64s, split: Int64s, cuts: Int64s
+) -> int:
+    """Decode the `tokens` at `places` in turn, and count the characters that span several.
+
+    `split` and `cuts` are indexed by code point. Returns the highest one that was counted.
     """
-    is_whole = [token.decode(errors="ignore").encode() == token for token in token_bytes]
-    is_part = ~np.array(is_whole, np.bool_)[tokens]
-    if not is_part.any():
-        return
-    # A token of whole characters shares none with its neighbours, so only the others are joined.
-    text, starts = _joined_bytes(token_bytes, tokens[is_part])
-    continues = text >> 6 == 0b10
-    inside = continues[starts]
-    leads, weights = np.flatnonzero(~continues), weights[is_part][inside]
-    numbers = np.cumsum(~continues)[starts[inside]] - 1
-    # A character's bytes, and nothing after them, make a key that arrays can count.
-    windows = np.ndarray(len(text) - 3, "<u4", text, strides=(1,))
-    sizes = np.minimum(leads[numbers + 1] - leads[numbers], 4)
-    keys = windows[leads[numbers]] & _FIRST_BYTES[sizes]
-    distinct = np.unique(keys)
-    places, is_first_cut = np.searchsorted(distinct, keys), np.diff(numbers, prepend=-1) > 0
-    cuts, split = np.bincount(places, weights), np.bincount(places, weights * is_first_cut)
-    for key, its_cuts, times in zip(distinct.tolist(), cuts, split, strict=True):
-        character = key.to_bytes(4, "little").decode(errors="replace")[0]
-        if not character.isascii():  # ASCII here means that the real lead byte was dropped.
-            yield character, int(its_cuts), int(times)
-
-
-def _joined_bytes(token_bytes: Sequence[bytes], tokens: Int64s) -> tuple[Bytes, Int64s]:
-    """The tokens' bytes, padded at both ends, and where each token starts among them."""
-    bounds = bounds_of(token_bytes)
-    lengths = np.diff(bounds)[tokens]
-    starts = np.cumsum(lengths) - lengths
-    sources = np.repeat(bounds[tokens] - starts, lengths) + np.arange(lengths.sum())
-    # The padding in front acts as a lead byte, in case the tokenizer dropped the first real one.
-    return np.pad(np.frombuffer(b"".join(token_bytes), np.uint8)[sources], (1, 4)), starts + 1
+    point = missing = first = highest = 0
+    for last, place in enumerate(places):
+        for byte in tokens.items[tokens.bounds[place] : tokens.bounds[place + 1]]:
+            if byte >> 6 != 0b10:  # The first byte of a character says how many follow.
+                missing = (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0)
+                point, first = byte & (0x3F >> missing), last
+            elif missing:
+                point, missing = (point << 6) | (byte & 0x3F), missing - 1
+                # A tokenizer that drops bytes can leave a sequence that is no code point.
+                if not missing and first < last and point <= _LAST_POINT:
+                    split[point] += weights[last]
+                    cuts[point] += weights[last] * (last - first)
+                    highest = max(highest, point)
+    return highest

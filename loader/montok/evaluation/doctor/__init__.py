@@ -1,36 +1,41 @@
 """Explain why a tokenizer is bad for a text: gather `evidence`, then look for findings in it."""
 
-from montok.evaluation.codec import Codec
+import re
+from dataclasses import replace
+
 from montok.evaluation.doctor.costs import costly_findings
-from montok.evaluation.doctor.evidence import Evidence
-from montok.evaluation.doctor.faults import file_faults, round_trip_faults
-from montok.evaluation.doctor.tokens import token_findings
-from montok.evaluation.metrics import is_unspaced
-from montok.evaluation.results import Diagnosis, Finding
+from montok.evaluation.doctor.evidence import Evidence as Evidence
+from montok.evaluation.doctor.faults import file_faults, round_trip_faults, token_faults
+from montok.evaluation.results import Command, Diagnosis, Finding
 from montok.evaluation.texts import MeasuredText
-from montok.runtime.progress import Progress, silent
+from montok.text.scripts import is_unspaced
 
 
-def examine(codec: Codec, text: MeasuredText, progress: Progress = silent) -> Diagnosis:
-    """Read the text, and return every finding on it, the most serious first."""
-    evidence = Evidence(codec, text.batches(), progress)
+def examine(evidence: Evidence, tokenizer: str, text: MeasuredText) -> Diagnosis:
+    """Return every finding, the most serious first."""
     findings = [
-        *codec.once(file_faults),
-        *round_trip_faults(codec, evidence),
-        *costly_findings(codec, evidence),
-        *token_findings(codec, evidence),
+        *evidence.codec.once(file_faults),
+        *round_trip_faults(evidence),
+        *costly_findings(evidence),
+        *token_faults(evidence),
     ]
     return Diagnosis(
-        tokenizer=codec.file.label,
+        tokenizer=tokenizer,
         corpus=text.label,
         tokens=evidence.written.tokens,
         words=evidence.totals.words,
         bytes=evidence.totals.bytes,
-        findings=tuple(sorted(findings, key=_rank)),
+        findings=tuple(sorted(map(_with_commands, findings), key=_rank)),
         lang=text.lang,
         characters=evidence.totals.characters.total(),
         unspaced_script=is_unspaced(evidence.totals.characters),
     )
+
+
+def _with_commands(finding: Finding) -> Finding:
+    """The commands are taken from the fix, so that the two always agree."""
+    named = re.findall("`montok (train|extend)(.*?)`", finding.fix)
+    return replace(finding, commands=tuple(Command(n, tuple(flags.split())) for n, flags in named))
 
 
 def _rank(finding: Finding) -> tuple[bool, int, bool]:

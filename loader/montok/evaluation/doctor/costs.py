@@ -3,49 +3,35 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from typing import NamedTuple
 
-from montok.corpus.zawgyi import ZawgyiConverter
 from montok.evaluation.codec import Codec
-from montok.evaluation.doctor.evidence import Evidence
-from montok.evaluation.metrics import is_unspaced
-from montok.evaluation.results import EXTEND, TRAIN, Command, CostlyCharacter, Finding, Severity
+from montok.evaluation.doctor.evidence import NEGLIGIBLE, NOTABLE, SERIOUS, Advice, Evidence
+from montok.evaluation.results import CostlyCharacter, Finding, Severity
 from montok.evaluation.tables import percent
 from montok.evaluation.vocabulary import script_of_vocabulary
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.suites.folders import read_settings
 from montok.text.characters import code_point, is_in_word, is_mark, name_of, nfc, precomposed
 from montok.text.round_trip import fertility
-from montok.text.scripts import script_of, script_of_text, share_letters
+from montok.text.scripts import is_unspaced, script_of, script_of_text, share_letters
 from montok_manifests.errors import InputError
-
-# Shares of the corpus's tokens.
-NEGLIGIBLE, NOTABLE, SERIOUS = 0.001, 0.01, 0.05
 
 _CHARACTERS_KEPT = 10
 
 _Characters = tuple[CostlyCharacter, ...]
 
 
-class Advice(NamedTuple):
-    """The fields of a `Finding` that explain it, in their order there."""
-
-    cause: str
-    fix: str
-    commands: tuple[Command, ...] = ()
-
-
-def costly_findings(codec: Codec, evidence: Evidence) -> Iterator[Finding]:
+def costly_findings(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.written.tokens:
         return
     for check in (_in_pieces, _unknown_characters, _normal_form_gap, _split_at_marks):
-        if finding := check(codec, evidence):
+        if finding := check(evidence):
             yield finding
 
 
-def _in_pieces(codec: Codec, evidence: Evidence) -> Finding | None:
+def _in_pieces(evidence: Evidence) -> Finding | None:
     """Characters that take several tokens: fallback bytes, or those of a byte-level model."""
-    written, fallback = evidence.written, codec.fallback_ids
+    codec, written, fallback = evidence.codec, evidence.written, evidence.codec.fallback_ids
     if not (cost := sum(written.uses[id] for id in fallback) if fallback else written.cuts.total()):
         return None
     if fallback:
@@ -60,13 +46,13 @@ def _in_pieces(codec: Codec, evidence: Evidence) -> Finding | None:
         found = f"{percent(share)} of characters are split across tokens"
     characters = _costliest(costs, cost)
     severity, message = _severity(cost, evidence), f"{found}{_led_by(characters)}."
-    advice = _why_in_pieces(codec, evidence, characters)
+    advice = _why_in_pieces(evidence, characters)
     return Finding(check, severity, message, *advice, cost=cost, characters=characters)
 
 
-def _why_in_pieces(codec: Codec, evidence: Evidence, characters: _Characters) -> Advice:
+def _why_in_pieces(evidence: Evidence, characters: _Characters) -> Advice:
     """The normal form is the cause if a cheaper one avoids most of the worst character's cuts."""
-    if characters and (form := _cheaper_form(evidence)):
+    if characters and (form := evidence.cheaper_form):
         top = characters[0]
         if 2 * evidence.forms[form].cuts[top.character] < evidence.sampled.cuts[top.character]:
             cause = (
@@ -75,51 +61,38 @@ def _why_in_pieces(codec: Codec, evidence: Evidence, characters: _Characters) ->
             )
             return _fixed_by_form(cause, form, evidence)
     cause = "The vocabulary has no whole token for these characters where they stand."
-    fix, train = "Train on this text with `montok train`", TRAIN
+    codec, fix = evidence.codec, "Train on this text with `montok train`"
     ours, theirs = codec.once(script_of_vocabulary), script_of_text(evidence.sample)
-    if ours == theirs == "mymr" and has_zawgyi(evidence):
-        return Advice(
+    if ours == theirs == "mymr" and evidence.has_zawgyi:
+        return (
             "Much of this text is in Zawgyi, a font encoding that misuses Myanmar letters.",
             "Convert the text to Unicode before encoding it, with ICU's Zawgyi-my transform.",
         )
     same_script = not ours or not theirs or share_letters(ours, theirs)
+    is_used = [id in evidence.written.uses for id, token in codec.learned.items() if len(token) > 1]
     # If the vocabulary was made for such text, the same training would give the same tokenizer.
-    if same_script and (codec.lang or _uses_most_tokens(codec, evidence)):
-        train = Command("train", ("--vocab", str(2 * codec.vocab_size)))
+    if same_script and (codec.lang or 2 * sum(is_used) >= len(is_used)):
         cause += " The vocabulary is too small, or they were rare in its training text."
-        fix = f"Train a larger vocabulary on more text, with `montok train {' '.join(train.flags)}`"
-    if not can_extend(codec):
-        return Advice(cause, f"{fix}.", (train,))
+        command = f"montok train --vocab {2 * codec.vocab_size}"
+        fix = f"Train a larger vocabulary on more text, with `{command}`"
+    if not evidence.can_extend:
+        return cause, f"{fix}."
     # By default, `extend` adds no token for punctuation that other scripts use too.
     if sum(each.share for each in characters if not script_of(each.character)) > 0.5:
         fix += ", or use `montok extend --no-only-script`, which may change other scripts' ids."
-        return Advice(cause, fix, (train, Command("extend", ("--no-only-script",))))
-    fix += ", or add tokens for this text with `montok extend`."
-    return Advice(cause, fix, (train, EXTEND))
+        return cause, fix
+    return cause, f"{fix}, or add tokens for this text with `montok extend`."
 
 
-def _uses_most_tokens(codec: Codec, evidence: Evidence) -> bool:
-    """Whether the text uses most of the tokens that are longer than a byte."""
-    longer = [id for id, token in codec.learned.items() if len(token) > 1]
-    return 2 * sum(id in evidence.written.uses for id in longer) >= len(longer)
-
-
-def has_zawgyi(evidence: Evidence) -> bool:
-    """Training converts Zawgyi to Unicode, so no vocabulary that montok trains would fit it."""
-    documents = [text.encode() for text in evidence.sample[:: len(evidence.sample) // 100 + 1]]
-    convert = ZawgyiConverter().to_unicode
-    return sum(convert(document) != document for document in documents) > len(documents) / 10
-
-
-def _unknown_characters(codec: Codec, evidence: Evidence) -> Finding | None:
-    written, unknown = evidence.written, codec.unknown_id
+def _unknown_characters(evidence: Evidence) -> Finding | None:
+    written, unknown = evidence.written, evidence.codec.unknown_id
     if unknown is None or not (cost := written.uses[unknown]):
         return None
-    characters = _costliest(_blame_for_unknown(codec, unknown, evidence), cost, evidence.scale)
+    characters = _costliest(_blame_for_unknown(evidence, unknown), cost, evidence.scale)
     cause = "Whole words have no token or are too long, or the text contains the unknown token."
     if characters:
         cause = "These characters have no token, and no byte takes their place."
-    extend = bool(characters) and can_extend(codec)
+    extend = bool(characters) and evidence.can_extend
     return Finding(
         "unknown_characters",
         "warning",  # The round trip decides whether text was lost, which is the error.
@@ -127,15 +100,14 @@ def _unknown_characters(codec: Codec, evidence: Evidence) -> Finding | None:
         cause,
         "Use a byte-level tokenizer or one with byte fallback, such as `montok train` makes."
         + " To keep this one, add the characters with `montok extend`." * extend,
-        commands=(TRAIN, EXTEND) if extend else (TRAIN,),
         cost=cost,
         characters=characters,
     )
 
 
-def _blame_for_unknown(codec: Codec, unknown: int, evidence: Evidence) -> Mapping[str, float]:
+def _blame_for_unknown(evidence: Evidence, unknown: int) -> Mapping[str, float]:
     """Share each word's unknown tokens among those of its characters that are unknown alone."""
-    characters, words = list(evidence.totals.characters), evidence.words
+    codec, characters, words = evidence.codec, list(evidence.totals.characters), evidence.words
     alone = dict(zip(characters, codec.encode(characters), strict=True))
     blame: dict[str, float] = defaultdict(float)
     for word, ids in zip(words, codec.encode(list(words)), strict=True):
@@ -145,14 +117,14 @@ def _blame_for_unknown(codec: Codec, unknown: int, evidence: Evidence) -> Mappin
     return blame
 
 
-def _normal_form_gap(codec: Codec, evidence: Evidence) -> Finding | None:
+def _normal_form_gap(evidence: Evidence) -> Finding | None:
     """Report a normal form in which the text takes fewer tokens, or else one that takes more."""
     written, scale = evidence.written, evidence.scale
     tokens = {"as written": written.tokens}
     tokens |= {form: round(counts.tokens * scale) for form, counts in evidence.forms.items()}
     listing = ", ".join(f"{form} {count:,}" for form, count in tokens.items())
     figures: dict[str, float] = dict(tokens)
-    if form := _cheaper_form(evidence):
+    if form := evidence.cheaper_form:
         cost = written.tokens - tokens[form]
         avoided = evidence.sampled.cuts - evidence.forms[form].cuts
         cause = (
@@ -186,14 +158,6 @@ def _normal_form_gap(codec: Codec, evidence: Evidence) -> Finding | None:
     )
 
 
-def _cheaper_form(evidence: Evidence) -> str | None:
-    """The normal form with the fewest tokens, among those that lose no more text than now."""
-    written = evidence.sampled
-    fair = {form: c.tokens for form, c in evidence.forms.items() if c.lost <= written.lost}
-    best = min(fair, key=fair.__getitem__, default=None)
-    return best if best and fair[best] <= written.tokens * (1 - NEGLIGIBLE) else None
-
-
 def _fixed_by_form(cause: str, form: str, evidence: Evidence) -> Advice:
     steps = f"apply {form}"
     if form == "precomposed":  # No library has this form.
@@ -203,18 +167,15 @@ def _fixed_by_form(cause: str, form: str, evidence: Evidence) -> Advice:
             for letter in sorted(letters, key=lambda one: (-len(nfc(one)), one))
         )
         steps = f"apply NFC and then replace {', '.join(pairs)}"
-    fix = (
-        "Train again with an NFC normaliser, as `montok train` does. To keep this tokenizer, "
-        f"{steps} before encoding."
-    )
-    return Advice(cause, fix, (TRAIN,))
+    fix = "Train again with an NFC normaliser, as `montok train` does."
+    return cause, f"{fix} To keep this tokenizer, {steps} before encoding."
 
 
-def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
+def _split_at_marks(evidence: Evidence) -> Finding | None:
     """Report a pre-tokenizer that cuts words at combining marks, which no vocabulary can undo."""
     pretokens, by_mark = 0, Counter[str]()
     for word, times in evidence.words.items():
-        pieces = list(filter(None, codec.pretokens(f" {word}")))
+        pieces = list(filter(None, evidence.codec.pretokens(f" {word}")))
         pretokens += times * len(pieces)
         for mark in _marks_at_cuts(pieces):
             by_mark[mark] += times
@@ -226,7 +187,7 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
     if is_unspaced(evidence.totals.characters):
         least = round(pretokens * scale)
         floor = f"The text needs at least {least:,} tokens, and would need {least - cost:,}"
-    joins = can_extend(codec) and _can_join_marks(codec)
+    joins = evidence.can_extend and _can_join_marks(evidence.codec)
     extend = " `montok extend` gives one to this tokenizer." * joins
     return Finding(
         "split_at_marks",
@@ -238,7 +199,6 @@ def _split_at_marks(codec: Codec, evidence: Evidence) -> Finding | None:
         cost=cost,
         characters=_costliest(by_mark, cost, scale),
         figures={"fertility_floor": lowest, "fertility_floor_without_cuts": without},
-        commands=(TRAIN, EXTEND) if joins else (TRAIN,),
     )
 
 
@@ -251,12 +211,6 @@ def _marks_at_cuts(pieces: list[str]) -> Iterator[str]:
         in_word = bases[-1].isalpha() if bases else in_word
         if in_word and is_in_word(right[0]):
             yield from [edge for edge in (right[0], left[-1]) if is_mark(edge)][:1]
-
-
-def can_extend(codec: Codec) -> bool:
-    """`extend` refuses Whisper, which would read new ids after this token as timestamps."""
-    is_whisper = b"<|notimestamps|>" in map(codec.bytes_of, codec.special_ids)
-    return codec.file.is_extendable and not is_whisper
 
 
 def _can_join_marks(codec: Codec) -> bool:

@@ -9,7 +9,7 @@ from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 import montok
 from montok.evaluation.api import build_report
-from montok.evaluation.doctor import evidence
+from montok.evaluation.counts import text as text_counts
 from montok.opening.lookup import open_tokenizer
 from montok_manifests.names import parse_name
 from montok_publisher.validation.tokenizer import check_tokenizer
@@ -278,7 +278,7 @@ def test_a_sample_estimates_the_costs_of_the_whole_corpus(monkeypatch):
     documents = [" ".join(draw.choices([*words, *["é"] * 20], k=12)) for _ in range(3000)]
     tokenizer = zoo("gpt2")
     exact = findings_of(tokenizer, documents=documents)
-    monkeypatch.setattr(evidence, "SAMPLE_BYTES", 100_000)
+    monkeypatch.setattr(text_counts, "SAMPLE_BYTES", 100_000)
     sampled = findings_of(tokenizer, documents=documents)
     assert sampled.keys() == exact.keys()
     assert sampled["split_characters"] == exact["split_characters"]
