@@ -9,7 +9,7 @@ from montok.suites.stores import open_store
 from montok_manifests.changes import difference
 from montok_manifests.manifest import LeftOut, format_manifest, parse_manifest
 from montok_publisher import Job, load_recipe, train
-from montok_publisher.cli.train import print_left_out
+from montok_publisher.cli.reports import print_left_out
 from support import BENGALI, ROOT, lines_of, model_of, stock_bpe, write_recipe
 
 STOCK = "--merges", "bytes", "--counting", "occurrences"

@@ -2,36 +2,22 @@
 
 import atexit
 import gc
-import logging
 import sys
-from functools import partial
 from typing import Any
 
 import click
 
 import montok
 from montok.text.backtracking import explaining_panics
-from montok_publisher.cli import (
-    choose,
-    export,
-    extend,
-    load,
-    measure,
-    publish,
-    resize,
-    suite,
-    train,
-    warm,
-)
-from montok_publisher.cli.corpus_summary import printing_corpus_summaries
+from montok_publisher.cli import choose, extend, load, measure, publish, suite, train, warm
 from montok_publisher.cli.interrupts import ending_on_ctrl_c
-from montok_publisher.cli.terminal import Notices, print_in_utf8, warn
+from montok_publisher.cli.terminal import print_in_utf8, printing_notices, warn
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Train": [train.train, suite.build, suite.validate, suite.card],
-    "Load": [load.list_suite, load.fetch, export.export],
+    "Load": [load.list_suite, load.fetch, load.export],
     "Measure": [measure.show, measure.evaluate, measure.doctor, measure.vocab, choose.choose],
-    "Adapt a model": [warm.adapt, extend.extend, extend.trim, resize.resize, warm.warm, warm.bpb],
+    "Adapt a model": [warm.adapt, extend.extend, extend.trim, extend.resize, warm.warm, warm.bpb],
     "Publish": [publish.publish, publish.shards, publish.tag, publish.retire],
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -62,12 +48,8 @@ class _Commands(click.Group):
                 formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
-        notices = Notices()
-        for package in ("montok", "montok_publisher"):
-            logging.getLogger(package).addHandler(notices)
-            ctx.call_on_close(partial(logging.getLogger(package).removeHandler, notices))
         try:
-            with explaining_panics(), printing_corpus_summaries():
+            with explaining_panics(), printing_notices():
                 return super().invoke(ctx)
         except montok.MontokError as error:
             warn(f"Error: {error}")

@@ -1,4 +1,4 @@
-"""The commands that change an existing tokenizer's vocabulary: `extend` and `trim`."""
+"""The commands that change a vocabulary, `extend` and `trim`, and `resize`, which follows them."""
 
 import os
 import shlex
@@ -7,87 +7,79 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from montok.corpus import Corpus, EvalCorpus
+import montok
 from montok.formats.extension_record import METHODS
-from montok_publisher.cli.options import (
-    corpus_options,
-    runtime_option,
-    suite_options,
-    take_reading,
-    threads_option,
-)
-from montok_publisher.cli.terminal import say, showing_progress, warn
+from montok.models.resizing.options import CALIBRATIONS, INITIALISERS, Initialisation
+from montok_cards.model_card import NEEDS_NO_TRAINING, NEEDS_TRAINING
+from montok_publisher.cli import options as shared
+from montok_publisher.cli.options import choice, option, with_corpora
+from montok_publisher.cli.terminal import run, say, warn
 
 if TYPE_CHECKING:
     from montok.extension.api import Extended
     from montok.extension.plan import ExtensionPlan
 
-_size_option = click.option("--size", metavar="300mb", help="Read only this much of the corpus.")
-_eval_option = click.option(
-    "--eval",
-    metavar="CORPUS",
+_eval_option = option(
+    "--eval CORPUS",
+    "Text to score the result on. Repeatable.  [default: held-out documents of the corpus]",
     multiple=True,
-    help="Text to score the result on. Repeatable.  [default: held-out documents of the corpus]",
 )
-_overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Replace another tokenizer in the --out folder."
+_overwrite_option = option("--overwrite", "Replace another tokenizer in the --out folder.")
+
+# How new tokens are learned. `adapt` has these options too.
+learning_options = shared.together(
+    option(
+        "--join-marks/--no-join-marks",
+        "Keep combining marks in their words, where the base's split cuts at them.  "
+        "[default: if the text needs it, as Indic scripts and Thai do]",
+        default=None,
+    ),
+    option(
+        "--keep-normalizer",
+        "Keep the base's normaliser even if it deletes the language's accents or vowel signs.",
+    ),
+    shared.runtime_option,
+    option(
+        "--lang LANG",
+        "The language, such as hin_deva or hindi. It selects the script of the new tokens, and the "
+        "files of an --eval folder.  [default: the main scripts of the text]",
+    ),
+    option(
+        "--only-script/--no-only-script",
+        "Learn tokens only in the language's script, so that other scripts keep their ids.",
+        default=True,
+    ),
 )
 
 
 @click.command()
 @click.argument("base")
-@click.option("--corpus", metavar="CORPUS", multiple=True, help="Text to learn from. Repeatable.")
-@click.option(
-    "--donor", metavar="TOKENIZER", help="Learn from this tokenizer's tokens instead of a corpus."
-)
-@click.option(
-    "--add", metavar="N", type=int, help="Number of new tokens. Required, except for swap."
-)
-@click.option("--out", metavar="DIR", help="The folder to write. Required, except for --dry-run.")
-@click.option(
+@option("--corpus CORPUS", "Text to learn from. Repeatable.", multiple=True)
+@option("--donor TOKENIZER", "Learn from this tokenizer's tokens instead of a corpus.")
+@option("--add N", "Number of new tokens. Required, except for swap.", type=int)
+@option("--out DIR", "The folder to write. Required, except for --dry-run.")
+@choice(
     "--method",
-    type=click.Choice(METHODS),
-    default="add",
-    help="add continues the base's training. replace first removes the base's tokens of the "
-    "script. expand stores the new tokens as added tokens. swap takes all of --donor's vocabulary.",
+    METHODS,
+    "add continues the base's training. replace first removes the base's tokens of the script. "
+    "expand stores the new tokens as added tokens. swap takes all of --donor's vocabulary.",
 )
-@click.option(
-    "--join-marks/--no-join-marks",
-    default=None,
-    help="Keep combining marks in their words, where the base's split cuts at them.  "
-    "[default: if the text needs it, as Indic scripts and Thai do]",
-)
-@click.option(
-    "--keep-normalizer",
-    is_flag=True,
-    help="Keep the base's normaliser even if it deletes the language's accents or vowel signs.",
-)
-@runtime_option
-@click.option(
-    "--lang",
-    metavar="LANG",
-    help="The language, such as hin_deva or hindi. It selects the script of the new tokens, and "
-    "the files of an --eval folder.  [default: the main scripts of the text]",
-)
-@click.option(
-    "--only-script/--no-only-script",
-    default=True,
-    help="Learn tokens only in the language's script, so that other scripts keep their ids.",
-)
-@click.option(
+@learning_options
+@choice(
     "--clean",
-    type=click.Choice(["nfc", "nfkc", "indic"]),
+    ["nfc", "nfkc", "indic"],
+    "Normalise the training text in this way. The tokenizer is not changed. Repeatable.",
     multiple=True,
-    help="Normalise the training text in this way. The tokenizer is not changed. Repeatable.",
+    default=(),
 )
-@_size_option
-@click.option("--min-frequency", default=2, help="A new token must occur at least this often.")
+@shared.size_option
+@option("--min-frequency N", "A new token must occur at least this often.", default=2)
 @_eval_option
-@suite_options
+@shared.suite_options
 @_overwrite_option
-@click.option("--dry-run", is_flag=True, help="Check the arguments and print the plan.")
-@corpus_options
-@threads_option
+@option("--dry-run", "Check the arguments and print the plan.")
+@shared.corpus_options
+@shared.threads_option
 def extend(base: str, out: str | None, overwrite: bool, dry_run: bool, **options: Any) -> None:
     """Give a model's tokenizer new tokens for a language.
 
@@ -102,37 +94,28 @@ def extend(base: str, out: str | None, overwrite: bool, dry_run: bool, **options
     from montok.extension.plan import ExtensionPlan, ExtensionRequest
 
     _skip_torch()
-    _take_corpora(options)
+    options = with_corpora(options)
     if dry_run:
         plan = ExtensionPlan(base, ExtensionRequest(**options))
         if out is not None:
             api.check_destination(out, overwrite, plan.base)
         _print_plan(plan)
-        return
-    with showing_progress() as progress:
-        result = api.extend(base, out=out or "", overwrite=overwrite, progress=progress, **options)
-    _print_result(result, base, str(out))
+    else:
+        result = run(api.extend, base, out=out or "", overwrite=overwrite, **options)
+        _print_result(result, base, str(out))
 
 
 @click.command()
 @click.argument("base")
-@click.option(
-    "--corpus",
-    metavar="CORPUS",
-    multiple=True,
-    required=True,
-    help="Text whose tokens to keep. Repeatable.",
-)
-@click.option(
-    "--vocab", metavar="N", type=int, help="Keep exactly N tokens.  [default: all that are used]"
-)
-@click.option("--out", metavar="DIR", required=True, help="The folder to write.")
-@_size_option
+@option("--corpus CORPUS", "Text whose tokens to keep. Repeatable.", multiple=True, required=True)
+@option("--vocab N", "Keep exactly N tokens.  [default: all that are used]", type=int)
+@option("--out DIR", "The folder to write.", required=True)
+@shared.size_option
 @_eval_option
-@runtime_option
-@suite_options
+@shared.runtime_option
+@shared.suite_options
 @_overwrite_option
-@corpus_options
+@shared.corpus_options
 def trim(base: str, out: str, **options: Any) -> None:
     """Keep only the tokens that some languages need.
 
@@ -144,13 +127,68 @@ def trim(base: str, out: str, **options: Any) -> None:
     Example:
       montok trim FacebookAI/xlm-roberta-base --corpus hindi.txt --out tok
     """
-    from montok.extension import trimming
-
     _skip_torch()
-    _take_corpora(options)
-    with showing_progress() as progress:
-        result = trimming.trim(base, out=out, progress=progress, **options)
-    _print_result(result, base, out)
+    _print_result(run(montok.trim, base, out=out, **with_corpora(options)), base, out)
+
+
+@click.command()
+@click.argument("model")
+@option("--tokenizer DIR", "Folder that extend or trim wrote.", required=True)
+@option("--out DIR", "Folder to write. Must be new or empty.", required=True)
+@option(
+    "--init NAME",
+    f"How to initialise the new embedding rows: {', '.join(INITIALISERS)}.",
+    default=Initialisation.init,
+)
+@option("--output-init NAME", "The same for an untied output head.  [default: as --init]")
+@choice(
+    "--calibrate",
+    CALIBRATIONS,
+    "Scale the new rows of these matrices to the median norm of the old rows.",
+    default=None,
+)
+@option("--pad-to-multiple-of N", "Add padding rows up to a multiple of N.", type=int)
+@option("--seed N", "Random seed for the hf-default and focus initialisers.", default=0)
+@option(
+    "--encoder MODEL",
+    "Text encoder for the encoder-weighted initialiser.",
+    default=Initialisation.encoder,
+)
+@option("--corpus CORPUS", "Text for the focus initialiser. Repeatable.", multiple=True)
+@option("--size 20mb", "How much of --corpus to read.", default=Initialisation.size)
+@shared.corpus_options
+@shared.device_option
+@option(
+    "--link",
+    "Hard-link unchanged shards instead of copying them. Saving over a linked shard later would "
+    "change MODEL too.",
+)
+@option("--dry-run", "Check the model, and print what would be written.")
+def resize(model: str, tokenizer: str, out: str, **options: Any) -> None:
+    """Fit a model's embeddings to an extended or trimmed tokenizer.
+
+    MODEL is the folder or Hub model id that the tokenizer came from. montok writes a copy of MODEL
+    with one embedding row for each token, without loading or changing MODEL. The rows of new tokens
+    need training afterwards.
+
+    \b
+    Example:
+      montok resize HuggingFaceTB/SmolLM2-135M-Instruct --tokenizer tok --out model
+    """
+    resized = run(montok.resize_checkpoint, model, tokenizer, out, **with_corpora(options))
+    old_mb, mb = resized.old_size / 1e6, resized.size / 1e6
+    say(f"Tokens: {resized.new_tokens:,} new, {resized.removed_tokens:,} removed")
+    say(f"Rows: {resized.old_rows:,} -> {resized.rows:,}{', tied head' if resized.tied else ''}")
+    for name, initialiser in resized.tensors.items():
+        say(f"  {name}: {initialiser}" if resized.new_tokens else f"  {name}")
+    if resized.rows < resized.old_rows:
+        say(f"Size: {old_mb:,.1f} -> {mb:,.1f} MB, {1 - mb / old_mb:.0%} smaller")
+    if resized.left_behind:
+        say(f"Not copied, as they may hold the old vocabulary: {', '.join(resized.left_behind)}")
+    say(f"{'Would write' if options['dry_run'] else 'Wrote'} {mb:,.1f} MB to {resized.folder}")
+    say(NEEDS_TRAINING if resized.new_tokens else NEEDS_NO_TRAINING)
+    if resized.new_tokens and resized.can_warm:
+        say(f"Next: montok warm {shlex.quote(out)} --corpus CORPUS --out DIR")
 
 
 def _skip_torch() -> None:
@@ -161,13 +199,6 @@ def _skip_torch() -> None:
     if sys.argv[1:2] == [click.get_current_context().info_name]:
         sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # Or it would warn of that.
-
-
-def _take_corpora(options: dict[str, Any]) -> None:
-    """Apply the options for reading text. --config and --split select from --corpus only."""
-    reading = take_reading(options)
-    options["corpus"] = Corpus(options["corpus"], **reading) if options["corpus"] else None
-    options["eval"] = [EvalCorpus.like(Corpus(each, **reading), each) for each in options["eval"]]
 
 
 def _print_result(result: "Extended", base: str, out: str) -> None:
@@ -213,8 +244,7 @@ def _print_plan(plan: "ExtensionPlan") -> None:
     say(f"Method: {request.method}" + (f", {request.add:,} new tokens" if request.add else ""))
     if plan.donor:
         say(f"Donor: {plan.donor.label}")
-    for source in plan.sources:
-        say(f"Corpus: {source.name}")
+    say(*(f"Corpus: {source.name}" for source in plan.sources))
     say(f"Script: {plan.script or 'to be found from the text'}")
     say(f"Split: {split}")
     say(f"Cleaning: {', '.join(plan.cleaners) or 'none'}")

@@ -1,32 +1,75 @@
-"""Options that several commands share."""
+"""How a command declares its options, and the options that several commands share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from montok.corpus import Corpus
+from montok.corpus import Corpus, EvalCorpus
 from montok.corpus.spec import DOCUMENTS
 from montok.formats.llama_cpp import RUNTIME
 from montok.suites.stores import DEFAULT_REPO
-from montok.text.pipeline import SPECIAL_TOKENS
 from montok_manifests.names import parse_size
-from montok_publisher.chat_template import read_chat_template
 
-F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 MAX_THREADS = 1024
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
+def option(usage: str, help: str, keyword: str = "", **settings: Any) -> Decorator:
+    """An option, written as the help shows it: `--out DIR` takes a value, and `--pr` does not.
+
+    `keyword` names the function's parameter, if the flag does not. `settings` are click's.
+    """
+    flag, _, value = usage.partition(" ")
+    settings |= {"metavar": value} if value else {"is_flag": True}
+    return click.option(flag, *filter(None, [keyword]), help=help, **settings)
+
+
+def choice(flag: str, choices: Sequence[str], help: str, **settings: Any) -> Decorator:
+    """An option that takes one of `choices`, by default the first."""
+    settings.setdefault("default", choices[0])
+    kind = click.Choice(choices, case_sensitive=False)
+    return click.option(flag, type=kind, help=help, **settings)
+
+
+def listed(
+    usage: str, help: str, kind: Callable[[str], Any] = str, expected: str = "", keyword: str = ""
+) -> Decorator:
+    """An option that takes a list, with commas or by repetition. `expected` describes the list."""
+
+    def parse(ctx: click.Context, param: click.Parameter, lists: Sequence[str]) -> list[Any]:
+        try:
+            return [kind(item.strip()) for item in ",".join(lists).split(",") if item.strip()]
+        except ValueError:
+            raise click.BadParameter(f"give {expected}.") from None
+
+    return option(usage, help, keyword, multiple=True, callback=parse)
+
+
+def together(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for one in reversed(options):
+            command = one(command)
         return command
 
     return decorate
+
+
+def take_reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the values of `corpus_options` from a command's options, and return them."""
+    return {each.name: options.pop(each.name) for each in fields(Corpus)[1:]}
+
+
+def with_corpora(options: dict[str, Any]) -> dict[str, Any]:
+    """Move the reading options into `corpus` and `eval`, as the Python functions take them."""
+    reading = take_reading(options)
+    options["corpus"] = Corpus(options["corpus"], **reading) if options["corpus"] else None
+    if "eval" in options:
+        options["eval"] = [EvalCorpus.like(Corpus(e, **reading), e) for e in options["eval"]]
+    return options
 
 
 def _threads(ctx: click.Context, param: click.Parameter, threads: int | None) -> int | None:
@@ -44,116 +87,60 @@ def _memory(ctx: click.Context, param: click.Parameter, size: str | None) -> int
 
 # How to read text. Each option sets the field of `Corpus` that has its name.
 corpus_options = together(
-    click.option(
+    choice(
         "--documents",
-        type=click.Choice(DOCUMENTS, case_sensitive=False),
-        default=DOCUMENTS[0],
-        help="What counts as one document in a plain text file. With paragraphs or files, tokens "
-        "can hold newlines.",
+        DOCUMENTS,
+        "What counts as one document in a plain text file. With paragraphs or files, tokens can "
+        "hold newlines.",
     ),
-    click.option(
-        "--text-field",
-        default="text",
-        help="The field or column that holds the text: a name, a path such as translation.af, or "
-        "a column's number in a table without a header.",
+    option(
+        "--text-field NAME",
+        "The field or column that holds the text: a name, a path such as translation.af, or a "
+        "column's number in a table without a header.",
+        default=Corpus.text_field,
     ),
-    click.option("--encoding", default="utf-8", help="Character encoding of the corpus files."),
-    click.option(
+    option("--encoding NAME", "Character encoding of the corpus files.", default=Corpus.encoding),
+    option(
         "--quotes/--no-quotes",
+        'With --no-quotes, " is an ordinary character in CSV and TSV files.',
         default=True,
-        help='With --no-quotes, " is an ordinary character in CSV and TSV files.',
     ),
-    click.option("--config", metavar="NAME", help="Which config of a Hub dataset to read."),
-    click.option(
-        "--split", metavar="NAME", help="Which split of a dataset to read.  [default: train]"
-    ),
+    option("--config NAME", "Which config of a Hub dataset to read."),
+    option("--split NAME", "Which split of a dataset to read.  [default: train]"),
 )
-
-
-def take_reading(settings: dict[str, Any]) -> dict[str, Any]:
-    """Remove the values of `corpus_options` from a command's settings, and return them."""
-    return take_fields(Corpus, settings)
-
-
-def take_fields(kind: type, settings: dict[str, Any]) -> dict[str, Any]:
-    return {f.name: settings.pop(f.name) for f in fields(kind) if f.name in settings}
-
-
-def _role_option(role: str, meaning: str) -> Callable[[F], F]:
-    help = f"The special token that {meaning}.  [default: recognised by its name]"
-    return click.option(f"--{role}-token", metavar="TOKEN", help=help)
-
-
-# The tokens that are not learned. Each option sets the field of `Pipeline` that has its name.
-token_options = together(
-    click.option(
-        "--special",
-        "special_tokens",
-        metavar="TOKEN",
-        multiple=True,
-        default=SPECIAL_TOKENS,
-        help="A special token. Repeat the option for each token, in order of id; they replace the "
-        "defaults. A range such as '<r_{0..9}>' gives several.",
-    ),
-    click.option(
-        "--added-token",
-        "added_tokens",
-        metavar="TOKEN",
-        multiple=True,
-        help="A token that stays whole and that decoding does not skip, such as <think>. Repeat "
-        "the option for each token.",
-    ),
-    _role_option("bos", "begins a text"),
-    _role_option("eos", "ends a text"),
-    _role_option("pad", "pads a batch"),
-    click.option("--add-bos", is_flag=True, help="Begin every encoding with the BOS token."),
-    click.option(
-        "--chat-template",
-        metavar="FILE",
-        callback=lambda ctx, param, file: None if file is None else read_chat_template(file),
-        help="The chat template: a Jinja file, or a tokenizer_config.json that holds one.",
-    ),
-)
-
-
 # Where montok names are looked up.
 suite_options = together(
-    click.option(
-        "--repo",
-        metavar="DIR|ORG/NAME",
-        help="The suite in which to look up tokenizer names: a folder or a Hub dataset.  "
+    option(
+        "--repo DIR|ORG/NAME",
+        "The suite in which to look up tokenizer names: a folder or a Hub dataset.  "
         f"[default: $MONTOK_REPO, else {DEFAULT_REPO}]",
     ),
-    click.option("--revision", metavar="REV", help="Branch, tag or commit of the Hub repo."),
+    option("--revision REV", "Branch, tag or commit of the Hub repo."),
 )
-
-runtime_option = click.option(
-    "--for",
+recipe_arguments = together(
+    click.argument("recipe"), click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
+)
+json_option = option("--json", "Print the result as JSON.", "as_json")
+size_option = option("--size 300mb", "Read at most this much of the corpus.  [default: all]")
+runtime_option = option(
+    f"--for {RUNTIME}",
+    "Use only a pre-tokenizer and a normaliser that this runtime implements, so that the "
+    "tokenizer can be exported to it.",
     "runtime",
     type=click.Choice([RUNTIME], case_sensitive=False),
-    help="Use only a pre-tokenizer and a normaliser that this runtime implements, so that the "
-    "tokenizer can be exported to it.",
 )
-
-threads_option = click.option(
-    "--threads",
-    metavar="N",
+device_option = option(
+    "--device NAME", "Device to run the model on: auto, cpu, cuda, cuda:N or mps.", default="auto"
+)
+threads_option = option(
+    "--threads N",
+    "Number of threads to use.  [default: all cores]",
     type=click.IntRange(1, MAX_THREADS),
     callback=_threads,
-    help="Number of threads to use.  [default: all cores]",
 )
-
-device_option = click.option(
-    "--device", default="auto", help="Device to run the model on: auto, cpu, cuda, cuda:N or mps."
-)
-
-machine_options = together(
-    threads_option,
-    click.option(
-        "--memory",
-        metavar="8gb",
-        callback=_memory,
-        help="Most memory to use. A corpus that needs more is refused before training.  "
-        "[default: all of the machine's, with 8gb for steps that run in parallel]",
-    ),
+memory_option = option(
+    "--memory 8gb",
+    "Most memory to use. A corpus that needs more is refused before training.  "
+    "[default: all of the machine's, with 8gb for steps that run in parallel]",
+    callback=_memory,
 )

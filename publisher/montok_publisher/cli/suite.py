@@ -8,16 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 import yaml
 
+import montok_publisher
 from montok.corpus import Corpus
-from montok_publisher.cli.options import corpus_options, machine_options
-from montok_publisher.cli.terminal import (
-    print_fairness,
-    print_omissions,
-    say,
-    showing_progress,
-    warn,
-)
-from montok_publisher.cli.train import print_left_out
+from montok_publisher.cli import options as shared
+from montok_publisher.cli import reports
+from montok_publisher.cli.options import choice, option
+from montok_publisher.cli.terminal import run, say, warn
 from montok_publisher.executors import Dask, Slurm
 from montok_publisher.job import Job
 from montok_publisher.steps import plan
@@ -27,53 +23,35 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("recipe_path", metavar="RECIPE")
-@click.argument("overrides", metavar="[KEY=VALUE]...", nargs=-1)
-@click.option("--out", metavar="DIR", help="The suite folder to create or bring up to date.")
-@click.option(
+@shared.recipe_arguments
+@option("--out DIR", "The suite folder to create or bring up to date.")
+@choice(
     "--executor",
-    type=click.Choice(("local", "dask", "slurm"), case_sensitive=False),
-    default="local",
-    help="Where to build the languages. Workers need access to the corpus and to DIR.",
+    ("local", "dask", "slurm"),
+    "Where to build the languages. Workers need access to the corpus and to DIR.",
 )
-@click.option(
-    "--scheduler",
-    metavar="ADDRESS",
-    help="Address of the Dask scheduler.  [default: start a cluster on this machine]",
+@option("--scheduler ADDRESS", "The Dask scheduler.  [default: start a cluster on this machine]")
+@option(
+    "--workers N",
+    "Number of workers in a Dask cluster on this machine.  [default: 2]",
+    type=click.IntRange(1, shared.MAX_THREADS),
 )
-@click.option(
-    "--workers",
-    type=click.IntRange(1, 1024),
-    help="Number of workers in a Dask cluster on this machine.  [default: 2]",
-)
-@click.option(
-    "--slurm",
-    metavar="KEY=VALUE",
+@option(
+    "--slurm KEY=VALUE",
+    "An sbatch option, such as partition=cpu; repeatable. With cluster=local, the jobs run on this "
+    "machine, as a trial.",
     multiple=True,
-    help="An sbatch option, such as partition=cpu; repeatable. With cluster=local, the jobs run "
-    "on this machine, as a trial.",
 )
-@click.option(
-    "--shard", metavar="I/N", help="Divide the languages into N shards, and build only shard I."
-)
-@click.option(
-    "--dry-run",
-    is_flag=True,
-    help="Print the merged recipe, its jobs and the expected disk use, and train nothing.",
-)
-@machine_options
-@click.option(
+@option("--shard I/N", "Divide the languages into N shards, and build only shard I.")
+@option("--dry-run", "Print the recipe, its jobs and the expected disk use, and train nothing.")
+@shared.threads_option
+@shared.memory_option
+@option(
     "--overwrite",
-    is_flag=True,
-    help="Replace tokenizers whose text, settings or trainer have changed. Their ids change.",
+    "Replace tokenizers whose text, settings or trainer have changed. Their ids change.",
 )
 def build(
-    recipe_path: str,
-    overrides: tuple[str, ...],
-    out: str | None,
-    shard: str | None,
-    dry_run: bool,
-    **options: Any,
+    recipe: str, overrides: Sequence[str], out: str | None, shard: str | None, **options: Any
 ) -> None:
     """Train all the languages and tokenizer types that a recipe lists.
 
@@ -94,21 +72,17 @@ def build(
       montok build recipe.yaml --out suite
       montok build recipe.yaml languages=vie_latn size=10mb --dry-run
     """
-    from montok_publisher.recipe import load_recipe
-
-    running = {key: options.pop(key) for key in ("threads", "memory", "overwrite")}
-    running["executor"] = _executor(**options)
-    recipe = load_recipe(recipe_path, overrides)
-    jobs = plan.shard_of(recipe.jobs, shard) if shard is not None else recipe.jobs
-    if dry_run:
+    options["executor"] = _executor(
+        *map(options.pop, ("executor", "scheduler", "workers", "slurm"))
+    )
+    loaded = montok_publisher.load_recipe(recipe, overrides)
+    jobs = plan.shard_of(loaded.jobs, shard) if shard is not None else loaded.jobs
+    if options.pop("dry_run"):
         plan.check_references(jobs, out)
-        _print_plan(recipe.document, jobs)
+        _print_plan(loaded.document, jobs)
         return
-    from montok_publisher.build import build_suite
-
-    running["whole"] = shard is None and not any(o.startswith("languages=") for o in overrides)
-    with showing_progress() as progress:
-        outcomes = build_suite(jobs, out or "", progress=progress, report=_print_outcome, **running)
+    options["whole"] = shard is None and not any(o.startswith("languages=") for o in overrides)
+    outcomes = run(montok_publisher.build_suite, jobs, out or "", report=_print_outcome, **options)
     if failed := [outcome.manifest.lang for outcome in outcomes if outcome.failed]:
         warn(f"Failed: {', '.join(failed)}. Fix the cause and run again; finished work is kept.")
         click.get_current_context().exit(1)
@@ -116,14 +90,14 @@ def build(
 
 
 def _executor(
-    executor: str, scheduler: str | None, workers: int | None, slurm: tuple[str, ...]
+    executor: str, scheduler: str | None, workers: int | None, slurm: Sequence[str]
 ) -> Dask | Slurm | None:
     if (scheduler or workers) and executor != "dask":
         raise click.UsageError("--scheduler and --workers need --executor dask.")
     if slurm and (executor != "slurm" or not all(re.fullmatch(r"\w[\w-]*=.+", o) for o in slurm)):
         raise click.UsageError("--slurm takes KEY=VALUE, and needs --executor slurm.")
     if executor == "slurm":
-        options = dict(option.split("=", 1) for option in slurm)
+        options = dict(each.split("=", 1) for each in slurm)
         return Slurm(cluster=options.pop("cluster", Slurm.cluster), options=options)
     return Dask(scheduler, workers or Dask.workers) if executor == "dask" else None
 
@@ -131,8 +105,7 @@ def _executor(
 def _print_plan(recipe: dict[str, Any], jobs: Sequence[Job]) -> None:
     """Print the recipe, and the jobs as YAML comments so that the output is a valid recipe."""
     text = yaml.safe_dump(recipe, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    for line in [*text.splitlines(), ""]:
-        say(line)
+    say(*text.splitlines(), "")
     ordered = [job for wave in plan.waves(jobs) for language in wave for job in language]
     counts = [len(job.names(0)) + plan.optimal_sizes(job) for job in ordered]
     for job, count in zip(ordered, counts, strict=True):
@@ -147,34 +120,25 @@ def _print_outcome(outcome: "BuildOutcome") -> None:
     trained = [entry for entry in manifest.tokenizers if entry.name in outcome.trained]
     kept, skipped = len(manifest.tokenizers) - len(trained), len(manifest.skipped)
     say(f"{manifest.lang}: {len(trained)} trained, {kept} up to date, {skipped} skipped")
-    print_fairness(trained)
-    print_left_out(trained)
-    print_omissions(manifest)
+    reports.print_fairness(trained)
+    reports.print_left_out(trained)
+    reports.print_omissions(manifest)
     for error in outcome.errors:
         warn(f"Error in {manifest.lang}: {error}")
 
 
 @click.command()
 @click.argument("folder", metavar="DIR|ORG/NAME")
-@click.option(
-    "--revision", metavar="REV", help="For a suite on the Hub: the branch, tag or commit to check."
-)
-@click.option(
-    "--full",
-    is_flag=True,
-    help="For a suite on the Hub: also download each tokenizer and check its contents.",
-)
-@click.option(
-    "--eval",
-    metavar="CORPUS",
+@option("--revision REV", "For a suite on the Hub: the branch, tag or commit to check.")
+@option("--full", "For a suite on the Hub: also download each tokenizer and check its contents.")
+@option(
+    "--eval CORPUS",
+    "Text that every tokenizer must encode and decode unchanged. From a FLORES-style folder, each "
+    "language reads its own files.",
     multiple=True,
-    help="Text that every tokenizer must encode and decode unchanged. From a FLORES-style folder, "
-    "each language reads its own files.",
 )
-@corpus_options
-def validate(
-    folder: str, revision: str | None, full: bool, eval: tuple[str, ...], **reader: Any
-) -> None:
+@shared.corpus_options
+def validate(folder: str, eval: Sequence[str], **options: Any) -> None:
     """Check every tokenizer of a suite, the files' hashes and the index.
 
     For a suite on the Hub, the hashes that the Hub lists are checked, along with the index and the
@@ -185,14 +149,11 @@ def validate(
       montok validate suite --eval held_out.txt
       montok validate org/name --revision v1
     """
-    from montok_publisher.validation.suite import validate_suite
-
-    text = Corpus(eval, **reader) if eval else None
-    with showing_progress() as progress:
-        report = validate_suite(folder, text, progress, revision=revision, full=full)
-    for fault in report.faults:
-        say(fault)
+    reading = shared.take_reading(options)
+    text = Corpus(eval, **reading) if eval else None
+    report = run(montok_publisher.validate_suite, folder, text, **options)
     state = "is not valid" if report.faults else "is valid"
+    say(*report.faults)
     say(f"{folder} {state}. Tokenizers: {report.tokenizers}. Faults: {len(report.faults)}.")
     if report.faults:
         click.get_current_context().exit(1)

@@ -4,20 +4,26 @@ Control characters in users' text are escaped, so that the text cannot steer the
 """
 
 import io
+import json
 import logging
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import click
 from rich.cells import cell_len
 
+from montok.corpus.stream import SUMMARY_LOG
 from montok.runtime.progress import Progress, reporting_compiling, unit_of
+from montok_cards.markdown import shortened
 from montok_manifests.errors import one_line
-from montok_manifests.manifest import Entry, Manifest
 
 _SECONDS_BETWEEN_LOG_LINES = 10
+_SHOWN_CHARACTERS = 80
+
+T = TypeVar("T")
 
 
 def print_in_utf8() -> None:
@@ -27,13 +33,13 @@ def print_in_utf8() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def say(message: str) -> None:
-    say_styled(one_line(message))
+def say(*lines: str) -> None:
+    for line in lines:
+        click.echo(one_line(line))
 
 
-def say_styled(line: str) -> None:
-    """Print a line with colour codes. Users' text in it must have passed through `one_line`."""
-    click.echo(line)
+def print_json(result: object) -> None:
+    click.echo(json.dumps(result, indent=2, default=str))
 
 
 def warn(message: str) -> None:
@@ -41,10 +47,35 @@ def warn(message: str) -> None:
 
 
 class Notices(logging.Handler):
-    """Prints the warnings that the library logs."""
+    """Prints the warnings that the library logs, and what it read, so that a misread shows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._files_read: set[object] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        warn(f"Note: {record.getMessage()}")
+        if record.name != SUMMARY_LOG.name:
+            warn(f"Note: {record.getMessage()}")
+        elif not vars(record)["files"] <= self._files_read:  # A command may make several passes.
+            self._files_read |= vars(record)["files"]
+            warn(record.getMessage())
+            if sys.stderr.isatty():  # A log may be shared, and the text may be private.
+                text = shortened(vars(record)["first_document"], _SHOWN_CHARACTERS)
+                warn(f"  First document: {text}")
+
+
+@contextmanager
+def printing_notices() -> Iterator[None]:
+    notices, loggers = Notices(), list(map(logging.getLogger, ("montok", "montok_publisher")))
+    SUMMARY_LOG.setLevel(logging.INFO)
+    for logger in loggers:
+        logger.addHandler(notices)
+    try:
+        yield
+    finally:
+        SUMMARY_LOG.setLevel(logging.NOTSET)
+        for logger in loggers:
+            logger.removeHandler(notices)
 
 
 def aligned(rows: Sequence[Sequence[str]], names: int) -> Iterator[str]:
@@ -57,43 +88,10 @@ def aligned(rows: Sequence[Sequence[str]], names: int) -> Iterator[str]:
         yield "  ".join(cell + gap if i < names else gap + cell for i, (cell, gap) in cells)
 
 
-def print_entries(entries: Sequence[Entry], scores: int = 1) -> None:
-    """Print a row for each tokenizer and score. Rows are never cut, since users copy the names."""
-    rows = [("Tokenizer", "Tokens", "Bytes/token", "Fertility", "Scored on")]
-    for entry in entries:
-        if not entry.scores:
-            rows.append((str(entry.name), "-", "-", "-", "nothing"))
-        for score in entry.scores[:scores]:
-            ratios = f"{score.bytes_per_token:.3f}", f"{score.fertility:.3f}"
-            rows.append((str(entry.name), f"{score.tokens:,}", *ratios, score.scored_on))
-    for start, row in zip(aligned([row[:-1] for row in rows], 1), rows, strict=True):
-        say(f"{start}  {row[-1]}")
-
-
-def print_fairness(entries: Sequence[Entry]) -> None:
-    """Print how evenly each multilingual tokenizer treats its languages."""
-    for entry in entries:
-        for score in (score for score in entry.scores if score.gini is not None):
-            worst = max(score.languages, key=lambda language: language.cost or 0)
-            say(
-                f"{entry.name}: Gini {score.gini:.4f} over {len(score.languages)} languages, and "
-                f"{worst.lang} takes {worst.cost:.3f} times the mean, on {score.scored_on}."
-            )
-        if entry.out_of_text:
-            langs = ", ".join(entry.out_of_text)
-            say(f"{entry.name}: the corpus has too little text in {langs} to even out the costs.")
-
-
-def print_omissions(manifest: Manifest) -> None:
-    """Print the tokenizers that were skipped, and the token targets that were not reached."""
-    for skip in manifest.skipped:
-        say(f"Skipped {skip.name}: {skip.reason}.")
-    for target in manifest.targets:
-        if not target.reached:
-            why = f"{target.name} takes {target.count:,}"
-            if target.count <= target.tokens:
-                why = f"the corpus is too small for any size at transition {target.name.transition}"
-            say(f"The target of {target.tokens:,} tokens is out of reach: {why}.")
+def run(function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+    """Call a command's Python function, and show its progress."""
+    with showing_progress() as progress:
+        return function(*arguments, progress=progress, **options)
 
 
 @contextmanager

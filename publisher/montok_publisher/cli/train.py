@@ -1,44 +1,24 @@
 """`montok train`: one type of tokenizer, for one language."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+import montok_publisher
 from montok.corpus import Corpus, EvalCorpus, Mixture
-from montok.text.pipeline import NORMALIZERS
-from montok_manifests.manifest import Entry
+from montok.text.pipeline import NORMALIZERS, SPECIAL_TOKENS
 from montok_manifests.names import DEFAULT_TRANSITION, SCALINGS, parse_target
 from montok_manifests.tokenizer_types import COUNTINGS, MERGES, TYPES, SentencePieceOptions
-from montok_publisher.cli.options import (
-    corpus_options,
-    machine_options,
-    runtime_option,
-    token_options,
-)
-from montok_publisher.cli.terminal import (
-    print_entries,
-    print_fairness,
-    print_omissions,
-    say,
-    showing_progress,
-    warn,
-)
-from montok_publisher.job import Job, fields_of
+from montok_publisher.chat_template import read_chat_template
+from montok_publisher.cli import options as shared
+from montok_publisher.cli import reports
+from montok_publisher.cli.options import choice, listed, option
+from montok_publisher.cli.terminal import run, say, warn
+from montok_publisher.job import Job
 
-
-def _list_of(kind: Callable[[str], object], advice: str) -> dict[str, Any]:
-    """The settings of an option that takes a list, either comma-separated or by repetition."""
-
-    def parse(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[object]:
-        try:
-            return [kind(value) for value in ",".join(values).replace(",", " ").split()]
-        except ValueError:
-            raise click.BadParameter(f"give {advice}.") from None
-
-    return {"multiple": True, "callback": parse}
+_BY_NAME = "  [default: recognised by its name]"
 
 
 def _number_or_path(text: str) -> float | str:
@@ -48,137 +28,133 @@ def _number_or_path(text: str) -> float | str:
         return text
 
 
-def _choice(choices: tuple[str, ...]) -> dict[str, Any]:
-    return {"type": click.Choice(choices, case_sensitive=False), "default": choices[0]}
-
-
-def print_left_out(entries: Sequence[Entry]) -> None:
-    """Say how much of each corpus was converted or left out, and why."""
-    corpora = (entry.corpus for entry in entries)
-    for text in {(text.converted, text.left_out): text for text in corpora}.values():
-        for verb, parts in {"Converted": text.converted, "Left out": text.left_out}.items():
-            for part in parts:
-                amount = f"{part.documents:,} of {text.documents:,} documents"
-                say(f"{verb} {amount} ({part.bytes / text.bytes:.1%} of the text): {part.reason}.")
-
-
 @click.command()
 @click.argument("corpus", nargs=-1, required=True)
-@click.option("--lang", metavar="LANG", required=True, help="Language and script, as in vie_latn.")
-@click.option("--out", metavar="DIR", required=True, help="The suite folder to create or add to.")
-@click.option("--type", metavar="|".join(TYPES), default="bpe", help="The type of tokenizer.")
-@click.option(
-    "--vocab",
-    metavar="N,N,...",
-    **_list_of(int, "whole numbers, as in 8192,16384"),
-    help="Vocabulary sizes, special tokens included.  "
+@option("--lang LANG", "Language and script, as in vie_latn.", required=True)
+@option("--out DIR", "The suite folder to create or add to.", required=True)
+@option(f"--type {'|'.join(TYPES)}", "The type of tokenizer.", default=Job.type)
+@listed(
+    "--vocab N,N,...",
+    "Vocabulary sizes, special tokens included.  "
     f"[default: {','.join(map(str, Job.vocab))}; none with --target-tokens]",
+    int,
+    "whole numbers, as in 8192,16384",
 )
-@click.option(
-    "--transition",
-    metavar="0.8,0.9",
-    **_list_of(float, "fractions with a point, as in 0.8,0.9"),
-    help="For SuperBPE: the share of the vocabulary that is learned before merges may cross "
-    f"words.  [default: {DEFAULT_TRANSITION}]",
+@listed(
+    "--transition 0.8,0.9",
+    "For SuperBPE: the share of the vocabulary that is learned before merges may cross words.  "
+    f"[default: {DEFAULT_TRANSITION}]",
+    float,
+    "fractions with a point, as in 0.8,0.9",
 )
-@click.option(
-    "--target-tokens",
-    metavar="N,N,...",
-    **_list_of(parse_target, "token counts, as in 56000,60000, or a tokenizer's name"),
-    help="Find the smallest vocabulary that encodes the --eval text in at most N tokens. In place "
-    "of N, name a tokenizer of the suite to match its count on a translation of that text.",
+@listed(
+    "--target-tokens N,N,...",
+    "Find the smallest vocabulary that encodes the --eval text in at most N tokens. In place of N, "
+    "name a tokenizer of the suite to match its count on a translation of that text.",
+    parse_target,
+    "token counts, as in 56000,60000, or a tokenizer's name",
 )
-@click.option("--max-vocab", default=Job.max_vocab, help="The largest size to try for a target.")
-@click.option("--size", metavar="300mb", help="How much of the corpus to read.  [default: all]")
-@click.option(
+@option("--max-vocab N", "The largest size to try for a target.", default=Job.max_vocab)
+@option("--size 300mb", "How much of the corpus to read.  [default: all]")
+@choice(
     "--scaling",
-    **_choice(SCALINGS),
-    help="scaled multiplies --size by the language's byte premium, so that every language "
-    "trains on the same amount of content.",
+    SCALINGS,
+    "scaled multiplies --size by the language's byte premium, so that every language trains on "
+    "the same amount of content.",
 )
-@click.option(
-    "--byte-premium",
-    metavar="N|FOLDER",
+@option(
+    "--byte-premium N|FOLDER",
+    "For --scaling scaled: the bytes that the language needs per byte of English, or a folder of "
+    "parallel text to measure that on.  [default: from montok's table]",
     type=_number_or_path,
-    help="For --scaling scaled: the bytes that the language needs per byte of English, or a folder "
-    "of parallel text to measure that on.  [default: from montok's table]",
 )
-@click.option(
-    "--shares",
-    metavar="0.7,0.3",
-    **_list_of(float, "a number for each CORPUS, as in 0.7,0.3"),
-    help="The fraction of --size to take from each CORPUS.",
-)
-@click.option("--upsample", is_flag=True, help="Repeat a CORPUS that is too short for its share.")
-@click.option(
-    "--temperature",
-    metavar="T",
+@listed("--shares 0.7,0.3", "The fraction of --size to take from each CORPUS.", float, "numbers")
+@option("--upsample", "Repeat a CORPUS that is too short for its share.")
+@option(
+    "--temperature T",
+    "Upsample small languages or corpora: each gets a share in proportion to size^(1/T).",
     type=float,
-    help="Upsample small languages or corpora: each gets a share in proportion to size^(1/T).",
 )
-@click.option(
-    "--balance",
-    metavar="FOLDER",
-    help="For fairbpe: parallel text on which to even out the languages' token counts.  "
+@option(
+    "--balance FOLDER",
+    "For fairbpe: parallel text on which to even out the languages' token counts.  "
     "[default: held-out text, corrected by byte premiums]",
 )
-@click.option(
-    "--fairness",
+@option(
+    "--fairness F",
+    "For fairbpe: 0 aims for the lowest mean token count, and 1 for equal counts in all.",
     default=Job.fairness,
-    help="For fairbpe: 0 aims for the lowest mean token count, and 1 for equal counts in all.",
 )
-@click.option(
-    "--eval",
-    metavar="CORPUS",
+@option(
+    "--eval CORPUS",
+    "Text to score the tokenizers on; repeatable. From a FLORES-style folder, the files of --lang "
+    "are read.  [default: up to 1% of the corpus, held out]",
     multiple=True,
-    help="Text to score the tokenizers on; repeatable. From a FLORES-style folder, the files of "
-    "--lang are read.  [default: up to 1% of the corpus, held out]",
 )
-@click.option("--also-eval", metavar="CORPUS", multiple=True, help="A second text to score on.")
-@click.option("--eval-config", help="The config, if --eval is a Hub dataset.  [default: --config]")
-@click.option("--eval-split", default="test", help="The split, if --eval is a Hub dataset.")
-@click.option(
-    "--pretokenizer",
-    metavar="marks|gpt2|qwen35|REGEX",
+@option("--also-eval CORPUS", "A second text to score on.", multiple=True)
+@option("--eval-config NAME", "The config, if --eval is a Hub dataset.  [default: --config]")
+@option("--eval-split NAME", "The split, if --eval is a Hub dataset.", default="test")
+@option(
+    "--pretokenizer marks|gpt2|qwen35|REGEX",
+    "How text is split into pre-tokens, which merges do not cross.",
     default="marks",
-    help="How text is split into pre-tokens, which merges do not cross.",
 )
-@click.option("--normalize", **_choice(NORMALIZERS), help="Unicode normalisation of the input.")
-@runtime_option
-@click.option("--split-digits", is_flag=True, help="Never put two digits in one token.")
-@token_options
-@click.option(
+@choice("--normalize", NORMALIZERS, "Unicode normalisation of the input.")
+@shared.runtime_option
+@option("--split-digits", "Never put two digits in one token.")
+@option(
+    "--special TOKEN",
+    "A special token. Repeat the option for each token, in order of id; they replace the defaults. "
+    "A range such as '<r_{0..9}>' gives several.",
+    "special_tokens",
+    multiple=True,
+    default=SPECIAL_TOKENS,
+)
+@option(
+    "--added-token TOKEN",
+    "A token that stays whole and that decoding does not skip, such as <think>. Repeatable.",
+    "added_tokens",
+    multiple=True,
+)
+@option("--bos-token TOKEN", f"The special token that begins a text.{_BY_NAME}")
+@option("--eos-token TOKEN", f"The special token that ends a text.{_BY_NAME}")
+@option("--pad-token TOKEN", f"The special token that pads a batch.{_BY_NAME}")
+@option("--add-bos", "Begin every encoding with the BOS token.")
+@option(
+    "--chat-template FILE",
+    "The chat template: a Jinja file, or a tokenizer_config.json that holds one.",
+)
+@choice(
     "--merges",
-    **_choice(MERGES),
-    help="characters builds each character from its bytes, and never joins part of a character to "
+    MERGES,
+    "characters builds each character from its bytes, and never joins part of a character to "
     "anything else. bytes may join any bytes, as the tokenizers library does.",
 )
-@click.option(
+@choice(
     "--counting",
-    **_choice(COUNTINGS),
-    help="documents counts repeated text and copied pages once. occurrences counts the corpus "
-    "exactly as it is, as the tokenizers library does.",
+    COUNTINGS,
+    "documents counts repeated text and copied pages once. occurrences counts the corpus exactly "
+    "as it is, as the tokenizers library does.",
 )
-@click.option("--min-frequency", default=2, help="Do not merge pairs with a lower count than this.")
-@click.option(
-    "--coverage",
+@option("--min-frequency N", "Do not merge pairs with a lower count than this.", default=2)
+@option(
+    "--coverage SHARE",
+    "For SentencePiece types: the share of the corpus's characters to give a piece.",
     default=SentencePieceOptions.coverage,
-    help="For SentencePiece types: the share of the corpus's characters to give a piece.",
 )
-@click.option(
+@option(
     "--byte-fallback/--no-byte-fallback",
+    "For SentencePiece types: encode a character without a piece as bytes, not as <unk>.",
     default=True,
-    help="For SentencePiece types: encode a character without a piece as bytes, not as <unk>.",
 )
-@corpus_options
-@click.option("--credit", help="Who made the corpus, or its public address, for the card.")
-@click.option("--data-license", help="The licence of the corpus, for the card.")
-@click.option("--license", help="The licence of the tokenizers, as a Hub id such as apache-2.0.")
-@machine_options
-@click.option(
-    "--overwrite",
-    is_flag=True,
-    help="Train again and replace tokenizers of the same name, even if their ids change.",
+@shared.corpus_options
+@option("--credit TEXT", "Who made the corpus, or its public address, for the card.")
+@option("--data-license TEXT", "The licence of the corpus, for the card.")
+@option("--license ID", "The licence of the tokenizers, as a Hub id such as apache-2.0.")
+@shared.threads_option
+@shared.memory_option
+@option(
+    "--overwrite", "Train again and replace tokenizers of the same name, even if their ids change."
 )
 def train(out: str, **options: Any) -> None:
     """Train tokenizers on a corpus, validate them and add them to a suite.
@@ -194,19 +170,14 @@ def train(out: str, **options: Any) -> None:
       montok train ntrex --lang mul_zyyy --type fairbpe --balance flores/dev --out suite
     """
     running = {key: options.pop(key) for key in ("threads", "memory", "overwrite")}
-    job = _job(options)
-    from montok_publisher import build
-
-    with showing_progress() as progress:
-        made = build.train(job, out, progress=progress, **running)
+    job = _job(options)  # It is checked before the trainers are imported, which takes a moment.
+    made = run(montok_publisher.train, job, out, **running)
     if made.tokenizers:
-        print_entries(made.tokenizers, scores=2)
-        print_fairness(made.tokenizers)
-    for target in made.targets:
-        if target.reached:
-            say(f"{target.tokens:,} tokens: {target.name}")
-    print_left_out(made.tokenizers)
-    print_omissions(made)
+        reports.print_entries(made.tokenizers, scores=2)
+    reports.print_fairness(made.tokenizers)
+    say(*(f"{target.tokens:,} tokens: {target.name}" for target in made.targets if target.reached))
+    reports.print_left_out(made.tokenizers)
+    reports.print_omissions(made)
     if not made.tokenizers:
         click.get_current_context().exit(1)
     if not made.tokenizers[0].scores:
@@ -214,13 +185,16 @@ def train(out: str, **options: Any) -> None:
 
 
 def _job(options: dict[str, Any]) -> Job:
+    text = Corpus(options["corpus"], **shared.take_reading(options))
     source_of = click.get_current_context().get_parameter_source
     given = {k: v for k, v in options.items() if source_of(k) is not ParameterSource.DEFAULT}
-    text = given["corpus"] = Corpus(options["corpus"], **fields_of(Corpus, options))
+    given["corpus"] = text
     if shares := given.get("shares"):
         # One reading option may suit only some of the parts, as `--text-field` does only the JSON.
         parts = [replace(EvalCorpus(**asdict(text)), sources=source) for source in text.addresses]
         given["corpus"] = Mixture(parts, shares)
+    if "chat_template" in given:
+        given["chat_template"] = read_chat_template(given["chat_template"])
     if "balance" in given:
         given["balance"] = EvalCorpus.like(text, given["balance"])
     for key in given.keys() & {"eval", "also_eval"}:
