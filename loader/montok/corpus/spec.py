@@ -70,7 +70,7 @@ class Corpus:
     @property
     def flags(self) -> list[str]:
         """The reading options that differ from their defaults, as words of a command."""
-        words = []
+        words: list[str] = []
         for option in fields(self)[1:]:
             if (value := getattr(self, option.name)) != option.default:
                 flag = option.name.replace("_", "-")
