@@ -29,7 +29,7 @@ def find_entry(
         entry
         for entry in (manifest.offered.tokenizers if derive else ())
         if entry.name in family and entry.name.vocab > vocab
-        if all(_rank(entry) < _rank(other) for other in exact)
+        if all(rank(entry) < rank(other) for other in exact)
     ]
     if not larger:
         return _choose(manifest, exact) if exact else None
@@ -55,7 +55,8 @@ def find_target(
     return _choose(manifest, reached or offered or matches) if matches else None
 
 
-def _rank(entry: Entry) -> tuple[int, bool]:
+def rank(entry: Entry) -> tuple[int, bool]:
+    """Of the entries that match one request, the one with the lowest rank answers."""
     return entry.arrival, entry.name.size != DEFAULT_SIZE
 
 

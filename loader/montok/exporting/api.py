@@ -3,25 +3,21 @@
 import logging
 import os
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unicodedata import is_normalized
 
 from montok.corpus import CorpusSpec, Reading, as_corpus
-from montok.exporting import llama_cpp as programs
+from montok.exporting import gguf
 from montok.exporting.comparison import Encode, bytes_lacking, edge_cases, first_difference
-from montok.exporting.obstacles import refuse_inexact
-from montok.exporting.source import ExportSource, source_of
-from montok.formats import gguf, tiktoken
+from montok.exporting.source import ExportSource
 from montok.formats.transformers_folder import GENERATION_FILE
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import check_writable, staged
 from montok.runtime.progress import Progress, labelled, silent
-from montok.suites.api import query_of, read_named
-from montok.suites.folders import files_in
+from montok.suites.catalog import Query
 from montok.suites.stores import Repo
 from montok_manifests.errors import InputError, ValidationError
 from montok_manifests.names import Name
@@ -69,21 +65,24 @@ def export(
         raise InputError("--llama-cpp converts a model's weights, which only --to gguf can hold.")
     if unchecked and corpus is not None:
         raise InputError("--corpus gives text for the check that --unchecked skips. Give only one.")
-    converter = None if llama_cpp is None else programs.find_converter(llama_cpp)
+    converter = None if llama_cpp is None else gguf.find_converter(llama_cpp)
     comparing = labelled(progress, "Comparing")
     reading = None if corpus is None else Reading(as_corpus(corpus), progress=comparing)
-    opened = source_of(open_tokenizer(source, repo, revision, [GENERATION_FILE]))
+    opened = ExportSource(open_tokenizer(source, repo, revision, [GENERATION_FILE]))
     files, runtime = _destinations(os.fspath(out), to, overwrite, opened), RUNTIMES[to]
-    if to != "tokenizers-1":
-        refuse_inexact(opened, runtime)
     with staged(files[0].parent, last=[files[0].name]) as staging:
         path = staging / files[0].name
         if to == "gguf":
-            program = "" if unchecked else programs.find_tokenize(converter)
-            _write_gguf(opened, path, converter, progress)
-            encode: Encode = partial(programs.tokenize, program, path)
+            encode = gguf.write(opened, path, converter, unchecked, progress)
+        elif to == "tiktoken":
+            from montok.exporting import tiktoken
+
+            encode = tiktoken.write(opened, path)
         else:
-            encode = (_write_tiktoken if to == "tiktoken" else _write_unigram)(opened, path)
+            with needs_extra("train"):
+                from montok.exporting import byte_split
+
+            encode = byte_split.write(opened.file, path)
         progress("Comparing")
         compared = 0 if unchecked else _compare(opened, encode, reading, runtime)
     if lacking := bytes_lacking(opened.file):
@@ -96,19 +95,13 @@ def export(
 
 
 def load_tiktoken(
-    type: str | Name,
-    lang: str | None = None,
-    vocab: int | None = None,
-    *,
-    repo: Repo | None = None,
-    revision: str | None = None,
-    **options: Any,
+    type: str | Name, lang: str | None = None, vocab: int | None = None, **options: Any
 ) -> "Encoding":
     """Load a tokenizer as a `tiktoken.Encoding` with the same ids. The arguments are `load`'s."""
-    from montok.exporting.encoding import ExactEncoding
+    from montok.exporting.tiktoken import ExactEncoding
 
-    query = query_of(type, lang, vocab, **options)
-    return ExactEncoding(read_named(query, repo, revision)[0], str(query))
+    query = Query(type, lang, vocab, **options)
+    return ExactEncoding(query.read()[0], str(query))
 
 
 def _destinations(out: str, to: str, overwrite: bool, source: ExportSource) -> list[Path]:
@@ -122,62 +115,6 @@ def _destinations(out: str, to: str, overwrite: bool, source: ExportSource) -> l
         raise InputError(f"{present} exists already. Choose another --out, or pass --overwrite.")
     check_writable(paths[0].parent)
     return paths
-
-
-def _write_gguf(
-    source: ExportSource, path: Path, converter: Path | None, progress: Progress
-) -> None:
-    file = source.file
-    if not (source.entry or source.folder or source.templates):
-        _log.warning(
-            f"{file.label} alone does not state its token roles or chat template, so montok chose "
-            "the roles by the tokens' names. Give the tokenizer's folder to keep the real ones."
-        )
-    keys = gguf.vocabulary_keys(file, source.roles, source.generation)
-    keys |= gguf.template_keys(source.templates)
-    keys["tokenizer.ggml.clean_spaces"] = bool(source.config.get("clean_up_tokenization_spaces"))
-    if source.keeps_nfc:
-        keys["tokenizer.ggml.normalizer.nfc"] = True
-        _log.warning(
-            f"transformers always normalises text to NFC for {file.label}. Releases of llama.cpp "
-            "that ignore this setting give the same ids only for text that is already in NFC."
-        )
-    if converter is None:
-        programs.write_vocabulary(keys, path)
-        if source.has_weights:
-            _log.warning("The file holds only the tokenizer. To add the weights, give --llama-cpp.")
-    elif not (source.folder and source.has_weights):
-        raise InputError(
-            f"{file.label} is not a folder with a model in safetensors files. Give such a folder, "
-            "or leave out --llama-cpp to export only the tokenizer."
-        )
-    elif code := files_in(source.folder, ["*.py"]):
-        raise InputError(f"The converter might run {source.folder / code[0]}. Move it away first.")
-    else:
-        progress("Converting")
-        programs.convert_model(converter, source.folder, keys, path)
-
-
-def _write_tiktoken(source: ExportSource, path: Path) -> Encode:
-    from montok.exporting.encoding import ExactEncoding
-
-    file = source.file
-    roles = {role: file.exact.id_to_token(id) for role, id in source.roles.items()}
-    named = dict(source.templates)
-    templates = {"chat_template": named.pop("default", None), "additional_chat_templates": named}
-    more = roles | {key: value for key, value in templates.items() if value}
-    path.write_bytes(tiktoken.table_of(file))
-    Path(f"{path}.json").write_bytes(tiktoken.settings_of(file, more))
-    return ExactEncoding(file.content, file.label).encode_all
-
-
-def _write_unigram(source: ExportSource, path: Path) -> Encode:
-    with needs_extra("train"):
-        from montok.exporting.byte_split import with_bytes_first
-
-    rewritten = with_bytes_first(source.file)
-    path.write_bytes(rewritten.content)
-    return lambda text: rewritten.exact.encode(text).ids
 
 
 def _compare(source: ExportSource, encode: Encode, corpus: Reading | None, runtime: str) -> int:

@@ -8,10 +8,12 @@ JavaScript library accepts the step only as a pre-tokenizer, so no single file s
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from montok.exporting.comparison import Encode
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.scanner import NUMBER, OTHER, SPACE, WORD, character_classes
@@ -25,6 +27,12 @@ MAX_RUN = 20_000
 # values in the low bits, and the code points under each.
 _UTF8 = ((0, 0, 128, 1), (0x80, 0xC0, 32, 64), (0x800, 0xE0, 16, 64**2), (0x10000, 0xF0, 5, 64**3))
 _CONTINUATION = 0x80
+
+
+def write(file: TokenizerFile, path: Path) -> Encode:
+    rewritten = with_bytes_first(file)
+    path.write_bytes(rewritten.content)
+    return lambda text: rewritten.exact.encode(text).ids
 
 
 def with_bytes_first(file: TokenizerFile) -> TokenizerFile:

@@ -70,6 +70,12 @@ def first_difference(file: TokenizerFile, theirs: Encode, texts: Iterable[str]) 
     return None
 
 
+def example(file: TokenizerFile, stand_in: TokenizerFile) -> str:
+    """Describe a text that differs. `stand_in` is a tokenizer that acts as the runtime would."""
+    found = first_difference(file, lambda text: stand_in.exact.encode(text).ids, edge_cases(file))
+    return f", so {found}" if found else ""
+
+
 def _batches(texts: Iterable[str]) -> Iterator[list[str]]:
     batch, size = [], 0
     for text in texts:

@@ -2,11 +2,9 @@
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from montok.formats.gguf import ROLES
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import (
     CONFIG_FILE,
@@ -23,7 +21,22 @@ from montok.opening.lookup import FoundTokenizer
 from montok.runtime.files import read_json
 from montok.suites.folders import files_in, read_settings
 from montok_manifests.errors import InputError
-from montok_manifests.manifest import Entry, manifest_path
+from montok_manifests.manifest import manifest_path
+
+ROLES = {
+    "bos_token": "bos",
+    "eos_token": "eos",
+    "pad_token": "padding",
+    "unk_token": "unknown",
+    "sep_token": "seperator",  # GGUF spells it this way.
+    "mask_token": "mask",
+    "eot_token": "eot",
+    "eom_token": "eom",
+    "prefix_token": "fim_pre",
+    "suffix_token": "fim_suf",
+    "middle_token": "fim_mid",
+}
+"""GGUF's name for each role that transformers gives a special token."""
 
 _MODEL_FILES = (
     *TOKENIZER_FILES,
@@ -33,21 +46,29 @@ _MODEL_FILES = (
 _BPE_FILES = ("*vocab.json", "*merges.txt", "*encoder.json", "*vocab.bpe")
 
 
-@dataclass(frozen=True)
 class ExportSource:
-    file: TokenizerFile
-    config: dict[str, Any]
-    """The settings in effect, with the keys of a `tokenizer_config.json`."""
-    roles: dict[str, int]
-    """The id of each special token that has a role, such as `eos_token`."""
-    templates: dict[str, str]
-    """The chat templates by name. The usual one is named `default`."""
-    generation: dict[str, Any]
-    """The model's `config.json`, overridden by its `generation_config.json`."""
-    fixed_pipeline: bool
-    """Whether transformers imposes a split and NFC on this tokenizer, as it does on Qwen's."""
-    folder: Path | None
-    entry: Entry | None
+    def __init__(self, found: FoundTokenizer) -> None:
+        file, settings = found.json_file(), read_settings(found.folder, found.pretrained)
+        id_of = file.tokenizer.token_to_id
+        if only_listed := [t for t in settings.added_tokens if id_of(t["content"]) is None]:
+            file = file.with_added_tokens(only_listed)
+        self.file, self.folder, self.entry = file, found.folder, found.entry
+        self.config: dict[str, Any] = (
+            roles_and_template(file.tokenizer, found.entry.settings)
+            if found.entry
+            else json.loads(inherited_companions(file, settings)[CONFIG_FILE])
+        )
+        """The settings in effect, with the keys of a `tokenizer_config.json`."""
+        generation = found.folder and read_json(found.folder / GENERATION_FILE)
+        self.generation = (settings.model_config or {}) | (generation or {})
+        """The model's `config.json`, overridden by its `generation_config.json`."""
+        self.roles = _role_ids(file, self.config, self.generation)
+        """The id of each special token that has a role, such as `eos_token`."""
+        self.templates = _chat_templates(file.label, self.config, settings)
+        """The chat templates by name. The usual one is named `default`."""
+        stated_class = (settings.config or {}).get("tokenizer_class")
+        self.fixed_pipeline = settings.forces_its_split or "Qwen" in str(stated_class)
+        """Whether transformers imposes a split and NFC on this tokenizer, as it does on Qwen's."""
 
     @property
     def has_weights(self) -> bool:
@@ -79,32 +100,6 @@ class ExportSource:
         if path.parent.resolve() == folder.resolve() and matches_any(path.name, own):
             return True
         return any(target == (folder / name).resolve() for name in files_in(folder, own))
-
-
-def source_of(found: FoundTokenizer) -> ExportSource:
-    file = found.file if isinstance(found.file, TokenizerFile) else found.file.converted()
-    settings = read_settings(found.folder, found.pretrained)
-    id_of = file.tokenizer.token_to_id
-    if only_listed := [t for t in settings.added_tokens if id_of(t["content"]) is None]:
-        file = file.with_added_tokens(only_listed)
-    config: dict[str, Any]
-    if found.entry:
-        config = roles_and_template(file.tokenizer, found.entry.settings)
-    else:
-        config = json.loads(inherited_companions(file, settings)[CONFIG_FILE])
-    stated_class = (settings.config or {}).get("tokenizer_class")
-    generation = dict(settings.model_config or {})
-    generation |= (found.folder and read_json(found.folder / GENERATION_FILE)) or {}
-    return ExportSource(
-        file=file,
-        config=config,
-        roles=_role_ids(file, config, generation),
-        templates=_chat_templates(file.label, config, settings),
-        generation=generation,
-        fixed_pipeline=settings.forces_its_split or "Qwen" in str(stated_class),
-        folder=found.folder,
-        entry=found.entry,
-    )
 
 
 def _role_ids(

@@ -7,8 +7,7 @@ are built into llama.cpp.
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from montok.formats.inexact_tokens import stripping_tokens, unmade_tokens
-from montok.formats.tokenizer_json import MARK_SPACES, SPACE, TokenizerFile, bpe_model
+from montok.formats.tokenizer_json import BYTE_PIECES, MARK_SPACES, SPACE, TokenizerFile, bpe_model
 from montok.text.pipeline import Pipeline
 from montok.text.splits import (
     LONE_DIGIT,
@@ -96,6 +95,26 @@ def obstacles(file: TokenizerFile) -> Iterator[str]:
     yield from stripping_tokens(file)
     if any(len(ids) > 1 for ids in file.wrapping_ids):
         yield OTHER_WRAPPING
+
+
+def stripping_tokens(file: TokenizerFile) -> Iterator[str]:
+    for token in file.added_tokens:
+        for flag in filter(token.get, ("lstrip", "rstrip", "single_word")):
+            yield f"its added token {token['content']!r} has {flag}, which the format cannot state"
+
+
+def unmade_tokens(file: TokenizerFile) -> Iterator[str]:
+    """Find tokens that the merges do not make from the token's own text.
+
+    tiktoken, and llama.cpp for a SentencePiece-style BPE, store no merges, and join any two
+    neighbours that form a token. They agree with `tokenizers` only if there is no such token.
+    """
+    exempt = {*BYTE_PIECES, *(token["content"] for token in file.added_tokens)}
+    tokenize = file.exact.model.tokenize
+    for token, id in file.vocab.items():
+        if token not in exempt and (ids := [piece.id for piece in tokenize(token)]) != [id]:
+            text = file.bytes_of(token).decode(errors="replace")
+            yield f"its merges make {ids} of {text!a}, which the runtime may take for token {id}"
 
 
 def _overlap(added: Iterable[str]) -> str | None:

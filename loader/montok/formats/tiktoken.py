@@ -1,4 +1,4 @@
-"""tiktoken's table of tokens and ranks, and the pattern and special tokens that go with it."""
+"""Read tiktoken's table of tokens and ranks, and Mistral's `tekken.json`, which holds one."""
 
 import base64
 import hashlib
@@ -12,11 +12,9 @@ from tokenizers import Regex
 from montok.formats import byte_level
 from montok.formats.llama_cpp import BYTES_ONLY
 from montok.formats.tokenizer_json import TokenizerFile, added_token, bpe_model
-from montok.text.splits import LONE_DIGIT, SPLITS, patterns_of, recognise, split_step
+from montok.text.splits import SPLITS, split_step
 from montok_manifests.errors import InputError
 
-# Matches GPT-2's pattern with any expression for a word, because `extend` may change that part.
-_GPT2_LIKE = re.compile(".+".join(map(re.escape, SPLITS["gpt2"].pattern.split(r"\p{L}+"))))
 _MAX_SPECIAL_TOKENS = 10**5
 _ROW = re.compile(rb"\s*[A-Za-z0-9+/]+=*[ \t]+\d+\s*[\r\n]")
 
@@ -58,6 +56,13 @@ _LLAMA_4_TOKENS = {
     "<|eom|>": 200007,
     "<|eot|>": 200008,
 }
+# The first versions of tekken.json do not list their special tokens, which are these.
+_TEKKEN_TOKENS = (
+    *("<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[AVAILABLE_TOOLS]", "[/AVAILABLE_TOOLS]"),
+    *("[TOOL_RESULTS]", "[/TOOL_RESULTS]", "[TOOL_CALLS]", "[IMG]", "<pad>", "[IMG_BREAK]"),
+    *("[IMG_END]", "[PREFIX]", "[MIDDLE]", "[SUFFIX]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"),
+    "[TOOL_CONTENT]",
+)
 # Published tables, by the start of their SHA-256.
 _KNOWN = {
     "306cd27f03c1a714": _GPT2,  # r50k_base
@@ -69,9 +74,6 @@ _KNOWN = {
     "82e9d31979e92ab9": Encoding(_CL100K + _LINE_ENDS, _LLAMA_3_TOKENS, 128256),
     "d0bdbaf59b0762c8": Encoding(_O200K, _LLAMA_4_TOKENS, 202048),
 }
-
-
-# Reading
 
 
 def is_table(content: bytes) -> bool:
@@ -113,6 +115,27 @@ def _parse_settings(settings: bytes, label: str) -> Encoding:
     return Encoding(pattern, special)
 
 
+def is_tekken(content: bytes) -> bool:
+    return b'"token_bytes"' in content and b'"default_vocab_size"' in content
+
+
+def from_tekken(content: bytes, label: str) -> TokenizerFile:
+    """The first ids are special. The table is longer than the size that the file states."""
+    try:
+        document = json.loads(content)
+        config, listed = document["config"], document.get("special_tokens") or ()
+        reserved, size = config["default_num_special_tokens"], config["default_vocab_size"]
+        special = {token["token_str"]: token["rank"] for token in listed}
+        special = special or {token: id for id, token in enumerate(_TEKKEN_TOKENS[:reserved])}
+        ranks = {
+            base64.b64decode(token["token_bytes"]): token["rank"] + reserved
+            for token in document["vocab"][: size - reserved]
+        }
+        return from_ranks(ranks, Encoding(config["pattern"], special, reserved), label)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{label} is a damaged tekken.json: {error}. Download it again.") from None
+
+
 def from_ranks(ranks: Mapping[bytes, int], encoding: Encoding, label: str) -> TokenizerFile:
     """Build the equivalent BPE. tiktoken merges any pair that makes a token, lowest rank first."""
     if encoding.size > len(ranks) + _MAX_SPECIAL_TOKENS:
@@ -144,45 +167,3 @@ def from_ranks(ranks: Mapping[bytes, int], encoding: Encoding, label: str) -> To
         "model": bpe_model(vocab, merges) | {"ignore_merges": True},
     }
     return TokenizerFile(document, label)
-
-
-# Writing
-
-
-def ranks_of(file: TokenizerFile) -> dict[bytes, int]:
-    """The table of a byte-level BPE. A token's rank is its id."""
-    added = special_tokens_of(file)
-    return {file.bytes_of(token): id for token, id in file.vocab.items() if token not in added}
-
-
-def special_tokens_of(file: TokenizerFile) -> dict[str, int]:
-    """All added tokens with their ids, because tiktoken treats every added token as special."""
-    return {token["content"]: token["id"] for token in file.added_tokens}
-
-
-def pattern_for_tiktoken(file: TokenizerFile) -> str | None:
-    """One expression whose matches are the file's pre-tokens, if one is known."""
-    steps = file.steps("pre_tokenizer")
-    known = recognise(steps)
-    match patterns_of(steps):
-        case [pattern] if known and not known.superwords:
-            return pattern
-        case [pattern]:
-            # tiktoken drops the text between matches, which for SuperBPE is nearly all of it.
-            return rf"{pattern}|(?:(?!{pattern})[\s\S])+"
-        case [first, pattern] if first == LONE_DIGIT and _GPT2_LIKE.fullmatch(pattern):
-            # Digits are cut out first, so whitespace before a digit acts as at the end of a text.
-            without_blank = pattern.replace(r" ?\p{N}+", LONE_DIGIT)
-            return without_blank.replace(r"(?!\S)", r"(?![^\s\p{N}])")
-    return None
-
-
-def table_of(file: TokenizerFile) -> bytes:
-    ranks = sorted(ranks_of(file).items(), key=lambda entry: entry[1])
-    return b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks)
-
-
-def settings_of(file: TokenizerFile, more: Mapping[str, object]) -> bytes:
-    """The JSON file beside a table: two keywords of `tiktoken.Encoding`, and then `more`."""
-    settings = {"pat_str": pattern_for_tiktoken(file), "special_tokens": special_tokens_of(file)}
-    return (json.dumps({**settings, **more}, indent=2) + "\n").encode()

@@ -13,8 +13,6 @@ import glob
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,21 +33,31 @@ _log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
 class Snapshot:
-    """A repo at one commit."""
+    """A repo at one commit.
 
-    repo: HubAddress
-    commit: str
-    offline: bool = False
-    """If true, make no request, and raise OfflineError for whatever the cache lacks."""
+    An `offline` snapshot makes no request, and raises OfflineError for whatever the cache lacks.
+    An empty `commit` stands for a repo that does not exist yet, and so has no files.
+    """
 
-    @property
-    def folder(self) -> Path:
-        return _cache_of(self.repo) / "snapshots" / self.commit
+    def __init__(self, repo: HubAddress, commit: str, offline: bool = False) -> None:
+        self.repo, self.commit, self.offline = repo, commit, offline
+        self.folder = _cache_of(repo) / "snapshots" / commit
+        self._listing: dict[str, Blob] | None = None if commit else {}
 
     def files(self) -> dict[str, Blob]:
         """List the repo's files, by path. Offline, list only those that are cached."""
+        if self._listing is None and self.offline:
+            _log.warning("Offline: listing only the cached files of %s.", self.repo)
+            self._listing = {
+                file.relative_to(self.folder).as_posix(): Blob(file.stat().st_size, "", lfs=False)
+                for file in self.folder.rglob("*")
+                if file.is_file()
+            }
+        elif self._listing is None:
+            from montok.hub.client import list_files
+
+            self._listing = list_files(self.repo, self.commit)
         return self._listing
 
     def find(self, path: str) -> Path | None:
@@ -60,16 +68,22 @@ class Snapshot:
             return None
         return self._download(path, force=False)
 
-    def read(self, path: str, blob: Blob | None = None) -> bytes:
-        return self.checked(path, blob)[1]
+    def read(self, path: str) -> bytes | None:
+        """Return the checked content of a file, or None if the commit has no such file.
 
-    def checked(self, path: str, blob: Blob | None = None) -> tuple[Path, bytes]:
+        Once the repo has been listed, a file that is missing or unchanged costs no request.
+        """
+        if self._listing is None:
+            return self.checked(path)[1] if self.find(path) else None
+        return self.checked(path, self._listing[path].digest)[1] if path in self._listing else None
+
+    def checked(self, path: str, digest: str = "") -> tuple[Path, bytes]:
         """Return a local copy of a file and its content, after checking the content's hash.
 
-        The hash is that of `blob`, or else the one that names the file in the cache. The client
-        checks only a file's size, so a copy with the wrong hash is downloaded once more.
+        The hash is `digest`, or else the one that names the file in the cache. The client checks
+        only a file's size, so a copy with the wrong hash is downloaded once more.
         """
-        known = blob.digest if blob and is_hash(blob.digest) else ""
+        known = digest if is_hash(digest) else ""
         # With a known hash, a copy that was cached for another commit will do.
         cached = filter(Path.is_file, (self.folder / path, _cache_of(self.repo) / "blobs" / known))
         copy = next(cached, None) or self.find(path)
@@ -90,19 +104,6 @@ class Snapshot:
             "download. Use another revision, or ask the repo's owner to publish the suite again "
             "with --overwrite."
         )
-
-    @cached_property
-    def _listing(self) -> dict[str, Blob]:
-        if not self.offline:
-            from montok.hub.client import list_files
-
-            return list_files(self.repo, self.commit)
-        _log.warning("Offline: listing only the cached files of %s.", self.repo)
-        return {
-            file.relative_to(self.folder).as_posix(): Blob(file.stat().st_size, "", lfs=False)
-            for file in self.folder.rglob("*")
-            if file.is_file()
-        }
 
     def _download(self, path: str, force: bool) -> Path | None:
         if self.offline:

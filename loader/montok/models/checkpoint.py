@@ -51,9 +51,7 @@ class ModelFolder:
                 f"{self.label} has no {JSON_FILE}. "
                 "`AutoTokenizer.from_pretrained(model).save_pretrained(folder)` writes one."
             )
-        file = open_tokenizer(self.path / JSON_FILE).file
-        assert isinstance(file, TokenizerFile)  # Only a `.model` is anything else.
-        return file
+        return open_tokenizer(self.path / JSON_FILE).json_file()
 
 
 @dataclass(frozen=True)
@@ -122,10 +120,9 @@ def tokenizer_in(folder: Path) -> TokenizerFile | None:
 def fingerprint_of(tokenizer: TokenizerSpec) -> str | None:
     """The fingerprint that `extend` records for this tokenizer, or None if a folder has none."""
     try:
-        file = open_tokenizer(tokenizer).file
+        return open_tokenizer(tokenizer).json_file().fingerprint
     except NotFoundError:
         return None
-    return (file if isinstance(file, TokenizerFile) else file.converted()).fingerprint
 
 
 def text_tokenizer(file: TokenizerFile) -> Tokenizer:

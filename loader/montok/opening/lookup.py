@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tokenizers import Tokenizer
 
-from montok.formats import tekken, tiktoken, vocab_files
+from montok.formats import tiktoken, vocab_files
 from montok.formats.sentencepiece import SentencePieceFile, is_model
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import (
@@ -24,7 +24,6 @@ from montok.formats.transformers_folder import (
 from montok.hub.models import MODEL_ID, download_model
 from montok.opening.auto_tokenizer import load_folder
 from montok.runtime.files import read_if_present, refuse_placeholder
-from montok.suites.api import read_named
 from montok.suites.catalog import Query
 from montok.suites.folders import files_in, read_settings
 from montok.suites.stores import Repo
@@ -60,6 +59,10 @@ class FoundTokenizer:
     """The transformers tokenizer that holds them, if one was given in memory."""
     entry: Entry | None = field(default=None, repr=False)
     """The manifest entry that holds them, for a montok name."""
+
+    def json_file(self) -> TokenizerFile:
+        """The file as a `tokenizer.json`. A SentencePiece model is converted."""
+        return self.file if isinstance(self.file, TokenizerFile) else self.file.converted()
 
 
 def open_tokenizer(
@@ -113,7 +116,7 @@ def _download(model: str, more_files: Sequence[str]) -> Path:
 
 
 def _from_suite(name: str | Name, repo: Repo | None, revision: str | None) -> FoundTokenizer:
-    content, entry = read_named(Query.of(name), repo, revision)
+    content, entry = Query(name, repo=repo, revision=revision).read()
     return FoundTokenizer(TokenizerFile(content, str(entry.name)), entry=entry)
 
 
@@ -161,8 +164,8 @@ def _parse(path: Path, label: str) -> TokenizerFile | SentencePieceFile:
         if path.name.endswith(vocab):
             beside = path.with_name(path.name.removesuffix(vocab) + merges)
             return vocab_files.from_vocab_and_merges(content, _read(beside), label)
-    if tekken.is_tekken(content):
-        return tekken.from_tekken(content, label)
+    if tiktoken.is_tekken(content):
+        return tiktoken.from_tekken(content, label)
     return TokenizerFile(content, label)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from montok.formats.tokenizer_json import TokenizerFile, parse_tokenizer
+from montok.formats.tokenizer_json import parse_tokenizer
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import check_writable, output_folder
 from montok.suites.catalog import Query, resolve, warn_if_retired
@@ -13,7 +13,7 @@ from montok.suites.stores import Repo, Store, with_store
 from montok_manifests.errors import InputError
 from montok_manifests.languages import resolve_language
 from montok_manifests.manifest import Entry, Manifest
-from montok_manifests.names import Family, Name, parse_type
+from montok_manifests.names import Name, parse_type
 from montok_manifests.tokenizer_types import TYPES
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ def load(
     With `derive`, a BPE size that the suite lacks is cut from the next larger one.
     `target_tokens`, in place of `vocab`, asks for the size that was chosen for that token count.
     """
-    query = query_of(type, lang, vocab, size, scaling, transition, target_tokens, derive)
-    content, entry = read_named(query, repo, revision)
+    fields = type, lang, vocab, size, scaling, transition
+    content, entry = Query(*fields, target_tokens, derive, repo, revision).read()
     return parse_tokenizer(content, str(entry.name))
 
 
@@ -55,8 +55,6 @@ def load_transformers(
     vocab: int | None = None,
     *,
     max_length: int | None = None,
-    repo: Repo | None = None,
-    revision: str | None = None,
     **options: Any,
 ) -> "PreTrainedTokenizerFast":
     """Like `load`, but return a transformers tokenizer with its special tokens and chat template.
@@ -67,23 +65,17 @@ def load_transformers(
         from transformers import PreTrainedTokenizerFast
     from montok.formats.transformers_folder import default_config
 
-    content, entry = read_named(query_of(type, lang, vocab, **options), repo, revision)
+    content, entry = Query(type, lang, vocab, **options).read()
     tokenizer = parse_tokenizer(content, str(entry.name))
     config = default_config(tokenizer, max_length, entry.settings)
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **config)
 
 
 def locate(
-    type: str | Name,
-    lang: str | None = None,
-    vocab: int | None = None,
-    *,
-    repo: Repo | None = None,
-    revision: str | None = None,
-    **options: Any,
+    type: str | Name, lang: str | None = None, vocab: int | None = None, **options: Any
 ) -> Path:
     """Return the path of the `tokenizer.json` that `load` would open. Do not write to that file."""
-    query = query_of(type, lang, vocab, **options)
+    query = Query(type, lang, vocab, **options)
 
     def place(store: Store) -> Path:
         entry = resolve(store, query)
@@ -92,7 +84,7 @@ def locate(
         warn_if_retired(store, entry)
         return store.locate(entry.files[0])
 
-    return with_store(repo, revision, place)
+    return with_store(query.repo, query.revision, place)
 
 
 def fetch(
@@ -108,13 +100,9 @@ def fetch(
     """Write a tokenizer as a folder for `AutoTokenizer.from_pretrained`. Return the folder."""
     from montok.suites.folders import pretrained_files, refuse_other_tokenizer, write_tokenizer
 
-    query = Query.of(name, derive)
+    query = Query(name, derive=derive)
     check_writable(folder := output_folder(out))
-
-    def read(store: Store) -> dict[str, bytes]:
-        return pretrained_files(store, *read_tokenizer(store, query), max_length)
-
-    files = with_store(repo, revision, read)
+    files, _ = with_store(repo, revision, lambda store: pretrained_files(store, query, max_length))
     if not overwrite:
         refuse_other_tokenizer(folder, files)
     write_tokenizer(folder, files)
@@ -142,40 +130,3 @@ def offered(manifests: list[Manifest], type: str | None) -> list[Entry]:
     return [
         e for manifest in manifests for e in manifest.offered.tokenizers if e.name.type in types
     ]
-
-
-def query_of(
-    type: str | Name,
-    lang: str | None = None,
-    vocab: int | None = None,
-    size: str | None = None,
-    scaling: str | None = None,
-    transition: float | None = None,
-    target_tokens: int | str | Name | None = None,
-    derive: bool = False,
-) -> Query:
-    """Turn the arguments of `load` into a query."""
-    if lang is not None and (vocab is None) != (target_tokens is None):
-        family = Family(str(type), lang, size or None, scaling or "unscaled", transition)
-        return Query(family, vocab, target_tokens, derive)
-    fields = (lang, vocab, size, scaling, transition, target_tokens)
-    if type in TYPES or any(field is not None for field in fields):
-        raise InputError(
-            'Give a type, a language and a vocabulary size, as in ("bpe", "afr_latn", 32768), '
-            'or target_tokens in place of the size, or a name alone, as in "bpe_afr_latn_32768".'
-        )
-    return Query.of(type, derive)
-
-
-def read_named(query: Query, repo: Repo | None, revision: str | None) -> tuple[bytes, Entry]:
-    """Return the `tokenizer.json` that a query asks for, and the entry that it came from."""
-    return with_store(repo, revision, lambda store: read_tokenizer(store, query))
-
-
-def read_tokenizer(store: Store, query: Query) -> tuple[bytes, Entry]:
-    entry = resolve(store, query)
-    content = store.read(entry.files[0])
-    warn_if_retired(store, entry)
-    if query.vocab is not None and query.vocab != entry.name.vocab:
-        content = TokenizerFile(content).cut(query.vocab).content
-    return content, entry

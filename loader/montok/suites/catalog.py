@@ -4,16 +4,15 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Self
 
 from montok.formats.byte_level import BYTE_ALPHABET
-from montok.suites.stores import Store, is_unlisted
+from montok.formats.tokenizer_json import TokenizerFile
+from montok.suites.stores import HubStore, Repo, Store, is_unlisted, with_store
 from montok_manifests.changes import difference
 from montok_manifests.errors import InputError, NotFoundError, OfflineError, one_line
 from montok_manifests.lookup import find_entry, find_target
 from montok_manifests.manifest import Entry, Manifest, upgrade_note
-from montok_manifests.names import Family, Name, ShortName, parse_short_name, parse_target
+from montok_manifests.names import Family, Name, parse_short_name, parse_target
 from montok_manifests.tokenizer_types import TYPES, types_with
 
 _log = logging.getLogger(__name__)
@@ -21,48 +20,70 @@ _log = logging.getLogger(__name__)
 _SUGGESTIONS = 3
 
 
-@dataclass(frozen=True)
 class Query:
-    """A request for one tokenizer. It may leave the corpus size and the transition open."""
+    """A request for one tokenizer of a suite. The arguments are those of `montok.load`."""
 
-    family: Family
-    vocab: int | None
-    target: int | str | Name | ShortName | None = None
-    """In place of `vocab`: a token count, or a reference tokenizer that sets the count."""
-    derive: bool = False
-    """Whether a missing size may be cut from a larger one."""
-
-    def __post_init__(self) -> None:
-        if self.vocab is None:
-            object.__setattr__(self, "target", parse_target(self.target))
-        else:
-            object.__setattr__(self, "vocab", self.family.name(self.vocab).vocab)
-        if self.derive and not TYPES[self.family.type].nests:
-            nesting = types_with(lambda row: row.nests)
+    def __init__(
+        self,
+        type: str | Name,
+        lang: str | None = None,
+        vocab: int | None = None,
+        size: str | None = None,
+        scaling: str | None = None,
+        transition: float | None = None,
+        target_tokens: int | str | Name | None = None,
+        derive: bool = False,
+        repo: Repo | None = None,
+        revision: str | None = None,
+    ) -> None:
+        if lang is not None and (vocab is None) != (target_tokens is None):
+            family = Family(str(type), lang, size or None, scaling or "unscaled", transition)
+        elif type in TYPES or any(
+            field is not None for field in (lang, vocab, size, scaling, transition, target_tokens)
+        ):
             raise InputError(
-                f"Only {nesting} can be derived, not {self.family.type}. Leave derive out."
+                'Give a type, a language and a vocabulary size, as in ("bpe", "afr_latn", 32768), '
+                "or target_tokens in place of the size, or a name alone, as in bpe_afr_latn_32768."
             )
+        else:
+            short = parse_short_name(type)
+            family, vocab = short.family, short.vocab
+        if derive and not TYPES[family.type].nests:
+            nesting = types_with(lambda row: row.nests)
+            raise InputError(f"Only {nesting} can be derived, not {family.type}. Leave derive out.")
+        self.family, self.derive, self.repo, self.revision = family, derive, repo, revision
+        self.vocab = None if vocab is None else family.name(vocab).vocab
+        self.target = parse_target(target_tokens) if vocab is None else 0
 
     def __str__(self) -> str:
         return self.family.pattern(self.vocab or "*")
 
-    @classmethod
-    def of(cls, name: str | Name, derive: bool = False) -> Self:
-        """The request for a short or a full name."""
-        short = parse_short_name(name)
-        return cls(short.family, short.vocab, derive=derive)
+    def read(self) -> tuple[bytes, Entry]:
+        """Return the `tokenizer.json` that is asked for, and the entry that it came from."""
+        return with_store(self.repo, self.revision, self.read_from)
+
+    def read_from(self, store: Store) -> tuple[bytes, Entry]:
+        entry = resolve(store, self)
+        content = store.read(entry.files[0])
+        warn_if_retired(store, entry)
+        if self.vocab and self.vocab != entry.name.vocab:
+            content = TokenizerFile(content).cut(self.vocab).content
+        return content, entry
 
 
 def resolve(store: Store, query: Query) -> Entry:
     """Return the entry asked for or, with `derive`, the entry to cut that size from."""
     family, manifest = query.family, store.manifest(query.family.lang)
     if query.vocab is None:
-        return resolve(store, Query.of(_size_for_target(store, manifest, query)))
-    entry = find_entry(manifest, family, query.vocab, query.derive)
+        return resolve(store, Query(_size_for_target(store, manifest, query)))
+    wanted, entry = (
+        family.name(query.vocab),
+        find_entry(manifest, family, query.vocab, query.derive),
+    )
     if entry and entry.name.vocab == query.vocab:
         return entry
     try:
-        if unlisted := store.find_unlisted(family.name(query.vocab)):
+        if isinstance(store, HubStore) and (unlisted := store.find_unlisted(wanted)):
             return unlisted
     except OfflineError:
         if not entry:  # A size that can be derived does not need the Hub.
@@ -83,7 +104,7 @@ def resolve(store: Store, query: Query) -> Entry:
         (manifest,) = store.manifests(family.lang)
     if entry := find_entry(manifest, family, query.vocab):
         return entry
-    raise NotFoundError(" ".join(_explain_miss(store, manifest, query, family.name(query.vocab))))
+    raise NotFoundError(" ".join(_explain_miss(store, manifest, query, wanted)))
 
 
 def warn_if_retired(store: Store, entry: Entry) -> None:
@@ -106,7 +127,7 @@ def _check_derivable(manifest: Manifest, source: Entry, vocab: int) -> None:
 
 def _size_for_target(store: Store, manifest: Manifest, query: Query) -> Name:
     family = query.family
-    target = find_target(manifest, family, query.target or 0)
+    target = find_target(manifest, family, query.target)
     if target is None:
         recorded = (str(each.asked) for each in manifest.offered.targets if each.name in family)
         raise NotFoundError(

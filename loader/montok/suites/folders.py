@@ -21,6 +21,7 @@ from montok.formats.transformers_folder import (
     superseded,
 )
 from montok.runtime.files import parse_json, read_if_present, write_together
+from montok.suites.catalog import Query
 from montok.suites.stores import Store
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry
@@ -69,15 +70,16 @@ def read_extension(folder: str | os.PathLike[str]) -> Extension:
 
 
 def pretrained_files(
-    store: Store, content: bytes, entry: Entry, max_length: int | None
-) -> dict[str, bytes]:
-    """The folder for a suite's `tokenizer.json`, with the `.model` of a SentencePiece type."""
+    store: Store, query: Query, max_length: int | None
+) -> tuple[dict[str, bytes], Entry]:
+    """A suite's tokenizer as a folder, with the `.model` of a SentencePiece type, and its entry."""
+    content, entry = query.read_from(store)
     tokenizer = parse_tokenizer(content, str(entry.name))
     files = {JSON_FILE: content, **default_companions(tokenizer, max_length, entry.settings)}
     for file in entry.files:
         if file.path.endswith(".model"):
             files[SENTENCEPIECE_FILE] = store.read(file)
-    return files
+    return files, entry
 
 
 def refuse_other_tokenizer(folder: Path, own: Mapping[str, bytes] | None = None) -> None:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from montok.hub.repo import MAIN, PREFIX, Blob, HubRepo, is_repo_id, parse_revision
+from montok.hub.repo import MAIN, PREFIX, HubRepo, is_repo_id, parse_revision
 from montok.hub.snapshots import Snapshot, with_snapshot
 from montok.runtime.files import read_if_present
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
@@ -36,74 +36,56 @@ _DOWNLOADS_AT_ONCE = 8
 T = TypeVar("T")
 
 
-class Store(Protocol):
-    """A suite in a folder, or on the Hub at one commit."""
-
-    def languages(self) -> list[str]:
-        """The languages that have a manifest."""
-
-    def manifest(self, lang: str) -> Manifest:
-        """The language's manifest, or an empty one if the suite has none."""
-
-    def read(self, file: File) -> bytes:
-        """The content of a file, after checking its hash."""
-
-    def locate(self, file: File) -> Path:
-        """The path of a local copy of a file, after checking its hash."""
-
-    def manifests(self, lang: str | None = None) -> list[Manifest]:
-        """All that can be loaded, by language. On the Hub, that includes unlisted tokenizers."""
-        return [self.manifest(each) for each in ([lang] if lang else self.languages())]
-
-    def served_languages(self) -> list[str]:
-        """The languages of `manifests`."""
-        return self.languages()
-
-    def find_unlisted(self, name: Name) -> Entry | None:
-        """Look for a tokenizer at the path that its name gives, without a manifest."""
-        return None
-
-
 @dataclass(frozen=True)
-class FolderStore(Store):
+class FolderStore:
     folder: Path
 
     def __str__(self) -> str:
         return str(self.folder)
 
     def languages(self) -> list[str]:
+        """The languages that have a manifest."""
         paths = (self.folder / MANIFEST_FOLDER).glob("???_????.json")
         return sorted(path.stem for path in paths if not path.name.startswith("."))
 
+    served_languages = languages  # In a folder, only a tokenizer with a manifest can be loaded.
+
+    def content(self, path: str) -> bytes | None:
+        return read_if_present(self.folder / path)
+
     def manifest(self, lang: str) -> Manifest:
-        path = self.folder / manifest_path(lang)
-        content = read_if_present(path)
-        return Manifest(lang) if content is None else _parsed(lang, content, str(path))
+        """The language's manifest, or an empty one if the suite has none."""
+        return _parsed(lang, self.content(manifest_path(lang)), str(self))
+
+    def manifests(self, lang: str | None = None) -> list[Manifest]:
+        return [self.manifest(each) for each in ([lang] if lang else self.languages())]
 
     def read(self, file: File) -> bytes:
-        path = self.folder / file.path
-        content = read_if_present(path)
+        """The content of a manifest's file, after checking its hash."""
+        content = self.content(file.path)
         if content is None or describe_file(file.path, content) != file:
             fault = "is missing" if content is None else "does not have the SHA-256 in its manifest"
             raise ValidationError(
-                f"{path} {fault}. Restore the file from a copy, or train it again with --overwrite."
+                f"{self.folder / file.path} {fault}. "
+                "Restore the file from a copy, or train it again with --overwrite."
             )
         return content
 
     def locate(self, file: File) -> Path:
+        """The path of a manifest's file, after checking its hash."""
         self.read(file)
         return (self.folder / file.path).absolute()
 
 
-@dataclass(frozen=True)
-class HubStore(Store):
-    """A dataset on the Hub.
+class HubStore:
+    """A dataset on the Hub at one commit. It has the methods of `FolderStore`.
 
     It may hold *unlisted* tokenizers, which have a file at the usual path but no manifest entry.
     All of MonTok's are unlisted. Nothing is known about them but their names.
     """
 
-    snapshot: Snapshot
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.content = snapshot, snapshot.read
 
     def __str__(self) -> str:
         return str(self.snapshot.repo)
@@ -113,35 +95,27 @@ class HubStore(Store):
         matches = map(pattern.fullmatch, self.snapshot.files())
         return sorted(match[1] for match in matches if match)
 
+    def served_languages(self) -> list[str]:
+        """The languages that have a manifest or an unlisted tokenizer."""
+        return sorted({*self.languages(), *self._files_by_name})
+
     def manifest(self, lang: str) -> Manifest:
-        path = manifest_path(lang)
-        if not self.snapshot.find(path):
-            return Manifest(lang)
-        return _parsed(lang, self.snapshot.read(path), f"{self}/{path}")
-
-    def manifest_by_listing(self, lang: str) -> Manifest:
-        """Like `manifest`, but a manifest that is missing or unchanged costs no request."""
-        path = manifest_path(lang)
-        if not (blob := self.snapshot.files().get(path)):
-            return Manifest(lang)
-        return _parsed(lang, self.snapshot.read(path, blob), f"{self}/{path}")
-
-    def read(self, file: File) -> bytes:
-        return self.snapshot.read(file.path, Blob(file.bytes, file.sha256, lfs=True))
-
-    def locate(self, file: File) -> Path:
-        return self.snapshot.checked(file.path, Blob(file.bytes, file.sha256, lfs=True))[0]
+        return _parsed(lang, self.content(manifest_path(lang)), str(self))
 
     def manifests(self, lang: str | None = None) -> list[Manifest]:
+        """All that can be loaded, by language, with an entry for each unlisted tokenizer."""
         from concurrent.futures import ThreadPoolExecutor  # `load` has no need of it.
 
-        langs = [lang] if lang else self.served_languages()
+        served = self.served_languages()
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            manifests = pool.map(self.manifest_by_listing, langs)
+            manifests = pool.map(self.manifest, [lang] if lang else served)
             return [manifest.adding(self.unlisted(manifest)) for manifest in manifests]
 
-    def served_languages(self) -> list[str]:
-        return sorted({*self.languages(), *self._files_by_name})
+    def read(self, file: File) -> bytes:
+        return self.snapshot.checked(file.path, file.sha256)[1]
+
+    def locate(self, file: File) -> Path:
+        return self.snapshot.checked(file.path, file.sha256)[0]
 
     def unlisted(self, manifest: Manifest) -> list[Entry]:
         """The tokenizers in the manifest's language that the manifest does not list."""
@@ -150,7 +124,7 @@ class HubStore(Store):
         return [entry for name, entry in files.items() if name not in listed]
 
     def find_unlisted(self, name: Name) -> Entry | None:
-        # Listing all of MonTok takes many requests, and asking for two paths takes two at most.
+        """Ask for the two paths that a name may have. Listing MonTok takes many more requests."""
         for path in (format_path(name), format_path(name, optimal=True)):
             if copy := self.snapshot.find(path):
                 return _unlisted_entry(name, path, copy.stat().st_size)
@@ -168,6 +142,9 @@ class HubStore(Store):
         return dict(found)
 
 
+Store = FolderStore | HubStore
+
+
 def is_unlisted(entry: Entry) -> bool:
     return not entry.files[0].sha256
 
@@ -178,8 +155,9 @@ def _unlisted_entry(name: Name, path: str, size: int) -> Entry:
 
 
 @lru_cache(256)  # Each load reads a manifest again, and a build reads all after each language.
-def _parsed(lang: str, content: bytes, origin: str) -> Manifest:
-    manifest = parse_manifest(content, origin)
+def _parsed(lang: str, content: bytes | None, suite: str) -> Manifest:
+    origin = f"{suite}/{manifest_path(lang)}"
+    manifest = Manifest(lang) if content is None else parse_manifest(content, origin)
     if manifest.lang != lang:
         raise InputError(
             f"{origin} describes {manifest.lang!r}. A manifest must be named after its language."

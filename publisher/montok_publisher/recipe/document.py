@@ -17,8 +17,8 @@ MAX_BYTES = 10**6
 MAX_VALUES = 10**6
 """The limit after YAML aliases are expanded. A few lines of aliases can expand to billions."""
 
-_TEXT_KEYS = ("corpus", "eval", "also_eval", "balance")
-_PATH_KEYS = (*_TEXT_KEYS, "chat_template")
+TEXT_KEYS = ("corpus", "eval", "also_eval", "balance")
+_PATH_KEYS = (*TEXT_KEYS, "chat_template")
 _TAG = "tag:yaml.org,2002:"
 _IN_CURLY_QUOTES = re.compile("[“”„‘’].*[“”‘’]", re.DOTALL)
 _ADVICE = (
@@ -64,7 +64,7 @@ def _replaced(document: object, keys: list[str], value: object) -> dict[str, Any
     """A copy of `document` with `value` at the path `keys`."""
     first, *rest = keys
     values = document if isinstance(document, dict) else {}
-    if first in _TEXT_KEYS and rest and not isinstance(values.get(first), dict | None):
+    if first in TEXT_KEYS and rest and not isinstance(values.get(first), dict | None):
         values = values | {first: {"source": values[first]}}  # `corpus: x` is short for this.
     return values | {first: _replaced(values.get(first), rest, value) if rest else value}
 

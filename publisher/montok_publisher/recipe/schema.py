@@ -1,15 +1,18 @@
 """The keys of a recipe and the types of their values. `Job` checks the values themselves."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import MISSING, fields
 from difflib import get_close_matches
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from montok_manifests.errors import InputError
-from montok_manifests.names import parse_type
-from montok_manifests.tokenizer_types import TYPES
+from montok_manifests.manifest import About
+from montok_manifests.tokenizer_types import TYPES, SentencePieceOptions
+from montok_publisher.job import Corpus, Job, Pipeline, QualityThresholds
+from montok_publisher.recipe.document import TEXT_KEYS
 
 FORMAT = 1
 
@@ -32,140 +35,105 @@ def _tokens(value: object) -> object:
     return _listed(value)
 
 
-def _texts(value: object) -> object:
-    return [part if isinstance(part, dict) else {"source": part} for part in _listed(value)]
+def _fields(kind: type, *names: str) -> dict[str, Any]:
+    """The types of the named fields of a dataclass, or else of all that have a default."""
+    optional = (each.name for each in fields(kind) if each.default is not MISSING)
+    types = {each.name: each.type for each in fields(kind)}
+    return {name: types[name] for name in names or optional}
 
 
-Separated = Annotated[list[T], BeforeValidator(_separated)]
+_Separated = Annotated[list[T], BeforeValidator(_separated)]
+_NUMBER_FIRST = Field(union_mode="left_to_right")
+_Tokens = Annotated[list[str], BeforeValidator(_tokens)]
+_Addresses = Annotated[list[str], BeforeValidator(_listed)]
+
+# Each table gives the type of a key's value, or the table of the keys below that key.
+_SOURCE = {**_fields(Corpus), "lang": str, "share": float, "source": _Addresses}
+_FLOORS = _fields(QualityThresholds)
+_CARD = _fields(About) | _fields(Job, "credit", "data_license", "license")
+_ANY_LEVEL = {
+    **dict.fromkeys(TEXT_KEYS, _SOURCE),
+    **_fields(Corpus, "documents"),
+    **_fields(Job, "size", "upsample", "temperature", "fairness"),
+    **_fields(Job, "merges", "counting", "min_frequency"),
+    **_fields(Pipeline),
+    "special_tokens": _Tokens,
+    "added_tokens": _Tokens,
+    "scalings": _Separated[str],
+    "byte_premium": Annotated[float | str, _NUMBER_FIRST],
+    "for": str,
+    "floors": _FLOORS,
+    "card": _CARD,
+}
+_TYPE = {
+    **_ANY_LEVEL,
+    **_fields(SentencePieceOptions),
+    "max_vocab": int,
+    "target_tokens": _Separated[Annotated[int | str, _NUMBER_FIRST]],
+    "transitions": _Separated[float],
+    "vocab": _Separated[int],
+}
+_LANGUAGE = {**_ANY_LEVEL, "tokenizers": dict.fromkeys(TYPES, _TYPE)}
+_PER_LANGUAGE = {"afr_latn": _LANGUAGE}  # This table alone takes any key.
+_RECIPE = {**_LANGUAGE, "format": int, "languages": _Separated[str], "per_language": _PER_LANGUAGE}
+_LEVELS = {
+    "under a type in tokenizers": _TYPE,
+    "under card": _CARD,
+    "under floors": _FLOORS,
+    "under corpus or eval": _SOURCE,
+    "under tokenizers": TYPES,
+    "at the top level": _RECIPE,
+}
+
+_adapter = cache(TypeAdapter)
 
 
-class _Keys(BaseModel):
-    """Every key is optional. `null` resets a key that an outer level has set."""
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_other_keys(cls, values: object) -> object:
-        if not isinstance(values, dict):
-            raise ValueError(f"give keys here, such as {', '.join(cls.names()[-3:])}")
-        for key in values:
-            if key not in cls.names():
-                raise ValueError(f"there is no key {key!r}{_hint(key, cls.names())}")
-        return values
-
-
-class SourceKeys(_Keys):
-    documents: str | None = None
-    text_field: str | None = None
-    encoding: str | None = None
-    quotes: bool | None = None
-    config: str | None = None
-    split: str | None = None
-    lang: str | None = None
-    share: float | None = None
-    source: Annotated[list[str], BeforeValidator(_listed)]
-
-
-Texts = Annotated[list[SourceKeys], BeforeValidator(_texts)]
-
-
-class ThresholdKeys(_Keys):
-    min_bytes_per_token: float | None = None
-    max_fertility: float | None = None
-    max_tokens: int | None = None
-
-
-class CardKeys(_Keys):
-    title: str | None = None
-    description: str | None = None
-    credit: str | None = None
-    data_license: str | None = None
-    license: str | None = None
-
-
-class SharedKeys(_Keys):
-    """The keys that are allowed at any level."""
-
-    corpus: Texts | None = None
-    documents: str | None = None
-    size: str | None = None
-    scalings: Separated[str] | None = None
-    byte_premium: Annotated[float | str, Field(union_mode="left_to_right")] | None = None
-    upsample: bool | None = None
-    temperature: float | None = None
-    balance: Texts | None = None
-    fairness: float | None = None
-    eval: Texts | None = None
-    also_eval: Texts | None = None
-    runtime: str | None = Field(None, alias="for")
-    pretokenizer: str | None = None
-    normalize: str | None = None
-    special_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
-    added_tokens: Annotated[list[str], BeforeValidator(_tokens)] | None = None
-    bos_token: str | None = None
-    eos_token: str | None = None
-    pad_token: str | None = None
-    add_bos: bool | None = None
-    chat_template: str | None = None
-    split_digits: bool | None = None
-    merges: str | None = None
-    counting: str | None = None
-    min_frequency: int | None = None
-    floors: ThresholdKeys | None = None
-    card: CardKeys | None = None
-
-
-class TypeKeys(SharedKeys):
-    coverage: float | None = None
-    byte_fallback: bool | None = None
-    max_vocab: int | None = None
-    target_tokens: Separated[Annotated[int | str, Field(union_mode="left_to_right")]] | None = None
-    transitions: Separated[float] | None = None
-    vocab: Separated[int] | None = None
-
-
-class LanguageKeys(SharedKeys):
-    tokenizers: dict[Annotated[str, BeforeValidator(parse_type)], TypeKeys | None] | None = None
-
-
-class RecipeKeys(LanguageKeys):
-    format: int | None = None
-    languages: Separated[str] | None = None
-    per_language: dict[str, LanguageKeys | None] | None = None
-
-
-def checked(document: dict[str, Any]) -> dict[str, Any]:
+def checked(document: dict[str, Any]) -> Any:
     """Check a recipe's keys, and return it with every shorthand written out."""
     if str(document.get("format") or FORMAT) not in (f"{FORMAT}", f"{FORMAT}.0"):
         raise InputError(f"This montok reads recipes of format {FORMAT} only. Upgrade montok.")
+    return _value(document, _RECIPE, ())
+
+
+def _value(value: object, kind: Any, path: tuple[str, ...]) -> Any:
+    if value is None:  # `null` resets a key that an outer level has set.
+        return None
+    if kind is _SOURCE:  # A text is a list of sources, and a source may be a bare address.
+        parts = (part if isinstance(part, dict) else {"source": part} for part in _listed(value))
+        sources = [_mapping(part, kind, path) for part in parts]
+        if any(source.get("source") is None for source in sources):
+            raise _fault(path, "each source needs its address, under the key source")
+        return sources
+    if isinstance(kind, dict):
+        return _mapping(value, kind, path)
     try:
-        values = RecipeKeys.model_validate(document).model_dump(exclude_unset=True, by_alias=True)
+        return _adapter(kind).validate_python(value)
     except ValidationError as error:
         fault = error.errors()[0]
-        keys = (key for key in fault["loc"] if isinstance(key, str) and key != "[key]")
-        where = ".".join(keys) or "the top level"
-        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        if fault["type"] not in ("value_error", "missing"):
-            message += f", not {str(fault['input'])[:60]!r}"
-        raise InputError(f"At {where}: {message[0].lower()}{message[1:]}.") from None
-    return {key: values[key] for key in document}
+        message = fault["msg"].removeprefix("Value error, ")
+        given = "" if fault["type"] == "value_error" else f", not {str(fault['input'])[:60]!r}"
+        raise _fault(path, message[0].lower() + message[1:] + given) from None
 
 
-def _hint(key: str, own_keys: Sequence[str]) -> str:
-    levels = {
-        "under a type in tokenizers": TypeKeys.names(),
-        "under card": CardKeys.names(),
-        "under floors": ThresholdKeys.names(),
-        "under corpus or eval": SourceKeys.names(),
-        "under tokenizers": list(TYPES),
-        "at the top level": RecipeKeys.names(),
-    }
-    places = {name: place for place, names in levels.items() for name in names}
-    # Suggest the nearest key of any level. On a tie, a key of this level wins.
-    (nearest,) = get_close_matches(key, [*own_keys, *places], n=1, cutoff=0)
+def _mapping(values: object, table: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
+    if not isinstance(values, dict):
+        raise _fault(path, f"give keys here, such as {', '.join(list(table)[-3:])}")
+    if table is _PER_LANGUAGE:
+        table = dict.fromkeys(values, _LANGUAGE)
+    for key in values:
+        if key not in table:
+            raise _fault(path, f"there is no key {key!r}{_hint(key, table)}")
+    return {key: _value(value, table[key], (*path, key)) for key, value in values.items()}
+
+
+def _hint(key: str, own_keys: dict[str, Any]) -> str:
+    """Suggest the nearest key of any level."""
+    places = {name: place for place, names in _LEVELS.items() for name in names}
+    (nearest,) = get_close_matches(key, list(places), n=1, cutoff=0)
     if nearest in own_keys:
         return f". The nearest is {nearest!r}"
     return f" here. {nearest!r} goes {places[nearest]}"
+
+
+def _fault(path: tuple[str, ...], problem: str) -> InputError:
+    return InputError(f"At {'.'.join(path) or 'the top level'}: {problem}.")

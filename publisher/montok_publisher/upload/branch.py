@@ -3,17 +3,16 @@
 import logging
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, constants
 
 from montok.hub.client import api, resolve_commit
 from montok.hub.repo import MAIN, HubRepo
 from montok.hub.retries import call, may_be_too_large, status_of
 from montok_manifests.errors import MontokError, ValidationError
-from montok_publisher.upload.remote import Changes, OnDisk, Remote
+from montok_publisher.upload.remote import Changes, Commit, OnDisk, Remote
 
 _log = logging.getLogger(__name__)
 
@@ -36,73 +35,80 @@ Sent = Callable[[list[str]], None]
 """Is told the paths of files that have been uploaded."""
 
 
-@dataclass(frozen=True)
-class CommitStep:
-    message: str
-    changes: Callable[[Remote], Changes]
-    """Returns what is left to do, given what the branch holds. Empty once the step is done."""
-
-
-class CommitTooLargeError(MontokError):
-    """The Hub refused a commit of more files than it advises, or the request timed out."""
-
-
-@dataclass
 class Branch:
-    repo: HubRepo
-    pr_title: str | None = None
-    """If set, commit to the open pull request with this title. The first commit may open it."""
-    ref: str = MAIN
-    _refused_after: float = 0
-    """The seconds that the slowest refused commit of this step took."""
-    _uploaded: dict[tuple[str, bytes | OnDisk], CommitOperationAdd] = field(default_factory=dict)
-    """Files that are uploaded but not yet committed. A retry does not read them again."""
+    """`main`, or with `pr_title` the open pull request of that title, which a commit may open."""
 
-    def find_pull_request(self) -> None:
-        """Switch to the pull request with `pr_title`, if an earlier attempt has opened one."""
+    def __init__(self, repo: HubRepo, pr_title: str | None = None) -> None:
+        self.repo, self._pr_title, self._ref = repo, pr_title, MAIN
+        self.most_files = FILES_IN_A_COMMIT
+        self._refused_after = 0.0
+        """The seconds that the slowest refusal took, since the last commit that succeeded."""
+        self._uploaded: dict[tuple[str, bytes | OnDisk], CommitOperationAdd] = {}
+        """Files that are uploaded but not yet committed. A retry does not read them again."""
 
-        def find() -> str:
+    @property
+    def url(self) -> str:
+        folder = "datasets/" if self.repo.kind == "dataset" else ""
+        proposal = self._ref.replace("refs/pr", "/discussions") if self._ref != MAIN else ""
+        return f"{constants.ENDPOINT}/{folder}{self.repo}{proposal}"
+
+    def head(self) -> str:
+        """The latest commit. An earlier attempt may have opened the pull request by now."""
+
+        def find_pull_request() -> str:
             proposals = api().get_repo_discussions(
                 self.repo.id,
                 repo_type=self.repo.kind,
                 discussion_type="pull_request",
                 discussion_status="open",
             )
-            return next((f"refs/pr/{p.num}" for p in proposals if p.title == self.pr_title), MAIN)
+            return next((f"refs/pr/{p.num}" for p in proposals if p.title == self._pr_title), MAIN)
 
         if self._lacks_pull_request:
-            self.ref = call(self.repo, find)
+            self._ref = call(self.repo, find_pull_request)
+        return resolve_commit(self.repo, self._ref)
 
-    def apply(self, step: CommitStep, sent: Sent) -> str:
-        """Commit a step, retrying after lost races. Return a commit that holds its result."""
-        self._refused_after = 0
-        for race in range(_MOST_RACES):
-            if commit := call(self.repo, partial(self._attempt, step, sent)):
-                return commit
-            span = max(min(0.1 * 2**race, 10), _TURNS * self._refused_after)
-            seconds = random.uniform(0, min(span, _LONGEST_PAUSE))
-            if seconds > 10:
-                _log.warning("Others are publishing too. Trying again in %.0f s.", seconds)
-            time.sleep(seconds)
-        raise MontokError(
-            f"{self.repo} changed during each of {_MOST_RACES} attempts to commit. The files that "
-            "were sent are kept. Run again when fewer people are publishing."
-        )
+    def push(self, plan: Callable[[Remote, int], Iterator[Commit]], sent: Sent) -> str:
+        """Make the first commit of `plan`, and plan again, until nothing is left to commit.
+
+        Return a commit that holds the result.
+        """
+        parent, made, races = self.head(), None, 0
+        while commit := next(plan(Remote(self.repo, parent), self.most_files), None):
+            if commit == made:
+                raise MontokError(
+                    f"{self.repo} accepted a commit but did not store {min(commit.changes)} as it "
+                    "was sent. Check the repo's .gitignore and .gitattributes."
+                )
+            if child := call(self.repo, partial(self._attempt, commit, parent, sent)):
+                parent, made, races, self._refused_after = child, commit, 0, 0
+            else:
+                self._wait_for_turn(races)
+                parent, made, races = self.head(), None, races + 1
+        return parent
 
     @property
     def _lacks_pull_request(self) -> bool:
-        return self.pr_title is not None and self.ref == MAIN
+        return self._pr_title is not None and self._ref == MAIN
 
-    def _attempt(self, step: CommitStep, sent: Sent) -> str | None:
-        """Try to commit the step. Return None if another publisher's commit came first."""
-        self.find_pull_request()  # An attempt whose reply was lost may have opened one.
-        parent = resolve_commit(self.repo, self.ref)
-        changes = step.changes(Remote(self.repo, parent))
-        if not changes:
-            return parent
+    def _wait_for_turn(self, races: int) -> None:
+        if races + 1 == _MOST_RACES:
+            raise MontokError(
+                f"{self.repo} changed during each of {_MOST_RACES} attempts to commit. The files "
+                "that were sent are kept. Run again when fewer people are publishing."
+            )
+        span = max(min(0.1 * 2**races, 10), _TURNS * self._refused_after)
+        seconds = random.uniform(0, min(span, _LONGEST_PAUSE))
+        if seconds > 10:
+            _log.warning("Others are publishing too. Trying again in %.0f s.", seconds)
+        time.sleep(seconds)
+
+    def _attempt(self, commit: Commit, parent: str, sent: Sent) -> str | None:
+        """Return the new commit, or None if the branch has moved or the commit was too large."""
+        message, changes, _ = commit
         additions = self._upload(changes, sent)
         # The branch may have moved during the upload, and a refused commit is costly.
-        if resolve_commit(self.repo, self.ref) != parent:
+        if self.head() != parent:
             return None
         deletions = [CommitOperationDelete(path) for path, new in changes.items() if new is None]
         start = time.monotonic()
@@ -110,31 +116,26 @@ class Branch:
             made = api().create_commit(
                 self.repo.id,
                 [*additions, *deletions],
-                commit_message=str(self.pr_title) if self._lacks_pull_request else step.message,
+                commit_message=str(self._pr_title) if self._lacks_pull_request else message,
                 repo_type=self.repo.kind,
-                revision=self.ref,
+                revision=self._ref,
                 create_pr=self._lacks_pull_request,
                 parent_commit=parent,
             )
         except Exception as error:
-            is_large = len(changes) > FILES_IN_A_SMALL_COMMIT
+            is_large = min(len(changes), self.most_files) > FILES_IN_A_SMALL_COMMIT
             if status_of(error) in (409, 412):
                 took = max(time.monotonic() - start, _SECONDS_FOR_A_LARGE_COMMIT * is_large)
                 self._refused_after = max(self._refused_after, took)
-                return None
-            if is_large and may_be_too_large(error):
-                raise CommitTooLargeError(f"{self.repo} did not take a large commit.") from None
-            raise
+            elif is_large and may_be_too_large(error):
+                _log.warning("%s did not take a large commit. Sending smaller ones.", self.repo)
+                self.most_files = FILES_IN_A_SMALL_COMMIT
+            else:
+                raise
+            return None
         self._uploaded.clear()  # The client commits an operation only once.
-        self.ref = made.pr_revision or self.ref
-        # If the files are there already, the client commits nothing and ignores the parent.
-        left = step.changes(Remote(self.repo, made.oid))
-        if left and left == changes:
-            raise MontokError(
-                f"{self.repo} accepted a commit but did not store {min(left)} as it was sent. "
-                "Check the repo's .gitignore and .gitattributes."
-            )
-        return None if left else made.oid
+        self._ref = made.pr_revision or self._ref
+        return made.oid
 
     def _upload(self, changes: Changes, sent: Sent) -> list[CommitOperationAdd]:
         """Upload the new files. The Hub stores large files by hash, and asks for each once."""
@@ -146,7 +147,7 @@ class Branch:
                 self.repo.id,
                 list(some.values()),
                 repo_type=self.repo.kind,
-                revision=self.ref,
+                revision=self._ref,
                 create_pr=self._lacks_pull_request,
                 free_memory=False,
                 # By the repo's .gitignore, the client could drop a file and send its manifest.
@@ -160,7 +161,7 @@ class Branch:
 def _addition(path: str, new: bytes | OnDisk) -> CommitOperationAdd:
     if isinstance(new, bytes):
         return CommitOperationAdd(path, new)
-    source = new.folder / new.file.path
+    source = new.store.folder / new.file.path
     addition = CommitOperationAdd(path, source)
     if addition.upload_info.sha256.hex() != new.file.sha256:
         raise ValidationError(

@@ -1,15 +1,13 @@
 """Check a whole suite again: its tokenizers, their hashes, the index and the card."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from montok.corpus import CorpusSpec
 from montok.corpus.sample import in_language, read_sample
-from montok.hub.repo import Blob
-from montok.runtime.files import read_if_present
 from montok.runtime.progress import Progress, silent
 from montok.runtime.workers import Resources, side_by_side
 from montok.suites.stores import FolderStore, HubStore, Store, is_on_hub, open_published, open_store
@@ -62,11 +60,10 @@ def validate_suite(
     langs = dict.fromkeys(entry.name.lang for entry in entries)
     documents = {lang: () if eval is None else read(in_language(eval, lang)) for lang in langs}
     faults: list[str] = []
-    listing = store.snapshot.files() if isinstance(store, HubStore) else None
 
     def check(entry: Entry) -> list[str]:
-        if listing is not None:
-            listed = list(_listing_faults(store, entry, listing))
+        if isinstance(store, HubStore):
+            listed = list(_listing_faults(store, entry))
             if listed or not (full or eval):
                 return listed
         return entry_faults(store, entry, documents[entry.name.lang])
@@ -76,10 +73,8 @@ def validate_suite(
         faults += found
     if unreadable or note:  # The files and index rows of unread entries would look like faults.
         faults += unreadable
-    elif isinstance(store, HubStore):
-        faults += _published_faults(store, manifests)
     else:
-        faults += _folder_faults(store, manifests)
+        faults += _suite_faults(store, manifests)
     return ValidationReport(len(entries), faults)
 
 
@@ -100,19 +95,6 @@ def entry_faults(store: Store, entry: Entry, documents: Sequence[str] = ()) -> l
     return [f"{store}/{entry.files[0].path} fails {fault}" for fault in results.faults]
 
 
-def _folder_faults(store: FolderStore, manifests: list[Manifest]) -> Iterator[str]:
-    index, card = store.folder / INDEX_PATH, store.folder / CARD_PATH
-    if not index_matches(read_if_present(index) or b"", manifests):
-        yield f"{index} does not match the manifests. `montok card` writes it again."
-    if not card.is_file():
-        yield f"{card} is missing. `montok card` writes it again."
-    listed = {file.path for manifest in manifests for file in manifest.files}
-    for path in sorted(store.folder.glob("*_tokenizers/**/[!.]*")):
-        is_tokenizer = path.suffix in (".json", ".model")
-        if is_tokenizer and path.relative_to(store.folder).as_posix() not in listed:
-            yield f"{path} is in no manifest. Train it again, or move it out of the suite."
-
-
 def _published(address: str, revision: str | None) -> HubStore:
     """The suite as the Hub has it now, and never an older cached commit."""
     try:
@@ -124,9 +106,9 @@ def _published(address: str, revision: str | None) -> HubStore:
     return store
 
 
-def _listing_faults(store: Store, entry: Entry, listing: Mapping[str, Blob]) -> Iterator[str]:
+def _listing_faults(store: HubStore, entry: Entry) -> Iterator[str]:
     for file in entry.files:
-        blob = listing.get(file.path)
+        blob = store.snapshot.files().get(file.path)
         if blob is None:
             yield f"{store}/{file.path} is missing. {_REPUBLISH}"
         elif blob.is_masked:
@@ -143,24 +125,32 @@ def _listing_faults(store: Store, entry: Entry, listing: Mapping[str, Blob]) -> 
                 yield str(error)
 
 
-def _published_faults(store: HubStore, manifests: list[Manifest]) -> Iterator[str]:
-    listing = store.snapshot.files()
-    index, card = (
-        store.snapshot.read(path, listing[path]) if path in listing else b""
-        for path in (INDEX_PATH, CARD_PATH)
-    )
+def _suite_faults(store: Store, manifests: list[Manifest]) -> Iterator[str]:
+    """What is wrong with the files that no manifest lists."""
+    remedy = _REPUBLISH if isinstance(store, HubStore) else "`montok card` writes it again."
+    index, card = (store.content(path) or b"" for path in (INDEX_PATH, CARD_PATH))
     if not index_matches(index, manifests):
-        yield f"{store}/{INDEX_PATH} does not match the manifests. {_REPUBLISH}"
-    notes = own_notes(card)
+        yield f"{store}/{INDEX_PATH} does not match the manifests. {remedy}"
     if not card.strip():
-        yield f"{store}/{CARD_PATH} is missing. {_REPUBLISH}"
-    elif notes is None or LAYOUT.encode() not in card:
+        yield f"{store}/{CARD_PATH} is missing. {remedy}"
+    elif isinstance(store, HubStore):
+        for path in _outdated_card_files(store, manifests, card):
+            yield f"{store}/{path} does not match the manifests. {remedy}"
+    if isinstance(store, FolderStore):
+        listed = {store.folder / file.path for manifest in manifests for file in manifest.files}
+        for file in sorted(store.folder.glob("*_tokenizers/**/[!.]*")):
+            if file.suffix in (".json", ".model") and file not in listed:
+                yield f"{file} is in no manifest. Train it again, or move it out of the suite."
+
+
+def _outdated_card_files(store: HubStore, manifests: list[Manifest], card: bytes) -> Iterator[str]:
+    if (notes := own_notes(card)) is None or LAYOUT.encode() not in card:
         _log.warning("This montok did not write the card of %s, and cannot check it.", store)
-    else:
-        current = derived_files(manifests, notes, str(store), card)
-        # The Hub's editor reformats the front matter, so compare it after parsing.
-        if split_card(current.pop(CARD_PATH)) != split_card(card):
-            yield f"{store}/{CARD_PATH} does not match the manifests. {_REPUBLISH}"
-        for path in sorted(current.keys() - {INDEX_PATH}):
-            if path not in listing or not listing[path].holds(current[path]):
-                yield f"{store}/{path} does not match the manifests. {_REPUBLISH}"
+        return
+    current, listing = derived_files(manifests, notes, str(store), card), store.snapshot.files()
+    # The Hub's editor reformats the front matter, so compare it after parsing.
+    if split_card(current.pop(CARD_PATH)) != split_card(card):
+        yield CARD_PATH
+    for plot in sorted(current.keys() - {INDEX_PATH}):
+        if plot not in listing or not listing[plot].holds(current[plot]):
+            yield plot

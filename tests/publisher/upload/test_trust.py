@@ -11,7 +11,7 @@ from huggingface_hub import DatasetCard
 import montok
 from montok_manifests.manifest import Manifest
 from montok_publisher import Job, retire, tag_commit
-from montok_publisher.upload import branch, transfer
+from montok_publisher.upload import branch
 from montok_publisher.upload import suite as upload
 from support import ENGLISH, write_recipe
 from support.hub_fixtures import *  # noqa: F403
@@ -183,10 +183,7 @@ def test_a_hub_that_takes_no_large_commit_gets_small_ones(
 
 
 def _publish_in_commits_of_8_or_14(folder, repo):
-    with (
-        mock.patch.multiple(transfer, FILES_IN_A_COMMIT=14, FILES_IN_A_SMALL_COMMIT=8),
-        mock.patch.object(branch, "FILES_IN_A_SMALL_COMMIT", 8),
-    ):
+    with mock.patch.multiple(branch, FILES_IN_A_COMMIT=14, FILES_IN_A_SMALL_COMMIT=8):
         upload.publish(folder, repo)
 
 

@@ -97,12 +97,9 @@ def read_request(extension: ExtensionSpec, options: Initialisation) -> ResizeReq
             "Give what `montok.extend` returned, or the folder that it was saved to."
         )
     folder = Path(extension).expanduser()
-    record, file = read_extension(folder), open_tokenizer(folder / JSON_FILE).file
-    if not (
-        isinstance(file, TokenizerFile)
-        and file.size == record.size
-        and all(file.tokenizer.id_to_token(new.id) == new.token for new in record.tokens)
-    ):
+    record, file = read_extension(folder), open_tokenizer(folder / JSON_FILE).json_file()
+    token_of = file.tokenizer.id_to_token
+    if file.size != record.size or any(token_of(new.id) != new.token for new in record.tokens):
         raise InputError(
             f"{folder / JSON_FILE} is not the tokenizer that its record describes. "
             "Run `montok extend` again, and edit the tokenizer only after resizing."
