@@ -9,14 +9,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from montok.exporting.comparison import Encode, example, first_difference
+from montok.exporting.comparison import Encode, edge_cases, example, first_difference
 from montok.exporting.refusal import refuse_inexact
 from montok.exporting.source import ExportSource
 from montok.formats.llama_cpp import stripping_tokens, unmade_tokens
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.extras import needs_extra
 from montok.text.characters import any_of
-from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok.text.splits import LONE_DIGIT, SPLITS, patterns_of, recognise
 from montok_manifests.errors import InputError, ValidationError
 
@@ -65,7 +64,7 @@ class ExactEncoding(tiktoken.Encoding):
         self._before, self._after = file.wrapping_ids
         self._special = re.compile(f"({any_of(added)})")
         # A custom split may mean something else to tiktoken's regular expressions.
-        if found := first_difference(file, self.encode_all, EDGE_CASE_STRINGS):
+        if found := first_difference(file, self.encode_all, edge_cases(file)):
             raise InputError(f"{name} cannot run in tiktoken: {found}. Use montok.load.")
 
     def encode_all(self, text: str) -> list[int]:

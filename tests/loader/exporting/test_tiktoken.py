@@ -9,7 +9,8 @@ from tokenizers import Tokenizer
 import montok
 from montok import InputError
 from montok.exporting import api
-from support import snapshot, symlink
+from montok_publisher import Job, Pipeline, train
+from support import snapshot, symlink, write_lines
 from support.extension_bases import TEMPLATE, base_of, model_folder, without_transformers  # noqa: F401
 from support.runtimes import differing_in_tiktoken, hard_texts
 
@@ -94,6 +95,14 @@ def test_a_split_that_means_something_else_to_tiktoken_is_refused(trained):
     name, suite = trained(pretokenizer=r"\w+$|\w{1,3}|\W+")  # They differ on `$`, and on ZWJ.
     with pytest.raises(InputError, match=r"cannot run in tiktoken: .* has the ids"):
         montok.load_tiktoken(name, repo=suite)
+
+
+def test_a_split_that_differs_only_inside_a_learned_token_is_refused(tmp_path):
+    # To tiktoken, but not to tokenizers, ZWNJ is a letter.
+    corpus = write_lines(tmp_path / "a.txt", ["x\u200c%y"] * 3)
+    train(Job(corpus, "mul_zyyy", [261], pipeline=Pipeline(r"\w+|\W+")), tmp_path / "suite")
+    with pytest.raises(InputError, match=r"cannot run in tiktoken: .*u200c%' has the ids"):
+        montok.load_tiktoken("bpe", "mul_zyyy", 261, repo=tmp_path / "suite")
 
 
 def test_a_corpus_that_is_too_much_for_tiktoken_is_named_as_such(trained, tmp_path):
