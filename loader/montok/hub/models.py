@@ -95,8 +95,15 @@ def _download_by_name(snapshot: Snapshot, patterns: Sequence[str]) -> Path:
         posixpath.join(posixpath.dirname(p), name) for p in patterns for name in _USUAL_NAMES
     ]
     names = [*patterns, *(name for name in guesses if matches_any(name, patterns))]
+    folders = set()  # If the cache cannot be written, downloads go to a temporary folder.
     for name in dict.fromkeys(name for name in names if not re.search(r"[*?\[]", name)):
         # A mirror may refuse a file that it lacks, in place of saying that it is missing.
         with suppress(OfflineError if snapshot.offline else NotFoundError):
-            snapshot.find(name)
-    return snapshot.folder
+            if copy := snapshot.find(name):
+                folders.add(copy.parents[name.count("/")])
+    if len(folders) > 1:
+        raise MontokError(
+            f"The cache has only some of the files of {snapshot.repo}, and cannot be written. "
+            "Set HF_HUB_CACHE to a folder that you can write."
+        )
+    return next(iter(folders), snapshot.folder)

@@ -66,3 +66,21 @@ def test_offline_a_model_is_found_only_if_it_is_cached(hub, tmp_path):
             assert offline(download_model, name, ["config.json"]) == folder
         with pytest.raises(montok.OfflineError):
             offline(download_model, "org/some", ["tokenizer.json"])
+
+
+def test_a_model_needs_no_cache_to_write_to(hub, tmp_path):
+    (tmp_path / "file").touch()  # Not even root can make a folder in it.
+    with hub.client(tmp_path / "hf", HF_HUB_CACHE=str(tmp_path / "file/hub")) as client:
+        folder = client(download_model, "org/some", ["*.json"])
+        assert sorted(path.name for path in folder.iterdir()) == ["config.json", "tokenizer.json"]
+
+
+def test_a_model_is_not_taken_from_the_part_that_an_unwritable_cache_has(hub, tmp_path):
+    cache = tmp_path / "hub/models--org--some"
+    folder = cache / "snapshots" / hub.repo("org/some", "model").resolve()
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_bytes(FILES["config.json"])
+    for blocked in (cache / "trees", cache.parent / ".locks"):
+        blocked.touch()
+    with hub.client(tmp_path) as client, pytest.raises(montok.MontokError, match="HF_HUB_CACHE"):
+        client(download_model, "org/some", ["*.json"])
