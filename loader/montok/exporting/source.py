@@ -15,11 +15,10 @@ from montok.formats.transformers_folder import (
     Settings,
     inherited_companions,
     matches_any,
-    roles_and_template,
 )
 from montok.opening.lookup import FoundTokenizer
 from montok.runtime.files import read_json
-from montok.suites.folders import files_in, read_settings
+from montok.suites.folders import files_in
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import manifest_path
 
@@ -48,16 +47,12 @@ _BPE_FILES = ("*vocab.json", "*merges.txt", "*encoder.json", "*vocab.bpe")
 
 class ExportSource:
     def __init__(self, found: FoundTokenizer) -> None:
-        file, settings = found.json_file(), read_settings(found.folder, found.pretrained)
+        file, settings = found.json_file(), found.settings()
         id_of = file.tokenizer.token_to_id
         if only_listed := [t for t in settings.added_tokens if id_of(t["content"]) is None]:
             file = file.with_added_tokens(only_listed)
         self.file, self.folder, self.entry = file, found.folder, found.entry
-        self.config: dict[str, Any] = (
-            roles_and_template(file.tokenizer, found.entry.settings)
-            if found.entry
-            else json.loads(inherited_companions(file, settings)[CONFIG_FILE])
-        )
+        self.config = json.loads(inherited_companions(file, settings)[CONFIG_FILE])
         """The settings in effect, with the keys of a `tokenizer_config.json`."""
         generation = found.folder and read_json(found.folder / GENERATION_FILE)
         self.generation = (settings.model_config or {}) | (generation or {})

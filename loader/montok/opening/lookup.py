@@ -20,6 +20,8 @@ from montok.formats.transformers_folder import (
     MODEL_CONFIG_FILE,
     OTHER_MAIN_FILES,
     VOCAB_FILES,
+    Settings,
+    roles_and_template,
 )
 from montok.hub.models import MODEL_ID, download_model
 from montok.opening.auto_tokenizer import load_folder
@@ -30,6 +32,7 @@ from montok.suites.stores import Repo
 from montok_manifests.errors import InputError, NotFoundError
 from montok_manifests.manifest import MANIFEST_FOLDER, Entry
 from montok_manifests.names import Name
+from montok_manifests.roles import CONFIG_KEYS
 from montok_manifests.tokenizer_types import TYPES
 
 if TYPE_CHECKING:
@@ -63,6 +66,13 @@ class FoundTokenizer:
     def json_file(self) -> TokenizerFile:
         """The file as a `tokenizer.json`. A SentencePiece model is converted."""
         return self.file if isinstance(self.file, TokenizerFile) else self.file.converted()
+
+    def settings(self) -> Settings:
+        """What the folder, the transformers tokenizer or the manifest entry says about the file."""
+        if self.entry and self.entry.settings.keys() & CONFIG_KEYS:
+            stated = roles_and_template(self.json_file().tokenizer, self.entry.settings)
+            return Settings(stated, complete=True)
+        return read_settings(self.folder, self.pretrained)
 
 
 def open_tokenizer(

@@ -7,7 +7,8 @@ import yaml
 from montok import InputError
 from montok.suites.stores import open_store
 from montok.text.pipeline import Pipeline
-from montok_publisher.recipe import load_recipe
+from montok_manifests.tokenizer_types import TYPES
+from montok_publisher.recipe import load_recipe, schema
 from montok_publisher.steps.plan import expected_bytes
 from support import ROOT, snapshot, write_recipe
 
@@ -55,6 +56,13 @@ def test_the_bengali_example_has_the_thirteen_models():
     assert Counter(name.lang for name in names(recipe)) == {"ben_beng": 8, "mul_zyyy": 5}
     assert [budget for _, budget in recipe.jobs[-1].parts()] == [1500 * 10**6] * 2
     assert {job.sentencepiece.coverage for job in recipe.jobs} == {0.9999}
+
+
+def test_the_manual_names_every_key():
+    """A new field of `Pipeline` or `Corpus` becomes a key by itself."""
+    manual = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").partition("## Keys")[2]
+    keys = {key for table in schema._LEVELS.values() for key in table} - set(TYPES)
+    assert [key for key in keys if f"`{key}`" not in manual] == []
 
 
 def test_an_inner_level_wins_and_null_takes_back(tmp_path):

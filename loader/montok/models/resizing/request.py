@@ -2,10 +2,8 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from montok.extension.api import Extended
 from montok.formats.extension_record import SUMMARY_FILE, Extension
@@ -25,20 +23,24 @@ log = logging.getLogger(__name__)
 ExtensionSpec: TypeAlias = str | os.PathLike[str] | Extended
 
 
-@dataclass(frozen=True)
 class ResizeRequest:
-    """The new tokenizer, its record of changes, and the options for initialising its rows."""
+    """The new tokenizer's `files`, its `record` and `summary`, and the `options` for its rows."""
 
-    label: str
-    """The extension's name in messages."""
-    record: Extension = field(repr=False)
-    files: Mapping[str, bytes] = field(repr=False)
-    """The new tokenizer as transformers reads it, by file name."""
-    options: Initialisation
-    summary: Mapping[str, Any] = field(repr=False)
-    """The extension's `summary.json`, which names the corpora that it was made from."""
-
-    def __post_init__(self) -> None:
+    def __init__(self, extension: ExtensionSpec, options: Initialisation) -> None:
+        self.options = options
+        if isinstance(extension, Extended):
+            self.label, self.record = "The extension", extension.record
+            self.files, self.summary = extension.tokenizer_files, extension.summary
+        elif isinstance(extension, str | os.PathLike):
+            folder = Path(extension).expanduser()
+            self.label, self.record = str(folder), read_extension(folder)
+            self.files = _read_tokenizer(folder, self.record)
+            self.summary = read_json(folder / SUMMARY_FILE) or {}
+        else:
+            raise InputError(
+                f"A {type(extension).__name__} is not an extension. "
+                "Give what `montok.extend` returned, or the folder that it was saved to."
+            )
         if "mean-script" in self.options.names and not self.record.script_ids:
             raise InputError(
                 f"{self.record.base.label} has no token in the script of the new tokens, so "
@@ -87,23 +89,12 @@ class ResizeRequest:
         )
 
 
-def read_request(extension: ExtensionSpec, options: Initialisation) -> ResizeRequest:
-    if isinstance(extension, Extended):
-        record, files = extension.record, extension.tokenizer_files
-        return ResizeRequest("The extension", record, files, options, extension.summary)
-    if not isinstance(extension, str | os.PathLike):
-        raise InputError(
-            f"A {type(extension).__name__} is not an extension. "
-            "Give what `montok.extend` returned, or the folder that it was saved to."
-        )
-    folder = Path(extension).expanduser()
-    record, file = read_extension(folder), open_tokenizer(folder / JSON_FILE).json_file()
+def _read_tokenizer(folder: Path, record: Extension) -> dict[str, bytes]:
+    file = open_tokenizer(folder / JSON_FILE).json_file()
     token_of = file.tokenizer.id_to_token
     if file.size != record.size or any(token_of(new.id) != new.token for new in record.tokens):
         raise InputError(
             f"{folder / JSON_FILE} is not the tokenizer that its record describes. "
             "Run `montok extend` again, and edit the tokenizer only after resizing."
         )
-    files = {JSON_FILE: file.content, **read_files(folder, COMPANION_FILES)}
-    summary = read_json(folder / SUMMARY_FILE) or {}
-    return ResizeRequest(str(folder), record, files, options, summary)
+    return {JSON_FILE: file.content, **read_files(folder, COMPANION_FILES)}

@@ -17,7 +17,7 @@ from montok.models.checkpoint import (
     tokenizer_in,
 )
 from montok.models.resizing.options import Initialisation
-from montok.models.resizing.request import ExtensionSpec, ResizeRequest, read_request
+from montok.models.resizing.request import ExtensionSpec, ResizeRequest
 from montok.models.resizing.side_files import json_bytes, own_names, side_files
 from montok.models.rows import Layout, Role
 from montok.models.shards import write_shards
@@ -75,7 +75,7 @@ def resize_checkpoint(
     links, which take no room, but saving over one later would change the source too. The rows of
     new tokens need training.
     """
-    request = read_request(extension, Initialisation(init, **options))
+    request = ResizeRequest(extension, Initialisation(init, **options))
     model = open_model(model_path)
     folder = vacant_folder(out, model.path)
     refuse_quantised(model)

@@ -11,7 +11,7 @@ from montok.hub.models import cached_model
 from montok.models.checkpoint import fingerprint_of
 from montok.models.config import OTHER_MEDIA, resized_config, updated
 from montok.models.resizing.options import Initialisation
-from montok.models.resizing.request import ExtensionSpec, read_request
+from montok.models.resizing.request import ExtensionSpec, ResizeRequest
 from montok.models.rows import Layout, Role
 from montok.models.shards import TensorInfo
 from montok.models.tensors import quantised, refuse_others, role_of
@@ -49,7 +49,7 @@ def resize_embeddings(
     with needs_extra("models"):
         from montok.models.resizing.initialisers import fresh_rows
 
-    request = read_request(extension, Initialisation(init, **options))
+    request = ResizeRequest(extension, Initialisation(init, **options))
     label = getattr(model, "name_or_path", None) or f"This {type(model).__name__}"
     roles = _vocabulary_tensors(model, label)
     vocabulary = _vocabulary(model, base)
