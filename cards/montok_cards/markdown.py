@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from montok_manifests.errors import first_few, one_line
-from montok_manifests.names import Name
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -85,33 +84,8 @@ def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(grouped(items, key).values())
 
 
-def ends(items: Sequence[T]) -> list[T]:
-    """Return the first and the last item, or the only one."""
-    return [*items[:1], *items[1:][-1:]]
-
-
 def listing(items: Iterable[object], most: int = _MOST_LISTED, separator: str = ", ") -> Markdown:
     return Markdown(first_few(list(dict.fromkeys(map(escape, items))), most, separator))
-
-
-def span(values: Iterable[float], format: str) -> str:
-    return " to ".join(f"{value:{format}}" for value in values) or "-"
-
-
-def extent(values: Iterable[float], format: str = ",") -> str:
-    """Write the range of the values, as in `3 to 1,200`."""
-    return span(ends(sorted(set(values))), format)
-
-
-def sizes(names: Iterable[Name]) -> Markdown:
-    """List vocabulary sizes, with any transitions: `65536, 81920 at 0.8, 0.9`."""
-    by_vocab = group(sorted(names, key=lambda name: name.vocab), lambda name: name.vocab)
-    phrases = []
-    for alike in group(by_vocab, lambda names: frozenset(name.transition for name in names)):
-        transitions = sorted({name.transition for name in alike[0] if name.transition})
-        at = f" at {listing(transitions)}" if transitions else ""
-        phrases.append(Markdown(listing(names[0].vocab for names in alike) + at))
-    return listing(phrases, separator="; ")
 
 
 def shortened(text: str, most: int = 300) -> str:

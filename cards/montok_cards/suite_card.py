@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from montok_cards import advice, fairness, quality, tables
+from montok_cards import advice, fairness, tables
 from montok_cards.front_matter import as_list, split_card, with_metadata, with_text
 from montok_cards.index import INDEX_PATH, render_index
 from montok_cards.markdown import (
@@ -85,6 +85,7 @@ def render_card(
         card = _render(
             "card.md.jinja",
             header,
+            **_tables_of_any_card(entries, brief),
             repo=repo,
             url=Markdown(f"{_HUB}/datasets/{repo}"),
             title=title,
@@ -92,8 +93,6 @@ def render_card(
             size_curve=SIZE_CURVE_PATH in plots and SIZE_CURVE_PATH,
             premiums=PREMIUMS_PATH in plots and PREMIUMS_PATH,
             fairness_plot=FAIRNESS_PATH in plots and FAIRNESS_PATH,
-            fairness=fairness.summary(entries),
-            by_language=fairness.by_language(entries),
             monolingual=not any(map(fairness.is_shared, entries)),
             brief=brief,
             most_rows=most_rows,
@@ -101,7 +100,6 @@ def render_card(
             example=advice.example(entries),
             advice=advice.table(entries),
             purposes={type: row.purpose for type, row in TYPES.items() if type in types},
-            roles=tables.roles(entries),
             languages={lang for entry in entries for lang in fairness.languages_of(entry)},
             holdings=tables.kinds(grid) if brief else tables.families(grid),
             compression=brief and tables.compression(grid),
@@ -109,9 +107,6 @@ def render_card(
             targets=tables.targets(targets, brief),
             target=next((target for target in targets if target.reached), None),
             by_settings=group(entries, tables.shared_settings),
-            corpora=tables.corpora(entries, brief),
-            cleaning=quality.cleaning(entries),
-            findings=quality.findings(entries),
             evaluation_texts=not brief and tables.evaluation_texts(entries),
             licenses=group(entries, lambda entry: entry.license),
             skipped=tables.skips(skipped, brief),
@@ -132,12 +127,7 @@ def render_model_card(entry: Entry, repo: str, published: bytes = b"") -> bytes:
         url=Markdown(f"{_HUB}/{repo}"),
         title=entry.name,
         entry=entry,
-        roles=tables.roles([entry]),
-        fairness=fairness.summary([entry]),
-        by_language=fairness.by_language([entry]),
-        corpora=tables.corpora([entry], brief=False),
-        cleaning=quality.cleaning([entry]),
-        findings=quality.findings([entry]),
+        **_tables_of_any_card([entry], brief=False),
         most_rows=1000,
     )
 
@@ -146,6 +136,17 @@ def own_notes(card: bytes) -> bytes | None:
     """Return what a person wrote below a generated card, or None if the card is not montok's."""
     end = re.search(rb"^%s\r?$\n?" % re.escape(END_OF_CARD).encode(), card, re.MULTILINE)
     return card[end.end() :] if end else None
+
+
+def _tables_of_any_card(entries: Sequence[Entry], brief: bool) -> dict[str, Any]:
+    return {
+        "roles": tables.roles(entries),
+        "fairness": fairness.summary(entries),
+        "by_language": fairness.by_language(entries),
+        "corpora": tables.corpora(entries, brief),
+        "cleaning": tables.cleaning(entries),
+        "findings": tables.findings(entries),
+    }
 
 
 def _metadata(

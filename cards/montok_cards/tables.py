@@ -5,29 +5,20 @@ with one row for each language where a full table has several.
 """
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
-from montok_cards.markdown import (
-    Markdown,
-    Numeric,
-    ends,
-    escape,
-    extent,
-    group,
-    listing,
-    shortened,
-    sizes,
-    span,
-    table,
-)
+from montok_cards import markdown
+from montok_cards.markdown import Markdown, Numeric, escape, group, listing, shortened
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import Entry, Manifest, Score, Skip, Target, Text
 from montok_manifests.names import Name, describe_size
 from montok_manifests.roles import ROLE_KEYS, roles_among
 from montok_manifests.tokenizer_types import TYPES
+
+T = TypeVar("T")
 
 # The settings that the card lists for each type. Byte premiums and mixture shares differ between
 # languages, so they appear in the table of corpora instead.
@@ -48,6 +39,13 @@ SETTING_LABELS = {
     "documents": "Documents of plain text",
     "add_bos": "BOS added on encoding",
 }
+_FINDINGS = {
+    "joined_fragments": "Joined fragments of characters",
+    "other_script": "Other script",
+    "mojibake": "Mojibake",
+    "address": "Addresses",
+    "key": "Keys",
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class CardTable:
         return bool(self.rows)
 
     def markdown(self, most_rows: int) -> Markdown:
-        text: str = table(self.header, self.rows[:most_rows])
+        text: str = markdown.table(self.header, self.rows[:most_rows])
         if left_out := len(self.rows[most_rows:]):
             text += f"\n\nRows left out to save space: {left_out:,}. The manifests have them all."
         return Markdown(text)
@@ -77,23 +75,17 @@ def shared_settings(entry: Entry) -> Hashable:
 def families(grid: Sequence[Entry]) -> CardTable:
     """Tabulate the tokenizers. Those that differ only in size and transition share a row."""
     rows = []
-    for family in group(
-        grid, lambda entry: (_without_transition(entry.name), shared_settings(entry))
-    ):
+    for family in group(grid, lambda e: (_without_transition(e.name), shared_settings(e))):
         name, scored = family[0].name, _comparable_ends(family)
         scores = [entry.scores[0] for entry in scored]
         scored_on = escape(scores[0].scored_on if scores else "nothing")
-        if scores and (scored != ends(family) or name.transition):
-            at = " and ".join(sizes([entry.name]) for entry in scored)
+        if scores and (scored != _ends(family) or name.transition):
+            at = " and ".join(_sizes([entry.name]) for entry in scored)
             scored_on = Markdown(f"{scored_on}, {'for' if name.transition else 'at'} {at}")
-        what = (
-            language_label(name.lang),
-            name.type,
-            _trained_on(name),
-            sizes(e.name for e in family),
-        )
-        fertility = span((score.fertility for score in scores), ".2f")
-        rows.append([*what, _bytes_per_token(scores), fertility, scored_on])
+        what = language_label(name.lang), name.type, _trained_on(name)
+        vocabs = _sizes(entry.name for entry in family)
+        fertility = _span((score.fertility for score in scores), ".2f")
+        rows.append([*what, vocabs, _bytes_per_token(scores), fertility, scored_on])
     figures = Numeric("Bytes per token"), Numeric("Fertility"), "Evaluation text"
     return CardTable(["Language", "Type", "Trained on", "Vocabulary sizes", *figures], rows)
 
@@ -104,7 +96,7 @@ def kinds(grid: Sequence[Entry]) -> CardTable:
     for alike in group(grid, lambda entry: (entry.name.type, _trained_on(entry.name))):
         names = [entry.name for entry in alike]
         counts = len({name.lang for name in names}), f"{len(names):,}"
-        rows.append([names[0].type, _trained_on(names[0]), sizes(names), *counts])
+        rows.append([names[0].type, _trained_on(names[0]), _sizes(names), *counts])
     totals = Numeric("Languages"), Numeric("Tokenizers")
     return CardTable(["Type", "Trained on", "Vocabulary sizes", *totals], rows)
 
@@ -128,11 +120,11 @@ def optimal_sizes(optimal: Sequence[Entry], brief: bool) -> CardTable:
     """Tabulate the sizes that were chosen for a target, with their scores on two texts."""
     rows = []
     for family in group(optimal, _optimal_family):
-        name, scored = family[0].name, ends(family)
+        name, scored = family[0].name, _ends(family)
         chose = [entry.scores[0] for entry in scored]
         fair = [entry.scores[1] for entry in scored if entry.scores[1:]]
         vocabs = [entry.name.vocab for entry in family]
-        shown = f"{len(vocabs)}: {extent(vocabs, 'd')}" if brief else listing(vocabs)
+        shown = f"{len(vocabs)}: {_extent(vocabs, 'd')}" if brief else listing(vocabs)
         on_first = _bytes_per_token(chose), _source(chose[0].text, brief)
         on_other = _bytes_per_token(fair), _source(fair[0].text, brief) if fair else "-"
         rows.append([name.lang, _kind(name), shown, *on_first, *on_other])
@@ -147,7 +139,7 @@ def targets(asked: Sequence[Target], brief: bool) -> CardTable:
 
     def counts(some: list[Target]) -> str:
         if brief and len(some) > 2:
-            return f"{len(some)}: {extent(target.tokens for target in some)}"
+            return f"{len(some)}: {_extent(target.tokens for target in some)}"
         phrases = (f"{t.tokens:,}{f' (as {t.reference})' if t.reference else ''}" for t in some)
         return listing(phrases, separator="; ") or "-"
 
@@ -173,15 +165,46 @@ def corpora(entries: Sequence[Entry], brief: bool) -> CardTable:
         corpus, source = alike[0].corpus, _source(alike[0].corpus, brief)
         if shares := _numbers(alike[0].settings.get("shares")):
             source = Markdown(f"{source}, in shares of {' : '.join(f'{s:.3g}' for s in shares)}")
-        read = " to ".join(map(describe_size, ends(sorted({e.corpus.bytes for e in alike}))))
+        read = " to ".join(map(describe_size, _ends(sorted({e.corpus.bytes for e in alike}))))
         if premiums := _numbers([entry.settings.get("byte_premium") for entry in alike]):
-            read += f" (byte premium {extent(premiums, '.2f')})"
-        documents = extent(entry.corpus.documents for entry in alike)
+            read += f" (byte premium {_extent(premiums, '.2f')})"
+        documents = _extent(entry.corpus.documents for entry in alike)
         terms = (shortened(text or "not stated") for text in (corpus.credit, corpus.license))
         rows.append([alike[0].name.lang, source, read, documents, *terms])
     header = ["Language", "Training text", Numeric("Read"), Numeric("Documents")]
     header += "Credit", "Licence of the text"
     return CardTable(header, _with_likewise(rows, columns=[1, 4, 5]) if brief else rows)
+
+
+def cleaning(entries: Sequence[Entry]) -> CardTable:
+    """Tabulate the text that was left out or converted, for the most that was read of a corpus."""
+    rows, cleaned = [], [e for e in entries if e.corpus.left_out or e.corpus.converted]
+    for own in group(cleaned, lambda entry: (entry.name.lang, entry.corpus.sources)):
+        lang, corpus = own[0].name.lang, max((e.corpus for e in own), key=lambda text: text.bytes)
+        sources = listing(corpus.sources)
+        for verb, parts in {"Left out": corpus.left_out, "Converted": corpus.converted}.items():
+            for part in parts:
+                documents = f"{part.documents:,} of {corpus.documents:,}"
+                what = f"{verb}: {shortened(part.reason, 80)}"
+                rows.append([lang, sources, what, documents, describe_size(part.bytes)])
+    header = ["Language", "Training text", "What was done", Numeric("Documents"), Numeric("Size")]
+    return CardTable(header, rows)
+
+
+def findings(entries: Sequence[Entry]) -> CardTable:
+    """Tabulate what `montok vocab` found in each language's largest tokenizer, if anything."""
+    largest = [
+        max(own, key=lambda entry: entry.name.vocab)
+        for own in group((e for e in entries if e.findings), lambda entry: entry.name.lang)
+    ]
+    counts = {entry.name: entry.findings or {} for entry in largest}
+    kinds = [kind for kind in _FINDINGS if any(found.get(kind) for found in counts.values())]
+    rows = [
+        [name, *(f"{found[k]:,}" if k in found else "-" for k in kinds)]
+        for name, found in counts.items()
+        if any(map(found.get, kinds))
+    ]
+    return CardTable(["Tokenizer", *(Numeric(_FINDINGS[kind]) for kind in kinds)], rows)
 
 
 def evaluation_texts(entries: Sequence[Entry]) -> CardTable:
@@ -238,12 +261,11 @@ def skips(skipped: Sequence[Skip], brief: bool) -> CardTable:
     for alike in group(skipped, cause):
         name, why = alike[0].name, escape(shortened(alike[0].reason, 120 if brief else 300))
         if len({skip.reason for skip in alike}) > 1:
-            why = Markdown(f"For {sizes([name])}: {why}")
+            why = Markdown(f"For {_sizes([name])}: {why}")
         if alike[0].failed:
             why = Markdown(f"**Failed a quality threshold.** {why}")
-        rows.append(
-            [name.lang, name.type, _trained_on(name), sizes(skip.name for skip in alike), why]
-        )
+        vocabs = _sizes(skip.name for skip in alike)
+        rows.append([name.lang, name.type, _trained_on(name), vocabs, why])
     return CardTable(["Language", "Type", "Trained on", "Vocabulary sizes", "Why"], rows)
 
 
@@ -254,6 +276,31 @@ def failures(manifests: Sequence[Manifest]) -> CardTable:
         if m.failure
     ]
     return CardTable(["Language", Numeric("Tokenizers"), "Why its last build stopped"], rows)
+
+
+def _ends(items: Sequence[T]) -> list[T]:
+    """Return the first and the last item, or the only one."""
+    return [*items[:1], *items[1:][-1:]]
+
+
+def _span(values: Iterable[float], format: str) -> str:
+    return " to ".join(f"{value:{format}}" for value in values) or "-"
+
+
+def _extent(values: Iterable[float], format: str = ",") -> str:
+    """Write the range of the values, as in `3 to 1,200`."""
+    return _span(_ends(sorted(set(values))), format)
+
+
+def _sizes(names: Iterable[Name]) -> Markdown:
+    """List vocabulary sizes, with any transitions: `65536, 81920 at 0.8, 0.9`."""
+    by_vocab = group(sorted(names, key=lambda name: name.vocab), lambda name: name.vocab)
+    phrases = []
+    for alike in group(by_vocab, lambda names: frozenset(name.transition for name in names)):
+        transitions = sorted({name.transition for name in alike[0] if name.transition})
+        at = f" at {listing(transitions)}" if transitions else ""
+        phrases.append(Markdown(listing(names[0].vocab for names in alike) + at))
+    return listing(phrases, separator="; ")
 
 
 def _with_likewise(rows: Sequence[Sequence[object]], columns: Sequence[int]) -> list[list[object]]:
@@ -279,7 +326,7 @@ def _source(text: Text, brief: bool) -> Markdown:
 def _comparable_ends(family: Sequence[Entry]) -> list[Entry]:
     """Return a family's smallest and largest tokenizers that were scored on the same text."""
     scored = [entry for entry in family if entry.scores]
-    return ends([e for e in scored if e.scores[0].text.sha256 == scored[-1].scores[0].text.sha256])
+    return _ends([e for e in scored if e.scores[0].text.sha256 == scored[-1].scores[0].text.sha256])
 
 
 def _without_transition(name: Name) -> Hashable:
@@ -299,7 +346,7 @@ def _numbers(values: Any) -> tuple[float, ...]:
 
 
 def _bytes_per_token(scores: Sequence[Score]) -> str:
-    return span((score.bytes_per_token for score in scores), ".2f")
+    return _span((score.bytes_per_token for score in scores), ".2f")
 
 
 def language_label(lang: str) -> str:
@@ -311,6 +358,5 @@ def _trained_on(name: Name) -> str:
 
 
 def _kind(name: Name) -> str:
-    return f"{name.type} {_trained_on(name)}" + (
-        f" at {name.transition}" if name.transition else ""
-    )
+    at = f" at {name.transition}" if name.transition else ""
+    return f"{name.type} {_trained_on(name)}{at}"

@@ -76,13 +76,13 @@ def _as_text(name: str) -> str:
 def without_folders(report: EvaluationReport) -> EvaluationReport:
     """Shorten the local paths in a report that is to be shared."""
     labels = ((r.tokenizer, r.family, r.corpus, r.parallel) for r in report.results)
-    return renamed(report, short_names(label for own in labels for label in own if label))
+    return _renamed(report, short_names(label for own in labels for label in own if label))
 
 
 def short_names(labels: Iterable[str]) -> dict[str, str]:
-    """For each path that leaves the working folder, the shortest end that no other label has."""
+    """Cut each path that leaves the working folder to the shortest end that no other label has."""
     paths = {label: PurePath(label).parts for label in labels}
-    names = {}
+    names = {label: label for label in paths}
     for label, parts in paths.items():
         if parts[1:] and (PurePath(label).is_absolute() or parts[0].startswith(("~", ".."))):
             others = [other for other in paths.values() if other != parts]
@@ -92,10 +92,10 @@ def short_names(labels: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def renamed(value: T, names: Mapping[str, str]) -> T:
+def _renamed(value: T, names: Mapping[str, str]) -> T:
     """Replace each string that is a key of `names`, all through dataclasses and tuples."""
     if isinstance(value, tuple):
-        return cast(T, tuple(renamed(item, names) for item in value))
+        return cast(T, tuple(_renamed(item, names) for item in value))
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{key: renamed(own, names) for key, own in vars(value).items()})
+        return replace(value, **{key: _renamed(own, names) for key, own in vars(value).items()})
     return cast(T, names.get(value, value)) if isinstance(value, str) else value

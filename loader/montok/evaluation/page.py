@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from montok.evaluation import tables, vocabulary
-from montok.evaluation.outputs import output_path, renamed, short_names, without_folders
+from montok.evaluation.outputs import output_path, short_names, without_folders
 from montok.evaluation.results import EvaluationReport, Result, VocabReport
 from montok.runtime.files import write_together
 from montok_cards import svg
@@ -41,13 +41,13 @@ def write_page(report: EvaluationReport, path: str | Path) -> Path:
 
 
 def write_vocabulary_page(report: VocabReport, path: str | Path) -> Path:
-    names = short_names([report.tokenizer, report.corpus or ""])
+    names = short_names([report.tokenizer, corpus := report.corpus or ""])
     tokens = [(t.id, one_line(t.text), t.script, t.length, t.uses) for t in report.tokens]
     script = files("montok.evaluation").joinpath("templates/vocabulary.js").read_text("utf-8")
     return write_template(
         "vocabulary.html.jinja",
         path,
-        report=replace(renamed(replace(report, tokens=()), names), tokens=report.tokens),
+        report=replace(report, tokenizer=names[report.tokenizer], corpus=names[corpus] or None),
         rows=vocabulary,
         data={"tokens": tokens, "findings": report.findings},
         script=Markup(script),

@@ -57,7 +57,8 @@ def text_in_memory(documents: Iterable[str]) -> MeasuredText:
     if not any(map(str.strip, given)):
         raise InputError("The documents hold no text. Give at least one that is not blank.")
     name, rows = "documents", list(enumerate(map(as_utf8, given), 1))
-    source = Source(name, name, name, size=1, rows=lambda skip: islice(rows, skip, None))
+    size = sum(len(document) for _, document in rows)
+    source = Source(name, name, name, size, rows=lambda skip: islice(rows, skip, None))
     return MeasuredText(name, Corpus(name), sources=[source])
 
 
