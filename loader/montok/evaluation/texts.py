@@ -118,7 +118,8 @@ def in_languages(
 
 def mark_reference(texts: Sequence[MeasuredText], reference: str | None) -> None:
     """The default is English. Naming a `reference` also makes separate files one parallel set."""
-    langs = matching_languages(reference or ENGLISH, (text.lang for text in texts if text.lang))
+    wanted = ENGLISH if reference is None else reference
+    langs = matching_languages(wanted, (text.lang for text in texts if text.lang))
     for text in texts:
         text.is_reference = text.label == reference or text.lang in langs
     if reference is None:
@@ -129,9 +130,10 @@ def mark_reference(texts: Sequence[MeasuredText], reference: str | None) -> None
         for text in texts:
             text.parallel = text.parallel or name
     elif not found or len(found) > len(_parallel_sets(found)):  # Each folder may have its own.
+        example = found[0].label if found else texts[0].lang or texts[0].label
         raise InputError(
             f"The reference {reference!r} matches {len(found)} of the corpora, and must match one. "
-            f"Give its language or its name, such as {texts[0].lang or texts[0].label}."
+            f"Give its language or its name, such as {example}."
         )
 
 

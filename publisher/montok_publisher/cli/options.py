@@ -1,6 +1,7 @@
 """How a command declares its options, and the options that several commands share."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
@@ -41,8 +42,9 @@ def listed(
     """An option that takes a list, with commas or by repetition. `expected` describes the list."""
 
     def parse(ctx: click.Context, param: click.Parameter, lists: Sequence[str]) -> list[Any]:
+        separator = "," if kind is str else "[, ]+"  # A language's name may have a space.
         try:
-            return [kind(item.strip()) for item in ",".join(lists).split(",") if item.strip()]
+            return [kind(item) for each in lists for item in re.split(separator, each.strip(", "))]
         except ValueError:
             raise click.BadParameter(f"give {expected}.") from None
 

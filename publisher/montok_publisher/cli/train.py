@@ -68,7 +68,12 @@ def _number_or_path(text: str) -> float | str:
     "parallel text to measure that on.  [default: from montok's table]",
     type=_number_or_path,
 )
-@listed("--shares 0.7,0.3", "The fraction of --size to take from each CORPUS.", float, "numbers")
+@listed(
+    "--shares 0.7,0.3",
+    "The fraction of --size to take from each CORPUS.",
+    float,
+    "a number for each CORPUS, as in 0.7,0.3",
+)
 @option("--upsample", "Repeat a CORPUS that is too short for its share.")
 @option(
     "--temperature T",

@@ -23,6 +23,7 @@ DOCUMENT_START = b"\xff"  # UTF-8 never uses it.
 SAMPLE_BYTES = 10**6
 """The most text that is kept for the doctor's slower tests."""
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 # The kinds of characters.
 _WHITESPACE, _JOINS_SPACE = 1, 2
 
@@ -67,15 +68,19 @@ class TextCounts:
         self.documents = self.words = self.bytes = 0
         self.characters: Counter[str] = Counter()
         self.digest, self.profile = TextDigest(), LengthProfile()
-        self.sample: list[bytes] = []
-        """Every document, or every 2nd, 4th, ... so that they fit in `SAMPLE_BYTES`."""
-        self._stride = 1
+        self.sample: dict[float, bytes] = {}
+        """The documents with the lowest ranks that fit in `SAMPLE_BYTES`, in the corpus's order."""
+        self._highest_rank = 1.0
 
     def add(self, batch: TextBatch) -> None:
-        due = batch.documents[-self.documents % self._stride :: self._stride]
-        self.sample += (document[:SAMPLE_BYTES] for document in due)
-        while sum(map(len, self.sample)) > SAMPLE_BYTES:
-            self.sample, self._stride = self.sample[::2], self._stride * 2
+        # Multiples of the golden ratio spread the sample evenly, without a period. Every n-th
+        # document could miss one language of a text that alternates between two.
+        ranks = (self.documents + np.arange(len(batch.documents))) * _GOLDEN_RATIO % 1
+        for place in np.flatnonzero(ranks < self._highest_rank).tolist():
+            self.sample[ranks[place]] = batch.documents[place][:SAMPLE_BYTES]
+        while sum(map(len, self.sample.values())) > SAMPLE_BYTES:
+            self._highest_rank /= 2
+            self.sample = {r: text for r, text in self.sample.items() if r < self._highest_rank}
         self.documents += len(batch.documents)
         self.words += batch.words
         self.bytes += sum(map(len, batch.documents))

@@ -24,9 +24,9 @@ class Evidence:
         def count(texts: list[str]) -> TokenCounts:
             return count_text([counter], [[text.encode() for text in texts]])[1][0]
 
-        self.sample = [document.decode(errors="ignore") for document in totals.sample]
+        self.sample = [document.decode(errors="ignore") for document in totals.sample.values()]
         self.words = Counter(" ".join(self.sample).split())
-        is_whole = sum(map(len, totals.sample)) == totals.bytes
+        is_whole = sum(map(len, totals.sample.values())) == totals.bytes
         self.sampled = written if is_whole else count(self.sample)
         """The counts of the sample, as it is written."""
         self.scale = written.tokens / max(self.sampled.tokens, 1)

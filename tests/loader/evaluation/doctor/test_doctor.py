@@ -286,6 +286,14 @@ def test_a_sample_estimates_the_costs_of_the_whole_corpus(monkeypatch):
     assert sampled["split_at_marks"].cost != exact["split_at_marks"].cost
 
 
+def test_the_sample_has_both_languages_of_a_text_that_alternates(monkeypatch):
+    documents = ["A river runs by the village", "বিশ্বের নদী"] * 2000
+    exact = findings_of(zoo("gpt2"), documents=documents)["split_at_marks"]
+    monkeypatch.setattr(text_counts, "SAMPLE_BYTES", 10_000)
+    sampled = findings_of(zoo("gpt2"), documents=documents)["split_at_marks"]
+    assert (sampled.severity, sampled.cost) == ("error", pytest.approx(exact.cost, rel=0.05))
+
+
 def test_a_script_without_spaces_is_measured_in_characters(cli, tmp_path):
     zoo("gpt2").save(path := str(tmp_path / "t.json"))
     output = cli("doctor", path, "--corpus", write_lines(tmp_path / "a.txt", ["ที่นี่"])).stdout
