@@ -78,13 +78,21 @@ def open_model(model: str | os.PathLike[str]) -> ModelFolder:
         if not isinstance(model, str) or not MODEL_ID.fullmatch(label):
             raise NotFoundError(f"{label} does not exist. Give a model folder or a Hub model id.")
         path = download_model(label, SMALL_FILES)
-    config = read_json(path / CONFIG)
-    if config is None and (path / "adapter_config.json").exists():
-        raise InputError(f"{label} is an adapter. Merge it into its base with PEFT, and give that.")
-    if config is None:
+    # With an adapter, or the setting below, transformers loads weights that montok never sees.
+    if (path / "adapter_config.json").exists():
+        raise InputError(
+            f"{label} is an adapter: it has an adapter_config.json. Merge it into its base with "
+            "PEFT, and give the result. If the weights are merged already, delete that file."
+        )
+    if (config := read_json(path / CONFIG)) is None:
         raise NotFoundError(
             f"{label} has no {CONFIG}. Give a folder that `save_pretrained` wrote, in transformers "
             "or, for a static embedding model, in model2vec."
+        )
+    if "transformers_weights" in config:
+        raise InputError(
+            f"{label} names other weights as transformers_weights in its {CONFIG}. Load the model "
+            "yourself, and give a copy from `save_pretrained`."
         )
     return ModelFolder(label, path, config, on_hub)
 

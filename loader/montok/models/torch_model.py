@@ -56,12 +56,6 @@ def load_model(folder: ModelFolder, auto_class: str, dtype: str, device: torch.d
     with needs_extra("models"):
         import transformers
 
-    # Both of these would make transformers read files that have not been checked.
-    if "transformers_weights" in folder.config or (folder.path / "adapter_config.json").exists():
-        raise InputError(
-            f"{folder.label} has an adapter_config.json or a transformers_weights setting, which "
-            "point to other weights. Load it yourself, and give a copy from `save_pretrained`."
-        )
     try:
         with _quietly(transformers.logging):
             model, report = getattr(transformers, auto_class).from_pretrained(

@@ -73,6 +73,8 @@ DAMAGE = {
     "tokenizer.json has no vocabulary": lambda base: (base / "tokenizer.json").write_text("[]"),
     "has no config.json": lambda base: (base / "config.json").unlink(),
     "is an adapter": lambda base: (base / "config.json").rename(base / "adapter_config.json"),
+    "delete that file": lambda base: (base / "adapter_config.json").write_bytes(b"{}"),
+    "names other weights": with_config(transformers_weights="other.safetensors"),
     "config.json is not a JSON object": lambda base: cut(base / "config.json"),
     "has no model.safetensors": lambda base: (base / "model.safetensors").unlink(),
     "only pickled weights": lambda b: (b / "model.safetensors").rename(b / "pytorch_model.bin"),
