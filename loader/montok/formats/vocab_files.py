@@ -7,13 +7,12 @@ configuration names a tokenizer class, transformers reads the files instead of t
 import json
 import re
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from tokenizers import BertWordPieceTokenizer, Tokenizer, decoders, models, pre_tokenizers
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile
 from montok_manifests.errors import InputError
 
-_BERT_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 _MOST_FILLERS = 8
 """fairseq pads a vocabulary to a multiple of 8, with tokens such as `madeupword0000`."""
 _SPECIAL = re.compile(r"<\S+>|\[\S+\]")
@@ -62,14 +61,8 @@ def from_vocab_txt(content: bytes, label: str) -> TokenizerFile:
         raise InputError(
             f"{label}, line {vocab[''] + 1} is empty, and would move the ids after it. Remove it."
         )
-    tokenizer = Tokenizer(models.WordPiece(vocab, unk_token="[UNK]"))
     cased = any(token != token.lower() for token in vocab if not _SPECIAL.fullmatch(token))
-    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=not cased)
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    ends = [(token, vocab[token]) for token in ("[SEP]", "[CLS]")]
-    tokenizer.post_processor = processors.BertProcessing(*ends)
-    tokenizer.decoder = decoders.WordPiece()
-    tokenizer.add_special_tokens([token for token in _BERT_TOKENS if token in vocab])
+    tokenizer = BertWordPieceTokenizer(vocab, lowercase=not cased)
     return TokenizerFile(tokenizer.to_str().encode(), label)
 
 
