@@ -1,7 +1,9 @@
 """Parallel text: suites, FLORES-style folders and premiums."""
 
 import json
+import os
 import shutil
+import threading
 
 import pytest
 
@@ -10,7 +12,7 @@ from montok.corpus import Corpus
 from montok.evaluation.api import build_report
 from montok.opening.lookup import open_tokenizer
 from montok_publisher import Job, train
-from support import BENGALI, SAMPLE, lines_of, write_lines
+from support import BENGALI, SAMPLE, lines_of, needs_pipes, write_lines
 from support.tokenizer_zoo import ids_of, zoo
 
 PARALLEL = SAMPLE / "eval"
@@ -137,6 +139,16 @@ def test_a_tokenizer_that_is_given_twice_gets_two_labels():
     labels = ["tokenizer", "tokenizer (2)"]
     assert [result.tokenizer for result in report.results] == labels
     assert [detail.diagnosis.tokenizer for detail in report.details] == labels
+
+
+@needs_pipes
+def test_a_pipe_that_would_be_read_twice_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(pipe := tmp_path / "afr_latn.txt")
+    lines = lines_of(PARALLEL / "afr_latn.txt")
+    threading.Thread(target=write_lines, args=(pipe, lines), daemon=True).start()
+    corpora = [PARALLEL / "eng_latn.txt", pipe]
+    with pytest.raises(montok.InputError, match="can be read only once"):
+        montok.evaluate(zoo("gpt2"), corpora, reference="eng_latn", max_documents=3)
 
 
 def test_documents_in_memory_are_read_up_to_max_bytes():
