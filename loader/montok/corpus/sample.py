@@ -6,7 +6,6 @@ wanted language are then read.
 
 import hashlib
 import logging
-import os
 import re
 import zlib
 from bisect import bisect_right
@@ -14,14 +13,13 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import accumulate, filterfalse, groupby
 from pathlib import Path
 
-from montok.corpus.listing import files_in
-from montok.corpus.sources import Source, find_sources
+from montok.corpus.sources import Source, files_in_folder, find_sources
 from montok.corpus.spec import Corpus, CorpusSpec, as_corpus
 from montok.corpus.stream import Batch, Reading, TextDigest
-from montok.corpus.suffixes import is_corpus_file
+from montok.corpus.suffixes import has_known_format, is_no_corpus
 from montok_manifests.errors import InputError, first_few
 from montok_manifests.languages import is_multilingual, matching_languages, parse_language
 from montok_manifests.manifest import Text
@@ -317,13 +315,12 @@ def files_by_language(address: str) -> dict[str, list[str]]:
 
     The files of one language may be in several subfolders, such as `dev` and `devtest`.
     """
-    folder = os.path.expanduser(address)
     named: dict[str, list[str]] = {}
     unnamed = []
-    for path in files_in(folder) if os.path.isdir(folder) else ():
+    for path in filterfalse(is_no_corpus, files_in_folder(address)):
         if lang := language_of(path):
             named.setdefault(lang, []).append(path)
-        elif is_corpus_file(path) and not _FLORES_EXTRAS.match(Path(path).name):
+        elif has_known_format(path) and not _FLORES_EXTRAS.match(Path(path).name):
             unnamed.append(path)
     if len(named) < 2 or len(unnamed) > sum(map(len, named.values())):
         return {}

@@ -85,6 +85,19 @@ def find_sources(corpus: Corpus) -> list[Source]:
     return list(sources.values())
 
 
+def files_in_folder(address: str) -> list[str]:
+    """All visible files of a folder, here or in a Hub repo. Empty for any other address."""
+    if not address.startswith(PREFIX):
+        folder = os.path.expanduser(address)
+        return listing.files_in(folder) if os.path.isdir(folder) else []
+    if glob.has_magic(address) or _DATASET.fullmatch(address.removeprefix(PREFIX)):
+        return []
+    with _explaining_errors(address, Corpus(address), _MISADDRESSED):
+        hub = _hub()
+        paths = hub.find(address) if hub.isdir(address) else []
+    return [f"hf://{path}" for path in sorted(paths) if "/." not in path]
+
+
 def _file(source: Source, open: Callable[[], Any], corpus: Corpus) -> Source:
     """Complete `source` with the way to read it. `open` gives its bytes."""
 

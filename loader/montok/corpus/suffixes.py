@@ -63,10 +63,13 @@ def suffixes_of(name: str) -> tuple[str, str]:
     return path.suffix, ""
 
 
-def is_corpus_file(name: str) -> bool:
-    """Whether a folder gives this file by default."""
-    is_known = suffixes_of(name)[0] in (*TEXT, *WITH_FIELDS, *ARCHIVES)
-    return is_known and not _NO_CORPUS.search(PurePath(name).name)
+def is_no_corpus(name: str) -> bool:
+    """Whether a file is plainly something else, such as a licence or a checksum."""
+    return bool(_NO_CORPUS.search(PurePath(name).name))
+
+
+def has_known_format(name: str) -> bool:
+    return suffixes_of(name)[0] in (*TEXT, *WITH_FIELDS, *ARCHIVES)
 
 
 def choose_files(folder: str, sizes: Mapping[str, int], corpus: Corpus) -> set[str]:

@@ -74,6 +74,8 @@ REPOS = {
     "org/files": {
         "README.md": b"Not text to train on",
         "afr_latn.txt": b"\xef\xbb\xbfeen\r\ntwee\r\n",
+        "dev/afr_Latn.jsonl": json_lines(["drie"]),
+        "dev/eng_Latn.jsonl": json_lines(["three"]),
         "parts/a.jsonl.gz": gzip.compress(json_lines(["one"])),
         "parts/b.parquet": parquet(["two"]),
         "parts/.cache/old.txt": b"Nor this",
@@ -97,6 +99,7 @@ import json, logging, sys
 import datasets.config
 from montok import InputError
 from montok.corpus import Corpus, Reading, Replay
+from montok.corpus.sample import in_language
 
 datasets.config.USE_PARQUET_EXPORT = False  # That would ask another host.
 notes, replay = [], Replay()
@@ -106,7 +109,8 @@ for line in sys.stdin:
     options = json.loads(line)
     budget = options.pop("budget", None)
     try:
-        replays, corpus = options.pop("replay", False), Corpus(**options)
+        replays, lang = options.pop("replay", False), options.pop("lang", None)
+        corpus = in_language(Corpus(**options), lang) if lang else Corpus(**options)
         reading = Reading(corpus, budget, sources=replay.sources(corpus) if replays else None)
         documents = [document.decode() for batch in reading for document in batch.documents]
         reply = {"documents": documents, "sources": reading.digest.text().sources}
@@ -148,6 +152,19 @@ def read(hub, tmp_path_factory):
 def test_files_in_a_repo_read_like_local_ones(read, path, documents):
     address = f"hf://datasets/org/files{path}"
     assert read(address) == {"documents": documents, "sources": [address]}
+
+
+@pytest.mark.parametrize(
+    ("path", "documents"),
+    [
+        ("/dev", ["drie"]),
+        ("@main/dev/", ["drie"]),
+        ("/dev/eng_Latn.jsonl", ["three"]),
+        ("/parts", ["one", "two"]),
+    ],
+)
+def test_a_folder_of_languages_gives_one_language_as_a_local_one_does(read, path, documents):
+    assert read(f"hf://datasets/org/files{path}", lang="afr_latn")["documents"] == documents
 
 
 def test_a_size_takes_text_from_every_shard_of_a_dataset(read):

@@ -55,6 +55,11 @@ def test_a_language_is_found_by_its_english_name(flores):
     assert read_sample(flores / "dev", lang="nepali").documents == ["Nepali"]
 
 
+def test_a_checksum_that_is_named_by_language_is_no_text(flores):
+    write_lines(flores / "dev/afr_Latn.dev.md5", ["d41d8cd98f00b204e9800998ecf8427e"])
+    assert read_sample(flores / "dev", lang="afr_latn").documents == ["afr_Latn dev"]
+
+
 def test_a_file_of_unknown_language_is_refused_but_those_of_flores_are_not(flores):
     for name in ("README", "metadata_dev.tsv", "dev/afr_Latn_abcd1234.txt"):
         write_lines(flores / name, ["Not a language."])
