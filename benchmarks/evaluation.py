@@ -65,12 +65,12 @@ def speed(data: Path, scratch: Path) -> None:
 
 
 def commands(data: Path, scratch: Path) -> None:
-    """`doctor` and `vocab` beside `eval`, as whole processes on 50 MB."""
+    """`doctor`, `vocab` and `trim` beside `eval`, as whole processes on 50 MB."""
     corpus = data / "vie_latn.txt"
     arguments = trained(corpus, scratch / "suite", "bpe"), "--corpus", corpus, "--size", "50mb"
-    names = "eval", "doctor", "vocab"
-    runs = in_turns(REPEATS, *(partial(run_montok, name, *arguments) for name in names))
-    for name, run in zip(names, runs, strict=True):
+    more = {"eval": (), "doctor": (), "vocab": (), "trim": ("--out", scratch / "o", "--overwrite")}
+    runs = in_turns(REPEATS, *(partial(run_montok, name, *arguments, *more[name]) for name in more))
+    for name, run in zip(more, runs, strict=True):
         print(f"{name}: {run.seconds:.1f} s, {run.seconds / runs[0].seconds:.2f}x the time of eval")
 
 

@@ -57,7 +57,7 @@ class TextDigest:
 
     def add(self, source: str, documents: list[bytes]) -> None:
         # 0xFF, which UTF-8 never uses, tells a newline within a document from one between two.
-        lines = b"\n".join([*(document.replace(b"\n", b"\xff") for document in documents), b""])
+        lines = b"\n".join([document.replace(b"\n", b"\xff") for document in documents] + [b""])
         self._digest.update(lines)
         self._sources[source] = None
         self.bytes += len(lines)

@@ -8,14 +8,13 @@ from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import BaseIdentity
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
-from montok.formats.transformers_folder import Settings, roles_and_template
+from montok.formats.transformers_folder import Settings
 from montok.formats.vocabulary_edits import with_fixed_ids, with_string_merges
 from montok.opening.auto_tokenizer import Loaded, describe_object, has_transformers, load_folder
 from montok.opening.lookup import FoundTokenizer
-from montok.suites.folders import read_settings, real_paths_in
+from montok.suites.folders import real_paths_in
 from montok.text.scripts import letters_of
 from montok_manifests.errors import InputError
-from montok_manifests.roles import CONFIG_KEYS
 
 MASKS = ("[MASK]", "<mask>")
 _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
@@ -62,10 +61,7 @@ class Base:
 
 def open_base(found: FoundTokenizer) -> Base:
     stored = json_file_of(found)
-    settings = read_settings(found.folder, found.pretrained)
-    if found.entry and found.entry.settings.keys() & CONFIG_KEYS:
-        stated = roles_and_template(stored.tokenizer, found.entry.settings)
-        settings = Settings(stated, complete=True)
+    settings = found.settings()
     model = found.file if isinstance(found.file, SentencePieceFile) else None
     if loaded := _load(found, stored, settings):
         file = _extendable(TokenizerFile(loaded.content, stored.label))
@@ -115,8 +111,7 @@ def public_label(label: str) -> str:
 
 
 def json_file_of(found: FoundTokenizer) -> TokenizerFile:
-    file = found.file
-    return _extendable(file if isinstance(file, TokenizerFile) else file.converted())
+    return _extendable(found.json_file())
 
 
 def _extendable(file: TokenizerFile) -> TokenizerFile:

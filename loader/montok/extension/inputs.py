@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
@@ -28,7 +27,7 @@ from montok.extension.pipeline import inner_normalizers
 from montok.extension.plan import Clean, ExtensionPlan
 from montok.formats import byte_level
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
-from montok.learning.copies import CopyFinder
+from montok.learning.copies import marking_copies
 from montok.learning.counts.documents import FEWEST_ORIGINS
 from montok.learning.counts.pretokens import (
     Counted,
@@ -90,14 +89,13 @@ def _from_corpus(plan: ExtensionPlan, given: list[Sample], progress: Progress) -
 
 def _without_copies(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Drop copied pages, unless the text is too small to be counted by document."""
-    finder, distinct, copies = CopyFinder(), 0, 0
-    for source, numbers, documents in batches:
-        is_copy = finder.find(documents)
+    distinct = copies = 0
+    for batch, is_copy in marking_copies(batches):
         distinct += is_copy.count(False)
         kept = [not copy or distinct < FEWEST_ORIGINS for copy in is_copy]
         copies += kept.count(False)
         if any(kept):
-            yield Batch(source, list(compress(numbers, kept)), list(compress(documents, kept)))
+            yield batch.where(kept)
     if copies:
         _log.warning("Left out %s document(s): copies of other documents.", f"{copies:,}")
 

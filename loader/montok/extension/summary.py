@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from montok.corpus.sample import Sample
-from montok.evaluation.metrics import is_unspaced
 from montok.extension.base import prepends_in_normalizer, public_label
 from montok.extension.methods import EXPAND_SKIPS_ASCII, Task
 from montok.formats.extension_record import Extension
@@ -13,7 +12,7 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.vocabulary_edits import IdMap
 from montok.opening.auto_tokenizer import has_transformers
 from montok.text.round_trip import count_words, encoded, fertility
-from montok.text.scripts import main_script, script_share
+from montok.text.scripts import is_unspaced, main_script, script_share
 
 Score = dict[str, Any]
 

@@ -70,6 +70,17 @@ def merge_by_scans(
     return done, ids
 
 
+def apply_by_scans(part: Slots, byte_ids: Int32s, merges: Int64s) -> tuple[Slots, Int32s]:
+    """Apply merges that are known. Returns compact slots, and the real id of each id in them."""
+    ids, unused, holes = byte_ids.tolist(), np.zeros((2, BOUNDARY + 1), np.int64), 0
+    for left, right, new in merges.tolist():
+        holes += _rewrite(part, ids.index(left), ids.index(right), len(ids), unused)
+        ids.append(new)
+        if 4 * holes > len(part.ids):
+            part, holes = compacted(part), 0
+    return compacted(part), np.array(ids, np.int32)
+
+
 def _forbid(counts: Int64s, characters: Int32s, ids: Int32s, lefts: Int64s, rights: Int64s) -> None:
     """Among the pairs of `lefts` and `rights`, rule out those that would break a character."""
     if len(characters):
@@ -93,7 +104,6 @@ def _merge(parts: Sequence[Slots], counts: Int64s, left: int, right: int, new: i
 
     def rewrite(part: Slots) -> tuple[int, Int64s]:
         beside = np.zeros((2, BOUNDARY + 1), np.int64)
-        part.spans[new] = part.spans[left] + part.spans[right]
         return _rewrite(part, left, right, new, beside), beside
 
     places, besides = zip(*_each(rewrite, parts), strict=True)
@@ -122,7 +132,8 @@ def _rewrite(slots: Slots, left: int, right: int, new: int, beside: Int64s) -> i
 
     The scan may read `LANES` slots past the end, for which `merging.py` leaves room.
     """
-    ids, left_span, span = slots.ids, slots.spans[left], slots.spans[new]
+    ids, left_span = slots.ids, slots.spans[left]
+    span = slots.spans[new] = left_span + slots.spans[right]
     merged = run = 0
     for block in range(0, len(ids) - span, LANES):
         found = matches(ids, block, left) & matches(ids, block + left_span, right)

@@ -9,14 +9,19 @@ is a copy if either was seen before:
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from montok.learning.counts.pretokens import Documents
 from montok.learning.counts.scanner import decode
 from montok.learning.jit import MIX, kernel, step
+from montok.runtime.workers import side_by_side
+
+D = TypeVar("D", bound=Documents)
 
 MIN_LETTER_BYTES = 32
 """A document with fewer bytes of letters, such as a sum or a line of code, is never a copy."""
@@ -32,6 +37,12 @@ _HYPHEN = ord("-")
 
 _Hash = tuple[int, int]
 """A rolling hash of letters, and how many bytes they have."""
+
+
+def marking_copies(batches: Iterable[D]) -> Iterator[tuple[D, list[bool]]]:
+    """Pair each batch with its flags. One thread finds them, in order, while this one reads on."""
+    finder = CopyFinder()
+    return side_by_side(lambda batch: (batch, finder.find(batch.documents)), batches, 1)
 
 
 class CopyFinder:

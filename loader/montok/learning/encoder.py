@@ -11,9 +11,9 @@ import numpy as np
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile
-from montok.learning.jit import kernel, step
+from montok.learning.jit import kernel, prefetch, step
 from montok.learning.merge_kernels import count_ids
-from montok.learning.pairs import KEY, find_row, pair_key
+from montok.learning.pairs import KEY, find_row, home_row, pair_key
 from montok.learning.sequences import Int32s, Int64s, Sequences
 
 _RANK = 1
@@ -187,7 +187,7 @@ def _encode(
 @step
 def _merge_all(word: _Word, length: int, encoder: Encoder) -> None:
     """Apply the merge with the lowest rank, at its leftmost place, until no merge applies."""
-    best = word.best
+    best, ranks = word.best, encoder.ranks
     for place in range(length):
         best[length + place] = _candidate(word, length, place, encoder)
     for node in range(length - 1, 0, -1):
@@ -199,10 +199,11 @@ def _merge_all(word: _Word, length: int, encoder: Encoder) -> None:
         word.after[place] = word.after[absorbed]
         if word.after[place] < length:
             word.before[word.after[place]] = place
+        left = max(word.before[place], 0)
+        prefetch(ranks, 2 * home_row(ranks, pair_key(word.ids[left], word.ids[place])))
         _replay(best, length + absorbed, _NO_MERGE)
         _replay(best, length + place, _candidate(word, length, place, encoder))
         if place:
-            left = word.before[place]
             _replay(best, length + left, _candidate(word, length, left, encoder))
 
 
@@ -213,6 +214,7 @@ def _candidate(word: _Word, length: int, place: int, encoder: Encoder) -> int:
         return _NO_MERGE
     row = find_row(encoder.ranks, pair_key(word.ids[place], word.ids[word.after[place]]))
     rank: int = encoder.ranks[row, _RANK]
+    prefetch(encoder.merges, 3 * rank + 2)
     return rank << 32 | place if encoder.ranks[row, KEY] else _NO_MERGE
 
 

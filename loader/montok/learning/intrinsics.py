@@ -1,6 +1,6 @@
-"""Four machine instructions that numba does not offer. Only kernels can call them.
+"""What numba's language lacks: four machine instructions, and arrays without reference counts.
 
-None of them checks the bounds of its array, so the caller must.
+Only kernels can call these. None of them checks the bounds of its array, so the caller must.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,29 @@ LANES = 64
 _I1, _I8, _I32, _I64 = map(ir.IntType, (1, 8, 32, 64))
 
 _intrinsic = cast(Callable[[Any], Callable[..., int]], intrinsic)
+
+
+@_intrinsic
+def borrowed(typing_context: Any, values: Any) -> Any:
+    """Return the same tuple, in which no array owns its memory. The caller must keep them alive.
+
+    numba counts references to an array's owner, by atomic instructions, at each call of a step.
+    That can take most of a kernel's time. Without an owner, those instructions are compiled away.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            owner = context.data_model_manager[kind].get_field_position("meminfo")
+            return builder.insert_value(value, value.type.elements[owner](None), owner)
+        for place, inner in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            item = disown(context, builder, inner, builder.extract_value(value, place))
+            value = builder.insert_value(value, item, place)
+        return value
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return disown(context, builder, values, arguments[0])
+
+    return values(values), generate
 
 
 @_intrinsic

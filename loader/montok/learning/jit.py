@@ -8,13 +8,21 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from numba import config, njit
 from numba.core import event
 from numba.extending import register_jitable
 
-from montok.learning.intrinsics import LANES, load_eight_bytes, lowest_bit, matches, prefetch
+from montok.learning.intrinsics import (
+    LANES,
+    borrowed,
+    load_eight_bytes,
+    lowest_bit,
+    matches,
+    prefetch,
+)
 from montok.runtime.progress import report_compiling
 
 __all__ = ["LANES", "load_eight_bytes", "lowest_bit", "matches", "prefetch"]
@@ -42,15 +50,20 @@ event.register("numba:compile", _CompileListener())
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls, and keep the machine code in numba's cache."""
-    # numba notices a change only in the kernel's own file. It names its cache files after the
-    # function, so a digest in that name covers the other files that the machine code depends on.
-    function.__qualname__ += f"_{_digest_of_dependencies(function.__module__)}"
+    """Compile a function that Python calls, and keep the machine code in numba's cache.
+
+    A kernel must not return one of its arguments' arrays, which it only borrows.
+    """
+    # `function` is a global of its own copy of `_entry`, since numba would hash a closure's cells.
+    entry = FunctionType(_entry.__code__, globals() | {"_function": step(function)})
+    # numba notices a change only in this file. It names its cache files after the function, so a
+    # digest in that name covers the other files that the machine code depends on.
+    entry.__qualname__ = f"{function.__name__}_{_digest_of_dependencies(function.__module__)}"
     try:
-        compiled = njit(cache=True, nogil=True, no_cfunc_wrapper=True)(function)
+        compiled = njit(cache=True, nogil=True, no_cfunc_wrapper=True)(entry)
     except RuntimeError:  # numba found no folder that it can write to.
         _warn_of_no_cache()
-        return cast(F, njit(nogil=True, no_cfunc_wrapper=True)(function))
+        return cast(F, njit(nogil=True, no_cfunc_wrapper=True)(entry))
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
@@ -58,10 +71,14 @@ def kernel(function: F) -> F:
             return compiled(*arguments)
         except (EOFError, OSError, pickle.UnpicklingError):  # A damaged cache file, or a full disk.
             with suppress(OSError):
-                njit(cache=True)(function).recompile()  # This empties the function's cache.
+                njit(cache=True)(entry).recompile()  # This empties the function's cache.
             return compiled(*arguments)
 
     return cast(F, call)
+
+
+def _entry(*arguments: Any) -> Any:
+    return _function(*borrowed(arguments))  # type: ignore[name-defined]  # noqa: F821
 
 
 def step(function: F) -> F:

@@ -90,8 +90,8 @@ def lay_out(sequences: Sequences, order: Int64s, ids: Int32s, boundary: int) -> 
     ids[0] = boundary
     at = 1
     for i in order:
-        for item in range(sequences.bounds[i], sequences.bounds[i + 1]):
-            ids[at] = sequences.items[item]
+        for item in sequences.items[sequences.bounds[i] : sequences.bounds[i + 1]]:
+            ids[np.uint64(at)] = item
             at += 1
         ids[at] = boundary
         at += 1
@@ -151,14 +151,15 @@ def count_pairs(
 
     Pairs are counted for one left id at a time, so that `totals` stays in the processor's cache.
     """
-    totals = scratch.totals
+    totals, last = scratch.totals, len(slots.ids) - 2
     found = start = 0
     for left in range(slots.boundary):
         distinct = run = 0
-        for row in range(start, followers.ends[left]):
+        for row in range(np.uint64(start), np.uint64(followers.ends[left])):
+            prefetch(totals, 4 * followers.rows[min(np.int64(row) + 2 * _LOOKAHEAD, last), _RIGHT])
             right = np.uint32(followers.rows[row, _RIGHT])
             run = _run_of(slots.run_ends, followers.rows[row, _PLACE], run)
-            scratch.distinct[distinct] = right
+            scratch.distinct[np.uint64(distinct)] = right
             distinct += totals[right, _USES] == 0
             totals[right, _WEIGHT] += slots.run_weights[run]
             totals[right, _USES] += 1

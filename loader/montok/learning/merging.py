@@ -13,7 +13,9 @@ from numpy.typing import DTypeLike
 
 from montok.learning import byte_merges
 from montok.learning import merge_kernels as kernels
+from montok.learning.byte_merges import BOUNDARY
 from montok.learning.characters import ANY_MERGE, character_table
+from montok.learning.encoder import Encoder, encode
 from montok.learning.jit import LANES
 from montok.learning.merge_kernels import COUNT, LENGTH, Followers, Index, Limits, Scratch, Slots
 from montok.learning.sequences import SEVERAL, Int32s, Int64s, Sequences, bounds_of
@@ -55,6 +57,7 @@ def learn_merges(
     if whole_characters is not None:
         limits = limits._replace(characters=character_table(whole_characters, boundary + 1))
     slots = _lay_out(sequences, origins, _by_weight(sequences), boundary, np.int32)
+    del sequences  # If the caller has not kept them, the index can have their memory.
     return _merge_by_index(slots, merges, 0, min_frequency, progress, limits)
 
 
@@ -84,7 +87,7 @@ def learn_byte_merges(
         minimum = max(min_frequency, _most_from_one_origin(strings, origins) + 1)
         ends = np.diff(strings.bounds)[order].cumsum()
         cuts = ends.searchsorted(ends.max(initial=0) * np.arange(1, threads) // threads)
-        lay_out = partial(_lay_out, strings, origins, boundary=byte_merges.BOUNDARY, dtype=np.int16)
+        lay_out = partial(_lay_out, strings, origins, boundary=BOUNDARY, dtype=np.int16)
         parts = list(side_by_side(lay_out, np.split(order, cuts), threads))
         done, ids = byte_merges.merge_by_scans(
             parts, byte_ids, merges, minimum, characters, progress
@@ -94,6 +97,19 @@ def learn_byte_merges(
         del parts, order, ends
     limits = NO_LIMITS._replace(characters=characters)
     return _merge_by_index(slots, merges, done, min_frequency, progress, limits)
+
+
+def encode_by_scans(strings: Sequences, encoder: Encoder) -> Sequences:
+    """Like `encode`, for a BPE that montok trained, but about twice as fast on long words."""
+    if not len(strings.weights):
+        return encode(strings, encoder)
+    unweighted = strings._replace(weights=np.ones_like(strings.weights))
+    slots = _lay_out(unweighted, None, np.arange(len(strings.weights)), BOUNDARY, np.int16)
+    first_merges = encoder.merges[: BOUNDARY - len(encoder.byte_ids)]
+    slots, ids = byte_merges.apply_by_scans(slots, encoder.byte_ids, first_merges)
+    bounds = np.flatnonzero(slots.ids == BOUNDARY) - np.arange(len(strings.bounds))
+    rest = Sequences(slots.ids[slots.ids != BOUNDARY], bounds, strings.weights)
+    return encode(rest, encoder._replace(byte_ids=ids))
 
 
 def _most_from_one_origin(strings: Sequences, origins: Int64s | None) -> int:

@@ -102,3 +102,13 @@ def share_out(work: Callable[[Sequences], T], sequences: Sequences, threads: int
         for first, stop in pairwise([*cuts, len(weights)])
     ]
     return list(side_by_side(work, parts, threads))
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """Return `array` if it has `length` rows, and otherwise a longer copy that ends in zeros."""
+    if length <= len(array):
+        return array
+    # Pages that are not yet written take no memory, while each copy takes time.
+    longer = np.zeros((4 * length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,6 +45,14 @@ def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
                         )
 
 
+@cache
+def _machine_memory() -> int:
+    limits = [sys.maxsize, *cgroup_limits()]
+    with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(limits)
+
+
 @dataclass(frozen=True)
 class Resources:
     threads: int | None = None
@@ -59,10 +68,7 @@ class Resources:
         return self.threads or available_cores()
 
     def memory_limit(self) -> int:
-        limits = [sys.maxsize, *cgroup_limits(), *filter(None, (self.memory, self.worker_memory))]
-        with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
-            limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        return min(limits)
+        return min(filter(None, (_machine_memory(), self.memory, self.worker_memory)))
 
     def memory_budget(self) -> int:
         """Return the memory that work may fill by running in parallel."""

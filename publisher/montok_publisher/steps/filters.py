@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import compress
+from itertools import compress, starmap
 
 from montok.corpus import Batch, Reading
 from montok.corpus.zawgyi import ZawgyiConverter
-from montok.learning.copies import CopyFinder
-from montok.runtime.workers import side_by_side
-from montok.text.scripts import is_script, main_script, script_share
+from montok.evaluation.token_kinds import script_meant_by
+from montok.learning.copies import marking_copies
+from montok.text.scripts import main_script, script_share
 from montok_manifests.errors import InputError
-from montok_manifests.languages import is_multilingual
 from montok_manifests.manifest import LeftOut, Text
 from montok_publisher.job import Job
 
@@ -25,6 +23,7 @@ class TextFilters:
 
     def __init__(self, job: Job) -> None:
         self._job, self._zawgyi = job, ZawgyiConverter()
+        self._script = script_meant_by(job.language)
         self._drops_copies = job.counting == "documents"
         # Byte merges with counted occurrences reproduce the stock trainer on the text as it is.
         self._converts = self._drops_copies or job.settings().get("merges") == "characters"
@@ -34,9 +33,9 @@ class TextFilters:
 
     def apply(self, reading: Reading) -> Iterator[Batch]:
         """Each part has its own copies, so a mixture that lists a text twice keeps its shares."""
-        batches = self._noting_characters(reading)
-        if self._drops_copies:  # On one thread, which keeps the order, while this one reads on.
-            batches = side_by_side(partial(self._without_copies, CopyFinder()), batches, 1)
+        batches = self._noting_characters(reading) if self._script else iter(reading)
+        if self._drops_copies:
+            batches = starmap(self._without_copies, marking_copies(batches))
         for batch in batches:
             if batch.documents:
                 yield self._zawgyi.convert(batch) if self._converts else batch
@@ -46,10 +45,10 @@ class TextFilters:
 
         A mixture may be meant to hold much of another language, so one of its parts is enough.
         """
-        lang = self._job.language
-        if is_multilingual(lang) or not is_script(lang[4:]):
+        if not self._script:
             return
-        share = max(script_share(lang[4:], characters) for characters in self._characters)
+        lang = self._job.language
+        share = max(script_share(self._script, characters) for characters in self._characters)
         if share < 0.5:
             found = main_script(sum(self._characters, Counter[str]()))
             raise InputError(
@@ -71,14 +70,11 @@ class TextFilters:
             characters.update(_sampled_characters(text, reading.digest.bytes))
             yield batch
 
-    def _without_copies(self, finder: CopyFinder, batch: Batch) -> Batch:
-        is_copy = finder.find(batch.documents)
+    def _without_copies(self, batch: Batch, is_copy: list[bool]) -> Batch:
         copies = list(compress(batch.documents, is_copy))
         self._copies += len(copies)
         self._copied_bytes += sum(len(copy) + 1 for copy in copies)  # A newline ends each.
-        kept = [not each for each in is_copy]
-        numbers, documents = compress(batch.numbers, kept), compress(batch.documents, kept)
-        return Batch(batch.source, list(numbers), list(documents))
+        return batch.where([not each for each in is_copy])
 
 
 def _sampled_characters(text: bytes, read_so_far: int) -> dict[str, int]:

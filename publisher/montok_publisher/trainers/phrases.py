@@ -14,7 +14,8 @@ from montok.learning.counts.documents import BYTES_PER_ORIGIN, origin_at, origin
 from montok.learning.counts.pretokens import Counted, normalized
 from montok.learning.counts.scanner import cut_phrases, rules_of
 from montok.learning.counts.tally import Tally
-from montok.learning.encoder import Encoder, encode, substitute
+from montok.learning.encoder import Encoder, substitute
+from montok.learning.merging import encode_by_scans
 from montok.learning.sequences import SEVERAL, Int64s, Sequences, concatenate, pack, padded
 from montok.runtime.workers import available_cores, side_by_side
 from montok.text.characters import any_of
@@ -57,7 +58,7 @@ def encode_phrases(
                 origins = origins_of(text, starts[firsts])
                 phrases = _without_repeats(phrases, np.diff(bounds), documents, origins)
             share.append(phrases)
-        return substitute(concatenate(share), encode(tally.counts(), encoder))
+        return substitute(concatenate(share), encode_by_scans(tally.counts(), encoder))
 
     shares = side_by_side(encode_share, [iter(batches)] * threads, threads)
     phrases = concatenate(list(shares))

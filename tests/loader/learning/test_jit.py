@@ -76,6 +76,21 @@ def intrinsics(text, at, value):
     return found, lowest_bit(found), load_eight_bytes(text, at)
 
 
+@kernel
+def copy_first(arrays, scale):
+    (source, target), (other, at) = arrays
+    target[at] = scale * source[0] + other[0]
+
+
+def test_a_kernel_writes_to_borrowed_arrays_and_leaves_their_references_as_they_were():
+    source, target, other = np.array([7]), np.array([0, 0]), np.array([0.5, 1.0])[1:]
+    copy_first(((source, target), (other, 0)), 2)  # Compiling may keep references for a while.
+    before = [sys.getrefcount(array) for array in (source, target, other)]
+    copy_first(((source, target), (other, 1)), 3)
+    assert target.tolist() == [15, 22]
+    assert [sys.getrefcount(array) for array in (source, target, other)] == before
+
+
 def test_the_intrinsics_agree_with_plain_python():
     text = np.random.default_rng(0).choice(np.array([0, 7, 200, 255], np.uint8), 200)
     for at in range(100):

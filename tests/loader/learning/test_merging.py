@@ -1,14 +1,17 @@
 import random
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers.models import BPE
 
 from montok import InputError
 from montok.learning import byte_merges, merging
-from montok.learning.merging import learn_byte_merges, learn_merges
-from montok.learning.sequences import pack
+from montok.learning.encoder import encoder_of
+from montok.learning.merging import encode_by_scans, learn_byte_merges, learn_merges
+from montok.learning.sequences import pack, padded
 from support import naive_merges
 
 ids = st.sampled_from([0, 1, 2, 7, 70_000])
@@ -42,6 +45,22 @@ def test_scans_and_then_the_index_equal_naive_bpe(weighted, min_frequency, threa
         merges = learn_byte_merges(strings, byte_ids, new_ids, min_frequency, threads=threads)
     sequences = [byte_ids[s].tolist() for s, _ in weighted]
     assert merges.tolist() == naive_merges(sequences, counts, new_ids, min_frequency)
+
+
+@settings(max_examples=100)
+@given(st.lists(st.text("abc", min_size=1, max_size=150), max_size=8), st.integers(0, 40))
+def test_encoding_by_scans_gives_the_ids_of_tokenizers(words, size):
+    texts, tokens = [word.encode() for word in words], list(map(chr, range(256)))
+    merges = learn_merges(pack(texts, [1] * len(texts)), range(256, 256 + size), 1)
+    for left, right, _ in merges:
+        tokens.append(tokens[left] + tokens[right])
+    pairs = [(tokens[left], tokens[right]) for left, right, _ in merges]
+    model = BPE({token: id for id, token in enumerate(tokens)}, pairs)
+    encoder = encoder_of(np.arange(256, dtype=np.int32), merges)
+    ids, bounds, _ = encode_by_scans(padded(texts), encoder)
+    assert [ids[start:end].tolist() for start, end in pairwise(bounds)] == [
+        [token.id for token in model.tokenize(word)] for word in words
+    ]
 
 
 @pytest.mark.parametrize("length", range(2, 20))

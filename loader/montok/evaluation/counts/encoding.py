@@ -85,7 +85,7 @@ def _split_and_merge(known: KnownSplit, encoder: Encoder, texts: Sequences) -> S
     if known.superwords:  # If every byte may join a space, the kernel's words are phrases.
         found, _ = cut_phrases(text, starts, rules, np.ones(256, np.bool_), bounds, unused)
     else:
-        found = cut_pretokens(text, starts, rules, bounds)
+        found = cut_pretokens(texts, rules, bounds, unused)
     bounds = bounds[: found + 1]
     ids, ends, _ = encode(Sequences(text, bounds, bounds[1:]), encoder)
     return Sequences(ids, ends[np.searchsorted(bounds, starts)], texts.weights)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from montok.learning.counts.tally import hash_of
 from montok.learning.jit import MIX, kernel, step
-from montok.learning.sequences import SEVERAL, Bytes, Int32s, Int64s, Sequences
+from montok.learning.sequences import SEVERAL, Bytes, Int32s, Int64s, Sequences, grown
 
 MOST_DISTINCT_IN_SHORT = 256
 """A document with more distinct pre-tokens is long."""
@@ -74,7 +74,7 @@ class DocumentCounts:
 
         `bounds` are those of the tally's distinct pre-tokens, and give their lengths.
         """
-        self._grow(len(bounds) - 1)
+        self._rows = grown(self._rows, len(bounds) - 1)
         sizes = np.empty_like(documents.weights)
         self._stamp = _count(documents, bounds, self._rows, self._stamp, sizes)
         if not self.has_enough_text:
@@ -83,19 +83,13 @@ class DocumentCounts:
 
     def join(self, other: "DocumentCounts", numbers: Int32s, distinct: int) -> None:
         """Add another thread's counts. `numbers` has this thread's number for each of its rows."""
-        self._grow(distinct)
+        self._rows = grown(self._rows, distinct)
         _join(other._rows, numbers, self._rows)
         self._first_documents |= other._first_documents
 
     def result(self, distinct: int) -> tuple[Int64s, Int64s]:
         """Return the count and the origin of each pre-token."""
         return self._rows[:distinct, _COUNT].copy(), self._rows[:distinct, _ORIGIN].copy()
-
-    def _grow(self, distinct: int) -> None:
-        if distinct > len(self._rows):
-            rows = np.zeros((2 * distinct, 3), np.int64)
-            rows[: len(self._rows)] = self._rows
-            self._rows = rows
 
 
 @kernel

@@ -154,9 +154,9 @@ def count_parts(
 
 def pretokens_in(strings: Sequences, rules: scanner.Rules) -> Sequences:
     """Cut strings into pre-tokens, in order. Each pre-token gets the weight of its string."""
-    bounds = np.empty(len(strings.items), np.int64)
-    found = scanner.cut_pretokens(strings.items, strings.bounds, rules, bounds)
-    return _cut_at(strings, bounds[: found + 1])
+    bounds, weights = np.empty((2, len(strings.items)), np.int64)
+    found = scanner.cut_pretokens(strings, rules, bounds, weights)
+    return Sequences(strings.items, bounds[: found + 1], weights[:found])
 
 
 def normalized(strings: Sequences, normalize: str) -> Sequences:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokenizers import Regex, normalizers
 
 from montok.learning.jit import LANES, kernel, lowest_bit, matches, step
-from montok.learning.sequences import Bytes, Int64s
+from montok.learning.sequences import Bytes, Int64s, Sequences
 from montok.text.splits import QwenSplit, Split
 
 _UNLIMITED = 2**62
@@ -57,8 +57,9 @@ def rules_of(split: Split) -> Rules:
 
 
 @kernel
-def cut_pretokens(text: Bytes, documents: Int64s, rules: Rules, bounds: Int64s) -> int:
-    """Write the bounds of the pre-tokens, given those of the documents. Returns their number."""
+def cut_pretokens(strings: Sequences, rules: Rules, bounds: Int64s, weights: Int64s) -> int:
+    """Write the bounds of the pre-tokens, and the weight of each one's string. Returns how many."""
+    text, documents, _ = strings
     found, bounds[0] = 0, documents[0]
     for i in range(len(documents) - 1):
         at, stop = documents[i], documents[i + 1]
@@ -67,22 +68,22 @@ def cut_pretokens(text: Bytes, documents: Int64s, rules: Rules, bounds: Int64s) 
                 at = _qwen_pretoken_end(text, at, stop, rules)
             else:
                 at = _pretoken_end(text, at, stop, rules)
+            weights[np.uint64(found)], bounds[np.uint64(found + 1)] = strings.weights[i], at
             found += 1
-            bounds[found] = at
     return found
 
 
 @step
 def _pretoken_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     """Return the end of the pre-token at `start`, trying `Split.pattern`'s branches in order."""
-    if rules.contractions and text[start] == _APOSTROPHE:
+    if rules.contractions and _byte(text, start) == _APOSTROPHE:
         if start + 1 < stop and text[start + 1] in _ONE_LETTER_ENDINGS:
             return start + 2
         if start + 2 < stop and text[start + 1] << 8 | text[start + 2] in _TWO_LETTER_ENDINGS:
             return start + 3
-    first = start + 1 if text[start] == _BLANK and start + 1 < stop else start
+    first = start + 1 if _byte(text, start) == _BLANK and start + 1 < stop else start
     code_point, second = decode(text, first)
-    classes = rules.classes[code_point]
+    classes = rules.classes[np.uint64(code_point)]
     if classes & WORD:
         return _run_end(text, second, stop, rules.classes, WORD, _UNLIMITED)
     if classes & NUMBER:
@@ -230,7 +231,7 @@ def _run_end(text: Bytes, at: int, stop: int, classes: Bytes, wanted: int, most:
 
 @kernel
 def cut_chunks(text: Bytes, documents: Int64s, bounds: Int64s) -> int:
-    """Like `cut_pretokens`, but cut only before each space that does not follow whitespace."""
+    """Cut before each space that does not follow whitespace. Returns the number of chunks."""
     found = bounds[0] = 0
     for i in range(len(documents) - 1):
         start, stop = documents[i], documents[i + 1]

@@ -5,21 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from montok.learning.jit import MIX, kernel, load_eight_bytes, prefetch, step
-from montok.learning.sequences import PADDING, Bytes, Int32s, Int64s, Sequences
+from montok.learning.sequences import PADDING, Bytes, Int32s, Int64s, Sequences, grown
 
-# The columns of a slot. A string of up to 15 bytes fits HEAD and TAIL whole, length included, so
-# most look-ups touch one cache line. A longer string has a negative hash as its TAIL.
-_HEAD, _TAIL, _INDEX, _COUNT = range(4)
+# The columns of a row. A string of up to 15 bytes fits HEAD and TAIL whole, length included, so
+# most look-ups need not read its text. A longer string has a negative hash as its TAIL.
+_HEAD, _TAIL, _COUNT = range(3)
 _SHORT = 15
-_LOOKAHEAD = 8
+_BLOCK = 128
+"""Strings are looked up in blocks, so that the processor waits for many cache misses at once."""
+_NUMBER = 0xFFFFFFFF
 _UNWANTED = np.empty(0, np.int32)
 
 
 class _Table(NamedTuple):
+    """Strings are numbered as they appear, so the frequent ones lie together in the cache."""
+
     slots: Int64s
-    """A hash table with open addressing, at most 3/4 full. An empty slot has a COUNT of 0."""
+    """A hash table of `hash << 32 | number + 1`, with open addressing. At most half full."""
+    rows: Int64s
     text: Bytes
-    """The distinct strings, end to end, in order of INDEX."""
     bounds: Int64s
 
 
@@ -27,7 +31,8 @@ class Tally:
     """Counts byte strings. It is not thread-safe, so each thread has its own."""
 
     def __init__(self) -> None:
-        self._table = _empty_table(1 << 14, 1 << 18)
+        slots, bounds = np.zeros(1 << 14, np.int64), np.zeros(1, np.int64)
+        self._table = _Table(slots, np.empty((0, 3), np.int64), np.zeros(PADDING, np.uint8), bounds)
         self._distinct = 0
 
     def add(self, strings: Sequences, numbers: Int32s = _UNWANTED) -> None:
@@ -35,9 +40,9 @@ class Tally:
 
         If `numbers` is given, it receives each string's index in the result of `counts`.
         """
-        done = 0
+        done, keys = 0, np.empty((_BLOCK, 3), np.int64)
         while True:
-            done, self._distinct = _add(self._table, self._distinct, strings, done, numbers)
+            done, self._distinct = _add(self._table, self._distinct, strings, done, keys, numbers)
             if done == len(strings.weights):
                 return
             self._grow(int(strings.bounds[done + 1] - strings.bounds[done]))
@@ -60,69 +65,62 @@ class Tally:
         return self._table.text[: bounds[-1] + PADDING], bounds
 
     def counts(self) -> Sequences:
-        """Return the distinct strings with their counts. This reads the whole table."""
-        weights = np.empty(self._distinct, np.int64)
-        _gather(self._table.slots, weights)
-        return Sequences(*self.strings(), weights)
+        """Return the distinct strings with their counts."""
+        return Sequences(*self.strings(), self._table.rows[: self._distinct, _COUNT].copy())
 
     def _grow(self, next_length: int) -> None:
-        old, distinct = self._table, self._distinct
-        used = int(old.bounds[distinct])
-        if used + next_length + PADDING > len(old.text):
-            # Pages that are not yet written take no memory, while each copy takes time.
-            text = np.zeros(4 * (used + next_length + PADDING), np.uint8)
-            text[:used] = old.text[:used]
-            self._table = old._replace(text=text)
-        else:
-            self._table = _empty_table(2 * len(old.slots), 0)._replace(text=old.text)
-            self._table.bounds[: distinct + 1] = old.bounds
-            _rehash(old.slots, self._table.slots)
-
-
-def _empty_table(slots: int, text: int) -> _Table:
-    return _Table(
-        # With `np.zeros`, a page that is read before it is written would fault twice.
-        np.full((slots, 4), 0, np.int64),
-        np.zeros(text, np.uint8),
-        np.zeros(slots * 3 // 4 + 1, np.int64),
-    )
+        (slots, rows, text, bounds), distinct = self._table, self._distinct
+        if 2 * distinct == len(slots):
+            # With `np.zeros`, a page that is read before it is written would fault twice.
+            _rehash(self._table.slots, slots := np.full(2 * len(slots), 0, np.int64))
+        text = grown(text, self.bytes + next_length + PADDING)
+        self._table = _Table(slots, grown(rows, distinct + 1), text, grown(bounds, distinct + 2))
 
 
 @kernel
 def _add(
-    table: _Table, distinct: int, strings: Sequences, first: int, numbers: Int32s
+    table: _Table, distinct: int, strings: Sequences, first: int, keys: Int64s, numbers: Int32s
 ) -> tuple[int, int]:
     """Count strings from index `first` until the table is full.
 
     Returns the index of the first string that was not counted, and the number of distinct strings.
     """
-    text, bounds, weights = strings
-    slots = table.slots
-    for i in range(first, len(weights)):
-        ahead = np.uint64(min(i + _LOOKAHEAD, len(weights) - 1))
-        head, tail = _key(text, bounds[ahead], bounds[1:][ahead] - bounds[ahead])
-        prefetch(slots, 4 * _home(slots, head, tail))
-        start, length = bounds[i], bounds[i + 1] - bounds[i]
-        head, tail = _key(text, start, length)
-        slot = _home(slots, head, tail)
-        while slots[slot, _COUNT] and not (
-            slots[slot, _HEAD] == head
-            and slots[slot, _TAIL] == tail
-            and (length <= _SHORT or _holds(table, slots[slot, _INDEX], text, start, length))
-        ):
-            slot = (slot + 1) & (len(slots) - 1)
-        if not slots[slot, _COUNT]:
-            used = table.bounds[distinct]
-            if distinct + 1 == len(table.bounds) or used + length + PADDING > len(table.text):
-                return i, distinct
-            for offset in range(length):
-                table.text[np.uint64(used + offset)] = text[np.uint64(start + offset)]
-            slots[slot, _HEAD], slots[slot, _TAIL], slots[slot, _INDEX] = head, tail, distinct
-            distinct += 1
-            table.bounds[distinct] = used + length
-        slots[slot, _COUNT] += weights[i]
-        if len(numbers):
-            numbers[i] = slots[slot, _INDEX]
+    (text, bounds, weights), (slots, rows, _, _) = strings, table
+    room = min(len(slots) // 2, len(rows), len(table.bounds) - 1)
+    for block in range(first, len(weights), _BLOCK):
+        size = min(_BLOCK, len(weights) - block)
+        for j in range(size):
+            start, end = bounds[np.uint64(block + j)], bounds[np.uint64(block + j + 1)]
+            head, tail = _key(text, start, end - start)
+            mixed = head * MIX + tail
+            hash = (mixed ^ mixed >> 32) * MIX & ~_NUMBER
+            keys[j, 0], keys[j, 1], keys[j, 2] = head, tail, hash
+            prefetch(slots, _home(slots, hash))
+        for j in range(size):
+            prefetch(rows, 3 * (slots[_home(slots, keys[j, 2])] & _NUMBER) - 2)
+        for j in range(size):
+            i, head, tail, hash = np.uint64(block + j), keys[j, 0], keys[j, 1], keys[j, 2]
+            slot = _home(slots, hash)
+            number = np.uint32(slots[slot] - 1)
+            while slots[slot] and not (
+                slots[slot] & ~_NUMBER == hash
+                and (rows[number, _HEAD] ^ head) | (rows[number, _TAIL] ^ tail) == 0
+                and (tail >= 0 or _holds(table, number, text, bounds[i], bounds[1:][i] - bounds[i]))
+            ):
+                slot = np.uint64(np.int64(slot) + 1 & len(slots) - 1)
+                number = np.uint32(slots[slot] - 1)
+            if not slots[slot]:
+                start, length, used = bounds[i], bounds[1:][i] - bounds[i], table.bounds[distinct]
+                if distinct == room or used + length + PADDING > len(table.text):
+                    return block + j, distinct
+                for offset in range(length):
+                    table.text[np.uint64(used + offset)] = text[np.uint64(start + offset)]
+                number, distinct = np.uint32(distinct), distinct + 1
+                rows[number, _HEAD], rows[number, _TAIL], rows[number, _COUNT] = head, tail, 0
+                slots[slot], table.bounds[distinct] = hash | distinct, used + length
+            rows[number, _COUNT] += weights[i]
+            if len(numbers):
+                numbers[i] = number
     return len(weights), distinct
 
 
@@ -151,9 +149,9 @@ def _up_to_eight(text: Bytes, start: int, length: int) -> int:
 
 
 @step
-def _holds(table: _Table, index: int, text: Bytes, start: int, length: int) -> bool:
-    stored = table.bounds[index]
-    if table.bounds[index + 1] - stored != length:
+def _holds(table: _Table, number: int, text: Bytes, start: int, length: int) -> bool:
+    stored = table.bounds[number]
+    if table.bounds[number + 1] - stored != length:
         return False
     differs = 0
     for offset in range(8, length, 8):
@@ -163,24 +161,14 @@ def _holds(table: _Table, index: int, text: Bytes, start: int, length: int) -> b
 
 
 @step
-def _home(slots: Int64s, head: int, tail: int) -> int:
-    mixed = head * MIX + tail
-    return (mixed ^ mixed >> 32) * MIX >> 32 & (len(slots) - 1)
+def _home(slots: Int64s, entry: int) -> np.uint64:
+    return np.uint64(entry >> 32 & len(slots) - 1)
 
 
 @kernel
 def _rehash(old: Int64s, new: Int64s) -> None:
-    for row in range(len(old)):
-        if old[row, _COUNT]:
-            slot = _home(new, old[row, _HEAD], old[row, _TAIL])
-            while new[slot, _COUNT]:
-                slot = (slot + 1) & (len(new) - 1)
-            for column in range(4):
-                new[slot, column] = old[row, column]
-
-
-@kernel
-def _gather(slots: Int64s, weights: Int64s) -> None:
-    for slot in range(len(slots)):
-        if slots[slot, _COUNT]:
-            weights[slots[slot, _INDEX]] = slots[slot, _COUNT]
+    for entry in old:
+        slot = np.int64(_home(new, entry))
+        while entry and new[slot]:
+            slot = (slot + 1) & (len(new) - 1)
+        new[slot] |= entry
