@@ -34,10 +34,10 @@ def train(corpus: Path, suite: Path, *options: str) -> Run:
     return run_montok("train", corpus, "--vocab", VOCAB, "--out", suite, *options)
 
 
-def beside(corpus: Path, suite: Path, *names: str) -> None:
+def beside(corpus: Path, suite: Path, *names: str, repeats: int = REPEATS) -> None:
     """The whole command, with its checks and card, against processes that only train."""
     peers = (partial(run_python, HERE / "trainers.py", n, corpus, VOCAB, "gpt2") for n in names)
-    runs = in_turns(REPEATS, partial(train, corpus, suite, *AS_THE_PEERS), *peers)
+    runs = in_turns(repeats, partial(train, corpus, suite, *AS_THE_PEERS), *peers)
     print(f"| {corpus.name} | Time | Ratio | Peak memory |")
     for name, run in zip(("montok train", *names), runs, strict=True):
         ratio = run.seconds / runs[0].seconds

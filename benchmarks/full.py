@@ -1,19 +1,14 @@
-"""One whole language: `full.py [grid] [growth] [stream] [recipe] [burmese] [sentencepiece]`.
+"""One whole language: `full.py [grid] [recipe] [burmese] [sentencepiece]`.
 
 Nothing else may run. `$MONTOK_TEST_DATA` names the corpora; docs/benchmarks.md describes them.
 """
 
 import json
-import os
-import shutil
 import sys
-import threading
 from collections import Counter
-from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
+from gigabytes import permuted
 from montok_manifests.languages import byte_premiums
 from timing import Run, flores, run_benchmarks, run_montok, run_python
 
@@ -28,8 +23,6 @@ TOKENIZERS = {
 }
 SENTENCEPIECE = {"spbpe": {"vocab": [65536]}, "spunigram": {"vocab": [65536]}}
 PEER_VOCAB = 114688
-STREAM_BYTES = 3 * 10**9
-PERMUTATIONS = 10
 
 
 def scored_on(data: Path) -> list[str]:
@@ -75,39 +68,6 @@ def grid(data: Path, scratch: Path) -> None:
     print(f"Ten such runs take {10 * one / bpe.seconds:.0f}x as long as the ten BPE sizes.")
 
 
-def growth(data: Path, scratch: Path) -> None:
-    """The whole grid on every tenth document, to set beside `grid`."""
-    tenth = scratch / "tenth.txt"
-    with (data / "mix.txt").open("rb") as lines:
-        tenth.write_bytes(b"".join(islice(lines, 0, None, 10)))
-    build(data, tenth, scratch / "all", *TOKENIZERS)
-
-
-def stream(data: Path, scratch: Path) -> None:
-    """A corpus through a pipe, once and then over and over: more text, but no more pre-tokens."""
-    pipe = scratch / "stream.txt"
-    os.mkfifo(pipe)
-
-    def feed(corpus: Path, repeats: int) -> None:
-        with pipe.open("wb") as out:
-            for _ in range(repeats):
-                with corpus.open("rb") as text:
-                    shutil.copyfileobj(text, out, 1 << 20)
-
-    for corpus in (data / "vie_latn.txt", data / "mix.txt"):
-        size = corpus.stat().st_size
-        for repeats in (1, -(-STREAM_BYTES // size)):
-            threading.Thread(target=feed, args=(corpus, repeats), daemon=True).start()
-            suite = scratch / f"{corpus.stem}-{repeats}"
-            options = ["--lang", "mul_zyyy", "--vocab", PEER_VOCAB, "--out", suite]
-            options += ["--counting", "occurrences"]  # Or the repeats would be dropped as copies.
-            options += [f"--eval={path}" for path in scored_on(data)]
-            run = run_montok("train", pipe, *options)
-            read = json.loads((suite / "manifests/mul_zyyy.json").read_bytes())["tokenizers"][0]
-            megabytes = read["corpus"]["bytes"] / 1e6
-            print(f"{corpus.name}, {megabytes:,.0f} MB: {run.seconds:.1f} s, {run.peak_mb:.0f} MB")
-
-
 def whole_recipe(data: Path, corpus: Path, suite: Path, scored: str, *overrides: str) -> None:
     evals = json.dumps(list(map(str, flores(data, scored))))
     recipe = HERE.parent / "examples/montok.yaml"
@@ -125,21 +85,9 @@ def recipe(data: Path, scratch: Path) -> None:
 
 def burmese(data: Path, scratch: Path) -> None:
     """The recipe's largest language. Thai under other consonants stands for its unspaced text."""
-    run_python(__file__, "--permute", data / "tha_thai.txt", corpus := scratch / "unspaced.txt")
+    corpus = permuted(data / "tha_thai.txt", scratch)
     overrides = "languages=tha_thai", f"byte_premium={byte_premiums()['mya_mymr']}"
     whole_recipe(data, corpus, scratch / "suite", "tha_thai", *overrides)
-
-
-def write_permutations(thai: Path, out: Path) -> None:
-    """In a process of its own: a child's peak memory starts from that of its parent."""
-    text, consonants = np.fromfile(thai, np.uint8), np.arange(0x81, 0xAF)  # After E0 B8.
-    places = 2 + np.flatnonzero((text[:-2] == 0xE0) & (text[1:-1] == 0xB8))
-    original, table, random = text[places], np.arange(256, dtype=np.uint8), np.random.default_rng(0)
-    with out.open("wb") as file:
-        for _ in range(PERMUTATIONS):
-            text.tofile(file)
-            table[consonants] = random.permutation(consonants)
-            text[places] = table[original]
 
 
 def sentencepiece(data: Path, scratch: Path) -> None:
@@ -149,7 +97,4 @@ def sentencepiece(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--permute"]:
-        write_permutations(*map(Path, sys.argv[2:]))
-    else:
-        run_benchmarks(__doc__, grid, growth, stream, recipe, burmese, sentencepiece)
+    run_benchmarks(__doc__, grid, recipe, burmese, sentencepiece)

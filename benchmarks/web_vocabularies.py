@@ -6,13 +6,9 @@ languages  Each language of `web/` at 8,192 entries, beside the `BpeTrainer` of 
 thai       The large Thai corpus at 32,768, beside `--merges bytes --counting occurrences`
 copies     `web/` with 3% of its pages copied 100 times, each copy with another date
 long       Books and source code as whole documents, beside `--counting occurrences`
-sample     SuperBPE with too little `--memory` for its second stage, beside the whole text.
-           Run it alone, since a child process starts from the peak memory of its parent
-speed      Ten sizes on `mix.txt`, beside the checkout that `$MONTOK_BASELINE` names, if any
 """
 
 import json
-import os
 import random
 import sysconfig
 from collections.abc import Sequence
@@ -25,11 +21,10 @@ from tokenizers import Tokenizer
 
 import montok
 import trainers
-from timing import in_turns, run_benchmarks, run_montok, run_python
+from timing import run_benchmarks, run_montok
 
 VOCAB = 8192
 AS_STOCK = "--merges", "bytes", "--counting", "occurrences"
-TEN_SIZES = "6144,8192,16384,32768,49152,65536,81920,98304,114688,262144"
 SAVINGS = {"tha_thai": 0.08, "mya_mymr": 0.25}
 """The share of the stock trainer's tokens to save. Other languages must be no worse."""
 
@@ -117,33 +112,5 @@ def long(data: Path, scratch: Path) -> None:
             row(f"{label}, {vocab:,}", before, after, 0.005)
 
 
-def sample(data: Path, scratch: Path) -> None:
-    print("| Corpus | Whole text | Sample | Change | Target |")
-    for lang in ("eng_latn", "vie_latn"):
-        counts = []
-        for memory in ("8gb", "600mb"):
-            out, corpus = scratch / f"suite-{next(_runs)}", data / f"{lang}.txt"
-            how = "--type", "superbpe", "--vocab", 32768, "--memory", memory
-            run = run_montok("train", corpus, "--lang", lang, *how, "--out", out)
-            tokenizer = montok.load("superbpe", lang, 32768, repo=out)
-            counts.append(tokens(tokenizer, devtest(data, lang)))
-        row(f"{lang}, at a peak of {run.peak_mb:.0f} MB", counts[0], counts[1], 0.005)
-
-
-def speed(data: Path, scratch: Path) -> None:
-    """Run this with nothing else running. Without a baseline, it compares with `AS_STOCK`."""
-    command = "train", data / "mix.txt", "--lang", "mul_zyyy", "--vocab", TEN_SIZES, "--overwrite"
-    before = partial(run_montok, *command, "--out", scratch / "before", *AS_STOCK)
-    if checkout := os.environ.get("MONTOK_BASELINE"):
-        roots = (f"{checkout}/{root}" for root in ("manifests", "loader", "cards", "publisher"))
-        program = "-P", "-m", "montok_publisher", *command, "--out", scratch / "before"
-        before = partial(run_python, *program, PYTHONPATH=os.pathsep.join(roots))
-    old, new = in_turns(5, before, partial(run_montok, *command, "--out", scratch / "after"))
-    print("| Measure | Before | Default | Change | Target |")
-    row("Time, ms", round(old.seconds * 1000), round(new.seconds * 1000), 0.15)
-    row("CPU time, ms", round(old.cpu_seconds * 1000), round(new.cpu_seconds * 1000), 0.15)
-    row("Peak memory, MB", round(old.peak_mb), round(new.peak_mb), 0.15)
-
-
 if __name__ == "__main__":
-    run_benchmarks(__doc__, languages, thai, copies, long, sample, speed)
+    run_benchmarks(__doc__, languages, thai, copies, long)

@@ -120,7 +120,8 @@ class _Trimmer:
 
     def trimmed(self, uses: Mapping[int, int]) -> tuple[TokenizerFile, IdMap]:
         file, vocab, kept = self._file, self._vocab, set(self._required)
-        ranked = self._ranked({token: uses[id] for token, id in file.vocab.items() if id in uses})
+        used = {token: uses[id] for token, id in file.vocab.items() if id in uses}
+        ranked = list(used) if vocab is None else self._ranked(used)
         if vocab is not None:  # The base's commonest tokens fill any room that is left.
             ranked += sorted(file.vocab, key=lambda t: (-file.scores.get(t, 0), file.vocab[t]))
         for token in ranked:
