@@ -17,7 +17,7 @@ from montok.evaluation.texts import MeasuredText
 from montok.evaluation.vocabulary import script_of_token
 from montok.learning.encoder import tokens_by_merges
 from montok.text.round_trip import Fidelity, fertility
-from montok.text.scripts import is_unspaced as is_unspaced
+from montok.text.scripts import is_unspaced
 
 RENYI_ALPHA = 2.5
 _CURVE_POINTS = 32

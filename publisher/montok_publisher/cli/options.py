@@ -70,7 +70,8 @@ def with_corpora(options: dict[str, Any]) -> dict[str, Any]:
     reading = take_reading(options)
     options["corpus"] = Corpus(options["corpus"], **reading) if options["corpus"] else None
     if "eval" in options:
-        options["eval"] = [EvalCorpus.like(Corpus(e, **reading), e) for e in options["eval"]]
+        reading |= {"config": None, "split": None}  # These select from `corpus` only.
+        options["eval"] = [EvalCorpus(each, **reading) for each in options["eval"]]
     return options
 
 

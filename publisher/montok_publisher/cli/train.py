@@ -1,6 +1,6 @@
 """`montok train`: one type of tokenizer, for one language."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -190,14 +190,14 @@ def train(out: str, **options: Any) -> None:
 
 
 def _job(options: dict[str, Any]) -> Job:
-    text = Corpus(options["corpus"], **shared.take_reading(options))
+    reading = shared.take_reading(options)
+    text = Corpus(options["corpus"], **reading)
     source_of = click.get_current_context().get_parameter_source
     given = {k: v for k, v in options.items() if source_of(k) is not ParameterSource.DEFAULT}
     given["corpus"] = text
     if shares := given.get("shares"):
         # One reading option may suit only some of the parts, as `--text-field` does only the JSON.
-        parts = [replace(EvalCorpus(**asdict(text)), sources=source) for source in text.addresses]
-        given["corpus"] = Mixture(parts, shares)
+        given["corpus"] = Mixture([EvalCorpus(each, **reading) for each in text.addresses], shares)
     if "chat_template" in given:
         given["chat_template"] = read_chat_template(given["chat_template"])
     if "balance" in given:
