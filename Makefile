@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 RUNTIMES := $(VENV)/runtimes
 export WINDOWS := $(abspath $(VENV))/windows
-BENCHMARKS ?= web_vocabularies full bpe superbpe unigram hub release evaluation fairness extension large_vocabulary resizing models runtimes
+BENCHMARKS ?= web_vocabularies full bpe gigabytes superbpe unigram hub release evaluation fairness extension large_vocabulary resizing models runtimes
 
 .PHONY: demo runtimes test test-windows lint install-check install-check-full bench
 

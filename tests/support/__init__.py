@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import shlex
 from collections import Counter
 from contextlib import suppress
 from itertools import pairwise
@@ -30,6 +31,9 @@ SPECIAL = ("<|endoftext|>", "<|padding|>")
 
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no FIFOs")
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX signals")
+needs_any_file_name = pytest.mark.skipif(
+    os.name == "nt", reason='Windows forbids <>:"|?* and control characters in file names'
+)
 needs_posix_shell = pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX shell")
 
 
@@ -121,6 +125,11 @@ def symlink(link, target):
         link.symlink_to(target)
     if not link.is_symlink():
         pytest.skip("Wine has no symbolic links, and on Windows they need a privilege")
+
+
+def words_of(command):
+    """As a shell splits it. On Windows a backslash escapes nothing."""
+    return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
 
 
 def json_lines(texts, field="text"):

@@ -150,8 +150,8 @@ def _local_files(address: str, corpus: Corpus) -> Iterator[Source]:
     matches = [str(path)] if os.path.lexists(path) else listing.matches_of(str(path))
     if not matches:
         raise InputError(
-            f"{path} is not a file or a folder, and matches none. Check the path; a Hub dataset "
-            f"is written {PREFIX}ORG/NAME."
+            f"{address} is not a file or a folder, and matches none. Check the path; a Hub "
+            f"dataset is written {PREFIX}ORG/NAME."
         )
     # A name that is not UTF-8 could not be written to a manifest.
     public_name = os.fsencode(Path(os.path.abspath(path)).name).decode(errors="replace")

@@ -1,7 +1,6 @@
 """Refuse a tokenizer that a runtime cannot run, and give a command that makes one that it can."""
 
 import json
-import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import JSON_FILE
 from montok.hub.models import MODEL_ID
 from montok.runtime.files import read_if_present
+from montok.runtime.shell import command_line
 from montok.suites.folders import read_extension
 from montok_manifests.errors import InputError
 from montok_manifests.manifest import Entry
@@ -26,7 +26,7 @@ def refuse_inexact(source: ExportSource, runtime: str, obstacles: Obstacles) -> 
     if reason := next(obstacles(file, source), None):
         words = _extend_command(source, obstacles) or _train_command(source.entry, runtime)
         # A byte-level tokenizer that is made for llama.cpp also suits tiktoken, unless it adds BOS.
-        command = shlex.join(["montok", *words, "--for", llama_cpp.RUNTIME, "--out", "DIR"])
+        command = command_line(["montok", *words, "--for", llama_cpp.RUNTIME, "--out", "DIR"])
         raise InputError(
             f"{file.label} would have other ids in {runtime}: {reason}. Nothing was written. "
             f"This command makes a tokenizer that runs there: {command}"

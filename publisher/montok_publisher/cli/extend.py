@@ -1,7 +1,6 @@
 """The commands that change a vocabulary, `extend` and `trim`, and `resize`, which follows them."""
 
 import os
-import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import click
 import montok
 from montok.formats.extension_record import METHODS
 from montok.models.resizing.options import CALIBRATIONS, INITIALISERS, Initialisation
+from montok.runtime.shell import command_line
 from montok_cards.model_card import NEEDS_NO_TRAINING, NEEDS_TRAINING
 from montok_publisher.cli import options as shared
 from montok_publisher.cli.options import choice, option, with_corpora
@@ -188,7 +188,7 @@ def resize(model: str, tokenizer: str, out: str, **options: Any) -> None:
     say(f"{'Would write' if options['dry_run'] else 'Wrote'} {mb:,.1f} MB to {resized.folder}")
     say(NEEDS_TRAINING if resized.new_tokens else NEEDS_NO_TRAINING)
     if resized.new_tokens and resized.can_warm:
-        say(f"Next: montok warm {shlex.quote(out)} --corpus CORPUS --out DIR")
+        say(f"Next: montok warm {command_line([out])} --corpus CORPUS --out DIR")
 
 
 def _skip_torch() -> None:
@@ -221,7 +221,7 @@ def _print_result(result: "Extended", base: str, out: str) -> None:
             after = score["unknown_after"] / score["tokens_after"]
             say(f"Unknown tokens: {before:.2%} -> {after:.2%}")
     is_model = result.base and result.base.settings.model_config and not base.endswith(".json")
-    arguments = shlex.join([base if is_model else "MODEL", "--tokenizer", out, "--out", "DIR"])
+    arguments = command_line([base if is_model else "MODEL", "--tokenizer", out, "--out", "DIR"])
     say(f"Wrote {out}. Next: montok resize {arguments}")
     for note in summary["notes"]:
         warn(f"Note: {note}")

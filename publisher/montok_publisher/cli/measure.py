@@ -1,7 +1,6 @@
 """The commands that measure and inspect a tokenizer: `eval`, `doctor`, `vocab` and `show`."""
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -12,6 +11,7 @@ from montok.corpus import Corpus, EvalCorpus
 from montok.evaluation import api, outputs
 from montok.evaluation.codec import open_codec
 from montok.evaluation.results import DEFAULT_CONTEXT, Diagnosis
+from montok.runtime.shell import command_line
 from montok_cards.markdown import grouped
 from montok_manifests.names import parse_size
 from montok_publisher.cli import options as shared
@@ -130,7 +130,9 @@ def doctor(size: str | None, as_json: bool, **options: Any) -> None:
         print_json(asdict(diagnosis))
     else:
         reports.print_diagnosis(diagnosis)
-        if commands := [f"  montok {shlex.join(c)}" for c in _next_commands(diagnosis, **options)]:
+        if commands := [
+            f"  montok {command_line(c)}" for c in _next_commands(diagnosis, **options)
+        ]:
             say("", "Next, with a large text in this language:", *commands)
     if not diagnosis.passed:
         click.get_current_context().exit(1)

@@ -2,7 +2,7 @@ import pytest
 
 from montok import InputError
 from montok.corpus import Corpus, Mixture, read_documents
-from support import write_lines
+from support import needs_any_file_name, write_lines
 
 
 @pytest.mark.parametrize("given", [str, lambda path: path, lambda path: [path], Corpus])
@@ -17,7 +17,10 @@ def test_what_is_no_path_is_refused(given):
         list(read_documents(given))
 
 
-@pytest.mark.parametrize("name", ["my [v2]", "what?", "all*"])
+@pytest.mark.parametrize(
+    "name",
+    ["my [v2]", *(pytest.param(name, marks=needs_any_file_name) for name in ("what?", "all*"))],
+)
 @pytest.mark.parametrize("address", ["text/*.txt", "text", "text/a[1].txt"])
 def test_the_folder_that_a_corpus_starts_from_is_never_a_pattern(tmp_path, name, address):
     for folder in (name, "my v", "whats", "allsorts"):

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import montok
 from montok_publisher import Job, Pipeline, train
 from montok_publisher.cli import main
-from support import SAMPLE, lines_of, write_lines
+from support import SAMPLE, lines_of, needs_any_file_name, write_lines
 from support.languages import LANGS, counts_of, gini_of, parallel_folder
 from support.tokenizer_zoo import saved, zoo
 
@@ -194,6 +194,7 @@ def test_a_probe_is_shown_as_its_tokens(cli, tmp_path):
     assert f"|{pieces}|" in output and "<bdi>riverside</bdi>" in page.read_text(encoding="utf-8")
 
 
+@needs_any_file_name
 def test_a_name_a_corpus_and_a_probe_stay_text_on_the_page(cli, tmp_path):
     markup = '"><img src=x>'
     folder = shutil.copytree(PARALLEL, tmp_path / markup)

@@ -11,7 +11,7 @@ import montok
 from montok.evaluation import scoring
 from montok.evaluation.api import build_report
 from montok.evaluation.page import write_page
-from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
+from support import BENGALI, ENGLISH, SAMPLE, lines_of, needs_any_file_name, write_lines
 from support.tokenizer_zoo import saved, zoo
 
 SCRIPT = "<script>alert(1)</script><img src=x onerror=alert(1)>"
@@ -35,6 +35,7 @@ class Parsed(HTMLParser):
         self.text += data
 
 
+@needs_any_file_name
 def test_the_page_is_self_contained_and_a_corpus_stays_text(cli, pair, tmp_path):
     corpus = write_lines(tmp_path / '<i a="b">.txt', [SCRIPT, "a\u202eb"])
     zoo("no split").save(str(named := tmp_path / "<script>.json"))

@@ -1,7 +1,6 @@
 import ast
 import json
 import re
-import shlex
 import subprocess
 
 import gguf
@@ -14,7 +13,7 @@ from montok import InputError, ValidationError
 from montok.exporting import api
 from montok.formats import llama_cpp
 from montok_publisher import Pipeline, load_recipe
-from support import BENGALI, snapshot, stock_bpe, write_recipe
+from support import BENGALI, snapshot, stock_bpe, words_of, write_recipe
 from support.extension_bases import (  # noqa: F401
     KAZAKH,
     TEMPLATE,
@@ -112,7 +111,7 @@ def test_a_refusal_gives_a_text_that_differs_there_and_a_command_that_works(
     montok.export(nearest.tokenizer, tmp_path / "nearest.gguf")
     assert llama_cpp_ids(tmp_path / "nearest.gguf", text) == theirs
 
-    words = shlex.split(result.stderr.partition(": montok ")[2])
+    words = words_of(result.stderr.partition(": montok ")[2])
     places = {"CORPUS": corpus, "DIR": tmp_path / "suite"}
     assert cli(*(places.get(word, word) for word in words)).exit_code == 0
     assert montok.export(name, tmp_path / "v.gguf", repo=tmp_path / "suite").compared
@@ -143,7 +142,7 @@ def test_the_command_for_a_refused_extension_works(layout, made_by, to, advised,
     assert re.match(advised, advice), refused.stderr
     if advised != "train":
         places = {"CORPUS": KAZAKH, "DIR": tmp_path / "b"}
-        assert cli(*(places.get(word, word) for word in shlex.split(advice))).exit_code == 0
+        assert cli(*(places.get(word, word) for word in words_of(advice))).exit_code == 0
         assert montok.export(tmp_path / "b", tmp_path / "v", to, unchecked=True).files
 
 

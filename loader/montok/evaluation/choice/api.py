@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
@@ -17,6 +16,7 @@ from montok.evaluation.results import DEFAULT_CONTEXT
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress, silent
+from montok.runtime.shell import command_line
 from montok.suites.stores import Repo, Store, is_on_hub, with_store
 from montok_manifests import scaling
 from montok_manifests.errors import InputError, NotFoundError, first_few
@@ -90,7 +90,7 @@ def choose(
         if scaling.factor_between(choice.vocab, best_vocab) > scaling.SIZE_TOLERANCE:
             text = replace(corpus, sources=[shown.get(path, path) for path in corpus.addresses])
             out = "suite" if is_on_hub(suite) else repo
-            command = shlex.join(_train_command(text, replace(choice, vocab=best_vocab), out))
+            command = command_line(_train_command(text, replace(choice, vocab=best_vocab), out))
             warnings.append(reasons.outside_the_suite(best_vocab, choice, command))
         place = f"repo={json.dumps(repo, ensure_ascii=False)}"
         place += f", revision={json.dumps(revision)}" if revision else ""

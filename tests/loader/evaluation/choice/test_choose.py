@@ -1,6 +1,5 @@
 import json
 import math
-import shlex
 import shutil
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import montok
 from montok.evaluation.choice.measuring import estimate_rare
 from montok.evaluation.choice.results import parse_count
 from montok_publisher import Job, retire, train
-from support import BENGALI, generated_lines, lines_of, snapshot, write_lines
+from support import BENGALI, generated_lines, lines_of, snapshot, words_of, write_lines
 from support.hub_server import serving
 
 SIZES = [384, 512, 768, 1024, 1536, 2048]
@@ -110,7 +109,7 @@ def test_a_size_outside_the_suite_comes_with_a_command_that_makes_it(cli, suite,
     result = montok.choose(copy, **asked)
     assert (result.choice.vocab, result.best_vocab) == (1024, 2048)
     assert any(result.train_command in warning for warning in result.warnings)
-    assert cli(*shlex.split(result.train_command)[1:]).exit_code == 0
+    assert cli(*words_of(result.train_command)[1:]).exit_code == 0
     result = montok.choose(copy, **asked)
     assert (result.choice.vocab, result.train_command) == (2048, None)
 
@@ -160,7 +159,7 @@ import sys, montok
 sys.modules["torch"] = sys.modules["transformers"] = None
 print(montok.choose({str(suite)!r}, corpus={str(corpus)!r}, **{MODEL}).choice.vocab)
 """
-    assert subprocess.check_output([sys.executable, "-c", program]) == b"1024\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1024\n"
 
 
 def choose_in(repo, corpus):

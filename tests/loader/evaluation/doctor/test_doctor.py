@@ -1,7 +1,6 @@
 import json
 import random
 import re
-import shlex
 import unicodedata
 
 import pytest
@@ -13,7 +12,7 @@ from montok.evaluation.counts import text as text_counts
 from montok.opening.lookup import open_tokenizer
 from montok_manifests.names import parse_name
 from montok_publisher.validation.tokenizer import check_tokenizer
-from support import BENGALI, ENGLISH, SAMPLE, lines_of, stock_bpe, write_lines
+from support import BENGALI, ENGLISH, SAMPLE, lines_of, stock_bpe, words_of, write_lines
 from support.tokenizer_zoo import byte_level, edited, ids_of, sentencepiece_model, zoo
 
 NAME = "bpe_eng_latn_300_1kb_unscaled"
@@ -81,7 +80,7 @@ def test_the_doctors_commands_run_and_fix_its_error(cli, tmp_path, monkeypatch):
     zoo("gpt2").save("a b.json")
     write_lines(tmp_path / "ben_beng.jsonl", [json.dumps({"bn": t}) for t in lines_of(BENGALI)])
     output = cli("doctor", "a b.json", "--corpus", "ben_beng.jsonl", "--text-field", "bn").stdout
-    train, extend = (shlex.split(line)[1:] for line in output.splitlines()[-2:])
+    train, extend = (words_of(line)[1:] for line in output.splitlines()[-2:])
     assert cli(*train, "--vocab", 380).exit_code == cli(*extend, "--add", 50).exit_code == 0
     for fixed in ("extended", *tmp_path.glob("suite/bpe*/*.json")):
         assert montok.diagnose(fixed, BENGALI).passed
