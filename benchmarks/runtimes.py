@@ -13,7 +13,7 @@ from pathlib import Path
 
 import montok
 from montok.corpus import Corpus, Reading, read_documents
-from montok.learning.counts.pretokens import count_pretokens
+from montok.learning.counts.pretokens import count_corpus
 from montok_publisher import Job, Pipeline, train
 from timing import flores, run_benchmarks, run_montok
 
@@ -38,7 +38,7 @@ def split(data: Path, scratch: Path) -> None:
         batches = list(Reading(Corpus(data / f"{lang}.txt"), 30 * 10**6))
         pipelines = [Pipeline(name, "none") for name in ("marks", "qwen35")]
         rounds = [
-            [cpu_seconds(count_pretokens, batches, pipeline, 1) for pipeline in pipelines]
+            [cpu_seconds(count_corpus, batches, pipeline, 1) for pipeline in pipelines]
             for _ in range(REPEATS)
         ]
         marks, qwen35 = map(min, zip(*rounds, strict=True))

@@ -271,21 +271,7 @@ class TokenizerFile:
             adding = (n for n, merge in enumerate(merges, 1) if vocab["".join(merge)] >= smallest)
             kept = [0, *adding][kept]
         smaller = dict(islice((entry for entry in vocab.items() if entry[1] < size), size))
-        result = self._with_model(vocab=smaller, merges=merges[:kept])
-        if not isinstance(self._source, bytes) and kept:
-            # Writing JSON holds the GIL, so the sizes of one run share the largest one's bytes.
-            result.content = self._content_before(*next(reversed(smaller.items())), kept)
-        return result
-
-    def _content_before(self, last_token: str, last_id: int, merges: int) -> bytes:
-        """The JSON of a BPE that montok wrote, up to one entry and one number of merges."""
-        entry = f",{_COMPACT.encode(last_token)}:{last_id}".encode()
-        merge = _COMPACT.encode(self._model["merges"][merges - 1]).encode()
-        content = self.content
-        first_merge = content.index(b'},"merges":[[')
-        vocab_end = content.index(entry, content.index(b'"vocab":{')) + len(entry)
-        merges_end = content.index(merge, first_merge) + len(merge)
-        return content[:vocab_end] + content[first_merge:merges_end] + b"]}}"
+        return self._with_model(vocab=smaller, merges=merges[:kept])
 
     def with_tokens(self, tokens: Iterable[str], merges: Sequence[Merge] = ()) -> "TokenizerFile":
         """Append tokens to the vocabulary of a BPE or WordPiece, and merges to those of a BPE."""

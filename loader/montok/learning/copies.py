@@ -9,7 +9,7 @@ is a copy if either was seen before:
 """
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from montok.learning.counts.pretokens import Documents
 from montok.learning.counts.scanner import decode
 from montok.learning.jit import MIX, kernel, step
+from montok.learning.sequences import bounds_of
 from montok.runtime.workers import side_by_side
 
 D = TypeVar("D", bound=Documents)
@@ -26,7 +27,7 @@ D = TypeVar("D", bound=Documents)
 MIN_LETTER_BYTES = 32
 """A document with fewer bytes of letters, such as a sum or a line of code, is never a copy."""
 
-_TABLE_BITS, _BUCKET = 23, 16
+_TABLE_SIZE, _BUCKET = 1 << 23, 16
 """32 MB of hashes, of which a document has one or two. Later ones displace earlier ones."""
 _AMPLE_BYTES = 128
 """A hash must cover half of a document's letters, or else this many bytes of them."""
@@ -40,24 +41,16 @@ _Hash = tuple[int, int]
 
 
 def marking_copies(batches: Iterable[D]) -> Iterator[tuple[D, list[bool]]]:
-    """Pair each batch with its flags. One thread finds them, in order, while this one reads on."""
-    finder = CopyFinder()
-    return side_by_side(lambda batch: (batch, finder.find(batch.documents)), batches, 1)
+    """Flag the documents that copy an earlier one, on one thread, while this one reads on."""
+    table = np.zeros(_TABLE_SIZE, np.uint32)
 
+    def mark(batch: D) -> tuple[D, list[bool]]:
+        text = np.frombuffer(b"".join(batch.documents), np.uint8)
+        is_copy = np.zeros(len(batch.documents), np.bool_)
+        _mark_copies(text, bounds_of(batch.documents)[1:], _classes(), table, is_copy)
+        return batch, is_copy.tolist()
 
-class CopyFinder:
-    """Remembers the documents that it has been shown, in a fixed amount of memory."""
-
-    def __init__(self) -> None:
-        self._table = np.zeros(1 << _TABLE_BITS, np.uint32)
-
-    def find(self, documents: Sequence[bytes]) -> list[bool]:
-        """For each of `documents`, which must be valid UTF-8, whether it copies an earlier one."""
-        text = np.frombuffer(b"".join(documents), np.uint8)
-        ends = np.fromiter(map(len, documents), np.int64, len(documents)).cumsum()
-        is_copy = np.zeros(len(documents), np.bool_)
-        _mark_copies(text, ends, _classes(), self._table, is_copy)
-        return list(is_copy.tolist())
+    return side_by_side(mark, batches, 1)
 
 
 @cache
@@ -139,9 +132,9 @@ def _classify(text: NDArray[np.uint8], at: int, classes: NDArray[np.uint8]) -> t
 
 @step
 def _seen_before(table: NDArray[np.uint32], hash: int) -> bool:
-    """Look a hash up and add it. Some of its bits choose a bucket, which stores 32 other bits."""
+    """Look a hash up and add it. Its top 23 bits choose a bucket, which stores 32 other bits."""
     hash = (hash ^ hash >> 32) * MIX
-    bucket = (hash >> (64 - _TABLE_BITS)) & (len(table) - _BUCKET)
+    bucket = (hash >> 41) & (len(table) - _BUCKET)
     tag = (hash >> 8) & 0xFFFFFFFF or 1
     for slot in range(bucket, bucket + _BUCKET):
         if table[slot] == tag:

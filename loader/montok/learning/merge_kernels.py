@@ -119,13 +119,6 @@ def _compact(slots: Slots) -> int:
 
 
 @kernel
-def translate(items: Int32s, table: Int32s, translated: Int32s) -> None:
-    """Compute `table[items]`. NumPy would first copy all the items to 64 bits."""
-    for at in range(len(items)):
-        translated[at] = table[np.uint32(items[at])]
-
-
-@kernel
 def count_ids(ids: Int32s, counts: Int64s) -> None:
     for id in ids:
         counts[np.uint32(id)] += 1

@@ -196,12 +196,7 @@ def _lay_out(
 def _joined(parts: Sequence[Slots], ids: Int32s) -> Slots:
     """Concatenate compact parts, and replace each id `i` with `ids[i]`."""
     starts, boundary = bounds_of([part.ids for part in parts]), int(ids[-1])
-    joined, tables = np.empty(starts[-1], np.int32), []
-
-    def translate(number: int) -> None:
-        kernels.translate(parts[number].ids, ids, joined[starts[number] :])
-
-    list(side_by_side(translate, range(len(parts)), len(parts)))
+    joined, tables = ids[np.concatenate([part.ids for part in parts])], []
     for part, start in zip(parts, starts, strict=False):
         runs = part.run_ends + start, part.run_weights
         tables.append((*runs, part.group_ends + start, part.group_origins))

@@ -9,7 +9,7 @@ from itertools import chain
 from montok.corpus import Batch, Corpus, EvalCorpus, HoldOut, Mixture, Reading, as_corpus, parts
 from montok.corpus.parts import Find, Part
 from montok.corpus.sample import HELD_OUT_BYTES, Sample, read_sample
-from montok.learning.counts.pretokens import count_pretokens
+from montok.learning.counts.pretokens import count_corpus
 from montok.runtime.progress import READING, Progress, silent
 from montok.runtime.workers import Resources
 from montok.text.special_tokens import missing_markers
@@ -116,7 +116,7 @@ class TrainingInputs:
             held[lang], documents = sample, [text.encode() for text in sample.documents]
             batch = Batch(sources[0], list(range(1, len(documents) + 1)), documents)
             amount = 1 if balance else sum(map(len, documents)) / byte_premiums()[lang]
-            counts = count_pretokens([batch], job.pipeline, threads=1)
+            counts = count_corpus([batch], job.pipeline, threads=1).pretokens
             shared.languages.append(LanguageCounts(lang, pretokens, counts, amount))
         # The score on the balancing text comes last, because that text is no independent test.
         balance = balance or _pooled(held)

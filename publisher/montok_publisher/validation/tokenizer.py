@@ -5,9 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 
-from tokenizers import Tokenizer
 from tokenizers.normalizers import NFC
-from tokenizers.pre_tokenizers import CharDelimiterSplit
 
 from montok.evaluation import checks as health
 from montok.formats.tokenizer_json import BYTE_PIECES, parse_tokenizer, without_word_cache
@@ -16,8 +14,6 @@ from montok.text.round_trip import EDGE_CASE_STRINGS, Counts, measure
 from montok_manifests.errors import ValidationError
 from montok_manifests.names import Name
 from montok_manifests.tokenizer_types import TYPES
-
-_TOKENS_PER_GROUP = 1024
 
 
 @dataclass(frozen=True)
@@ -67,8 +63,8 @@ def check_tokenizer(
             checks["bytes"] = health.missing_bytes(tokenizer, BYTE_PIECES)
         checks["decoder"] = health.missing_decoder(tokenizer)
         if row.byte_level:
-            suspects = _maybe_unreachable(tokenizer, range(reachable, name.vocab))
-            checks["reachable"] = health.unreachable_tokens(tokenizer, ids=suspects)
+            untested = range(reachable, name.vocab)
+            checks["reachable"] = health.unreachable_tokens(tokenizer, ids=untested)
         else:
             if row.model == "BPE":
                 checks["reachable"] = health.unreachable_tokens(tokenizer, frozenset(BYTE_PIECES))
@@ -78,17 +74,3 @@ def check_tokenizer(
     if counts:
         checks["held_out"] = health.lost_text([text for sample in counts for text in sample.lost])
     return CheckResults(checks, tuple(counts))
-
-
-def _maybe_unreachable(tokenizer: Tokenizer, ids: range) -> list[int]:
-    """Encode the tokens in groups, and return the ids of the groups that come out as other ids.
-
-    Encoding a batch releases the GIL. Encoding each token alone would stall the other checks.
-    """
-    groups = [ids[at : at + _TOKENS_PER_GROUP] for at in range(0, len(ids), _TOKENS_PER_GROUP)]
-    texts = [" ".join(filter(None, map(tokenizer.id_to_token, group))) for group in groups]
-    # A byte-level token holds no space. Passing lists of tokens instead would need NumPy.
-    model_alone = Tokenizer(tokenizer.model)
-    model_alone.pre_tokenizer = CharDelimiterSplit(" ")
-    pairs = zip(groups, model_alone.encode_batch_fast(texts), strict=True)
-    return [id for group, encoding in pairs if encoding.ids != list(group) for id in group]

@@ -1,5 +1,6 @@
 import re
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,13 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from montok.learning import copies
-from montok.learning.copies import CopyFinder
+from montok.learning.copies import marking_copies
 
 PAGE = "Die hotel lê naby die strand, en het kamers met 'n uitsig oor die see."
 
 
+def flags(*batches):
+    encoded = (SimpleNamespace(documents=[text.encode() for text in texts]) for texts in batches)
+    return [flag for _, is_copy in marking_copies(encoded) for flag in is_copy]
+
+
 def find(texts):
-    return np.flatnonzero(CopyFinder().find([text.encode() for text in texts])).tolist()
+    return np.flatnonzero(flags(texts)).tolist()
 
 
 LONG_PAGE = f"{PAGE} Ontbyt word elke oggend op die stoep bedien, en die tuin het 'n swembad."
@@ -64,13 +70,11 @@ def test_short_lines_and_sums_are_never_copies():
 def test_without_numbers_copies_are_the_documents_with_the_same_letters(ends, cut):
     texts = [PAGE + end for end in ends]
     letters = [[c for c in text if unicodedata.category(c)[0] in "LM"] for text in texts]
-    finder, encoded = CopyFinder(), [text.encode() for text in texts]
-    found = finder.find(encoded[:cut]) + finder.find(encoded[cut:])
+    found = flags(texts[:cut], texts[cut:])
     assert found == [own in letters[:index] for index, own in enumerate(letters)]
 
 
-def test_a_full_table_forgets_old_documents_and_invents_no_copy():
-    finder = CopyFinder()
-    finder._table = np.zeros(4 * copies._BUCKET, np.uint32)
+def test_a_full_table_forgets_old_documents_and_invents_no_copy(monkeypatch):
+    monkeypatch.setattr(copies, "_TABLE_SIZE", 4 * copies._BUCKET)
     pages = [f"{PAGE} {re.sub('[0-9]', lambda d: chr(97 + int(d[0])), str(n))}" for n in range(999)]
-    assert finder.find([page.encode() for page in [*pages, pages[-1]]]) == [False] * 999 + [True]
+    assert flags([*pages, pages[-1]]) == [False] * 999 + [True]

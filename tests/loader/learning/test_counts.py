@@ -14,7 +14,7 @@ from tokenizers import normalizers
 from montok import InputError
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.learning.counts import pretokens
-from montok.learning.counts.pretokens import MAX_PRETOKEN_BYTES, count_pretokens
+from montok.learning.counts.pretokens import MAX_PRETOKEN_BYTES, count_corpus
 from montok.learning.counts.tally import Tally
 from montok.learning.sequences import PADDING, Sequences, bounds_of, padded, texts_of
 from montok.text.pipeline import Pipeline
@@ -35,7 +35,9 @@ def as_counter(sequences):
 
 
 def ours(documents, threads=1, size=50, **pipeline):
-    counts = as_counter(count_pretokens(batches_of(documents, size), Pipeline(**pipeline), threads))
+    counts = as_counter(
+        count_corpus(batches_of(documents, size), Pipeline(**pipeline), threads).pretokens
+    )
     return {piece.decode("latin-1").translate(BYTE_ALPHABET): n for piece, n in counts.items()}
 
 
@@ -146,7 +148,7 @@ def test_tokenizers_never_normalises_a_long_line_whole(gap, monkeypatch):
     lengths, nfc = [], normalizers.NFC().normalize_str
     spy = SimpleNamespace(normalize_str=lambda text: lengths.append(len(text)) or nfc(text))
     monkeypatch.setattr(normalizers, "NFC", lambda: spy)
-    counts = count_pretokens(batches_of([f"{gap}cafe\u0301" * 100_000]), Pipeline(), 1)
+    counts = count_corpus(batches_of([f"{gap}cafe\u0301" * 100_000]), Pipeline(), 1).pretokens
     found = dict(zip(texts_of(counts), counts.weights.tolist(), strict=True))
     assert found[f"{gap.strip(',')}caf\xe9".encode()] == 100_000
     assert max(lengths) < 100_000

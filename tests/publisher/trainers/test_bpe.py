@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 import montok
 from montok.corpus import Corpus
-from montok.learning.counts.pretokens import count_pretokens
+from montok.learning.counts.pretokens import count_corpus
 from montok.text.pipeline import Pipeline
 from montok_publisher.build import train
 from montok_publisher.job import Job
@@ -23,7 +23,7 @@ AS_STOCK = {"merges": "bytes", "counting": "occurrences"}
 
 def our_bpe(documents, vocab, *, min_frequency=2, special=SPECIAL, **options):
     pipeline = Pipeline(special_tokens=special, **options)
-    pretokens = count_pretokens(batches_of(documents), pipeline)
+    pretokens = count_corpus(batches_of(documents), pipeline).pretokens
     return train_bpe(pretokens, pipeline, vocab, min_frequency)
 
 

@@ -83,13 +83,6 @@ class Counted(NamedTuple):
     """The origin of each pre-token, if the corpus was counted by document."""
 
 
-def count_pretokens(
-    batches: Iterable[Documents], pipeline: Pipeline, threads: int | None = None
-) -> Sequences:
-    """Count every occurrence of each pre-token."""
-    return count_corpus(batches, pipeline, threads).pretokens
-
-
 def count_corpus(
     batches: Iterable[Documents],
     pipeline: Pipeline,
