@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pyarrow.parquet
@@ -29,6 +30,14 @@ QWEN35 = (
 )
 SPECIAL = ("<|endoftext|>", "<|padding|>")
 
+with TemporaryDirectory() as _folder:
+    with suppress(OSError):
+        Path(_folder, "link").symlink_to(".")
+    HAS_SYMLINKS = Path(_folder, "link").is_symlink()
+
+needs_symlinks = pytest.mark.skipif(
+    not HAS_SYMLINKS, reason="Wine has no symbolic links, and on Windows they need a privilege"
+)
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no FIFOs")
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX signals")
 needs_any_file_name = pytest.mark.skipif(
@@ -118,13 +127,6 @@ def lines_of(path):
 def write_lines(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
     return path
-
-
-def symlink(link, target):
-    with suppress(OSError):
-        link.symlink_to(target)
-    if not link.is_symlink():
-        pytest.skip("Wine has no symbolic links, and on Windows they need a privilege")
 
 
 def words_of(command):

@@ -47,10 +47,11 @@ def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
 
 @cache
 def _machine_memory() -> int:
-    limits = [sys.maxsize, *cgroup_limits()]
-    with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    return min(limits)
+    if sys.platform == "win32":
+        import psutil  # Elsewhere sysconf saves the time that this import takes.
+
+        return int(psutil.virtual_memory().total)
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *cgroup_limits()])
 
 
 @dataclass(frozen=True)

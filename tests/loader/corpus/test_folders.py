@@ -9,7 +9,7 @@ import pytest
 
 from montok import InputError
 from montok.corpus import Corpus, read_documents
-from support import ROOT, json_lines, symlink
+from support import ROOT, json_lines, needs_symlinks
 
 
 def read(path, **options):
@@ -67,10 +67,11 @@ def test_files_come_in_one_order_on_every_system(tmp_path, pattern):
 
 
 @pytest.mark.parametrize("pattern", [".", "**/*.txt", "**"])
+@needs_symlinks
 def test_links_in_circles_give_each_file_once(tmp_path, pattern):
     fill(tmp_path, ["sub/a.txt"])
-    symlink(tmp_path / "latest", ".")
-    symlink(tmp_path / "sub/up", "..")
+    (tmp_path / "latest").symlink_to(".")
+    (tmp_path / "sub/up").symlink_to("..")
     assert read(tmp_path / pattern) == ["sub/a.txt"]
 
 
@@ -87,9 +88,10 @@ def test_an_unreadable_subfolder_is_an_error(tmp_path, monkeypatch, pattern):
         read(tmp_path / pattern)
 
 
+@needs_symlinks
 def test_a_link_without_its_file_is_an_error(tmp_path):
     folder = fill(tmp_path / "corpus", ["a.txt"])
-    symlink(folder / "b.txt", "../blob")
+    (folder / "b.txt").symlink_to("../blob")
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         archive.add(folder, "corpus")
     for corpus in (folder, tmp_path / "a.tar"):

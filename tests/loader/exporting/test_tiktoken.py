@@ -10,7 +10,7 @@ import montok
 from montok import InputError
 from montok.exporting import api
 from montok_publisher import Job, Pipeline, train
-from support import snapshot, symlink, write_lines
+from support import needs_symlinks, snapshot, write_lines
 from support.extension_bases import TEMPLATE, base_of, model_folder, without_transformers  # noqa: F401
 from support.runtimes import differing_in_tiktoken, hard_texts
 
@@ -113,11 +113,12 @@ def test_a_corpus_that_is_too_much_for_tiktoken_is_named_as_such(trained, tmp_pa
 
 
 @pytest.mark.parametrize("name", ["tokenizer", "tokenizer.json", "config", "model.safetensors"])
+@needs_symlinks
 def test_no_file_of_the_source_is_replaced(name, tmp_path):
     base = model_folder(tmp_path / "base", base_of("gpt2"))
     for file in ("config.json", "model.safetensors"):
         (base / file).write_text("{}")
-    symlink(tmp_path / "link", base)
+    (tmp_path / "link").symlink_to(base)
     before = snapshot(base)
     for overwrite in (False, True):
         with pytest.raises(InputError, match="would change the source"):

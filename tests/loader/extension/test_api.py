@@ -12,7 +12,7 @@ from montok.extension import folder
 from montok.formats.extension_record import RECORD_FILE
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.opening import auto_tokenizer
-from support import lines_of, snapshot, symlink, write_lines
+from support import HAS_SYMLINKS, lines_of, snapshot, write_lines
 from support.extension_bases import (
     BENGALI,
     KAZAKH,
@@ -260,9 +260,9 @@ def test_save_never_replaces_the_base(form, base, tmp_path, monkeypatch):
     forms = {"folder": "base", "file": "base/tokenizer.json"}
     result = montok.extend(forms.get(form) or AutoTokenizer.from_pretrained("base"), KAZAKH, add=9)
     monkeypatch.chdir(base)
-    for out in (base, ".", tmp_path / "link"):
-        if out == tmp_path / "link":
-            symlink(out, base)
+    if HAS_SYMLINKS:
+        (tmp_path / "link").symlink_to(base)
+    for out in (base, ".", *tmp_path.glob("link")):
         with pytest.raises(montok.InputError, match="holds the base"):
             result.save(out, overwrite=True)
     assert snapshot(base) == before

@@ -10,7 +10,7 @@ from huggingface_hub import scan_cache_dir
 from tokenizers import Tokenizer, models
 
 import montok
-from support import ENGLISH, lines_of, model_of, snapshot, stock_bpe
+from support import ENGLISH, lines_of, model_of, needs_symlinks, snapshot, stock_bpe
 from support.hub_server import READER, STRANGER, dropping, failing, garbling, run_cli, serving
 
 NAME = "bpe_eng_latn_350_1kb_unscaled"
@@ -114,7 +114,7 @@ def test_manifest_and_file_come_from_one_commit(hub, client, repo):
     assert client(montok.load, NAME, repo=repo).get_vocab() == {"new": 0}
 
 
-@pytest.mark.parametrize("path", [PATH, MANIFEST])
+@pytest.mark.parametrize("path", [PATH, pytest.param(MANIFEST, marks=needs_symlinks)])
 def test_a_damaged_cache_is_repaired(client, offline, repo, home, path):
     client(montok.load, NAME, repo=repo)
     cache = home / "hub" / f"datasets--{repo.replace('/', '--')}"
@@ -322,6 +322,7 @@ def test_a_repo_without_manifests_says_what_it_cannot_do(client, options, messag
 
 
 @pytest.mark.parametrize("attributes", [{}, LARGE])
+@needs_symlinks
 def test_files_without_a_manifest_are_checked_against_the_listing(hub, client, attributes):
     name = f"org/{uuid4().hex}"
     hub.create(name, attributes).commit({PATH: marked("only")})

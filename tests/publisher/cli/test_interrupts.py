@@ -7,7 +7,7 @@ import sys
 import pytest
 
 PROGRAM = """
-import hashlib, signal, time
+import hashlib, signal, sys, threading, time
 from montok.runtime.workers import MUST_FINISH, side_by_side
 from montok_publisher.cli import main
 
@@ -34,20 +34,27 @@ def cleaning():
             print("cleaned up")
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
+
+def press_ctrl_c():  # Windows handles Ctrl-C in a new thread, and cannot send it to one process.
+    sys.stdin.readline()
+    signal.raise_signal(signal.SIGINT)
+
+if sys.platform == "win32":
+    threading.Thread(target=press_ctrl_c, daemon=True).start()
 main()
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize(
     ("command", "output"), [("native", ""), ("threads", ""), ("cleaning", "cleaned up\n")]
 )
 def test_ctrl_c_ends_the_process_without_a_traceback(command, output):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | {"text": True}
     with subprocess.Popen([sys.executable, "-uc", PROGRAM, command], **pipes) as process:
         try:
             assert process.stdout.readline() == "working\n"
-            process.send_signal(signal.SIGINT)
+            if sys.platform != "win32":  # There, the end of stdin is the sign.
+                process.send_signal(signal.SIGINT)
             printed, errors = process.communicate(timeout=60)
         finally:
             process.kill()
