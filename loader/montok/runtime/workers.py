@@ -87,6 +87,7 @@ def side_by_side(
     """Like `map`, on threads. Items are read only as results are taken, which bounds the memory.
 
     Up to `queued` more items wait for a thread, so that no thread idles behind a slow item.
+    Ctrl-C does not wait for the work that has begun, so that work must not write files.
     """
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[R]] = deque()
@@ -98,4 +99,4 @@ def side_by_side(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt), cancel_futures=True)

@@ -1,3 +1,5 @@
+from threading import Event
+
 import pytest
 
 from montok.runtime.workers import cgroup_limits, side_by_side
@@ -10,6 +12,25 @@ def test_threads_keep_the_order_and_take_items_only_as_results_are_taken(queued)
     assert next(results) == "0"
     assert next(items) == 3 + queued
     assert list(results) == [str(n) for n in range(1, 100) if n != 3 + queued]
+
+
+def test_ctrl_c_does_not_wait_for_work_that_has_begun():
+    begun, released, ended = Event(), Event(), Event()
+
+    def work(_):
+        begun.set()
+        released.wait(30)
+        ended.set()
+
+    def items():
+        yield 1
+        begun.wait()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(side_by_side(work, items(), 1))
+    assert not ended.is_set()
+    released.set()
 
 
 @pytest.mark.parametrize(
