@@ -129,6 +129,8 @@ def split_pieces(
     """
     for piece in pieces:
         start, stop = lattice.bounds[piece], lattice.bounds[piece + 1]
+        for longest in lattice.items[start:stop]:
+            prefetch(edges, longest)
         parts = splits.parts[start:stop]
         _viterbi(lattice.items[start:stop], edges, costs, rest, parts)
         at = count = 0
@@ -146,14 +148,14 @@ def _viterbi(longest: Int32s, edges: Edges, costs: Int64s, rest: Int64s, parts: 
     """
     rest[len(longest)] = 0
     for at in range(len(longest) - 1, -1, -1):
-        rest[at] = _ENDLESS
+        best, part = _ENDLESS, NO_PIECE
         piece = longest[at] if at else edges[longest[0]]["shorter"]
         while piece != NO_PIECE:
-            edge = edges[piece]
-            cost = costs[edge["piece"]] + rest[at + edge["length"]]
-            if cost < rest[at]:
-                rest[at], parts[at] = cost, edge["piece"]
+            edge = edges[np.uint32(piece)]
+            cost = costs[np.uint32(edge["piece"])] + rest[np.uint64(at + edge["length"])]
+            best, part = min(cost, best), edge["piece"] if cost < best else part
             piece = edge["shorter"]
+        rest[at], parts[at] = best, part
 
 
 @kernel

@@ -101,18 +101,20 @@ def learn_unigrams(
     progress("Building lattices")
     lattices = build_lattices(pretokens, seed, threads)
     uniform = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
-    halved = reestimate(lattices, uniform, threads)
+    halved = pruned = reestimate(lattices, uniform, threads)
 
-    def descend(model: Model, size: int) -> Model:
+    def descend(size: int) -> Model:
+        """All sizes below one halving take the same whole steps, so `pruned` keeps the latest."""
+        nonlocal pruned
         progress("Pruning", len(seed) - size, len(seed) - sizes[-1])
-        if size == model.size:
-            return model
-        return reestimate(lattices, _prune(lattices, model, size), threads)
+        while (staying := int(pruned.size * _CUT)) > size:
+            pruned = _prune(lattices, pruned, staying)
+        return reestimate(lattices, _prune(lattices, pruned, size), threads)
 
     for size in sizes:
         while halved.size // 2 >= size:
-            halved = descend(halved, halved.size // 2)
-        yield _checkpoint(lattices, descend(halved, size))
+            halved = pruned = descend(halved.size // 2)
+        yield _checkpoint(lattices, halved if size == halved.size else descend(size))
 
 
 def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
@@ -139,19 +141,17 @@ def expected_uses(lattices: Lattices, edges: Edges, threads: int = 1) -> Floats:
 
 
 def _prune(lattices: Lattices, model: Model, size: int) -> Model:
-    """Drop the pieces that save the fewest tokens, a few at a time.
+    """Drop the pieces that save the fewest tokens.
 
     The parts of a dropped piece inherit its uses, which avoids another pass over the corpus.
     """
     model = Model(model.kept.copy(), model.uses.copy())
-    while model.size > size:
-        pieces, _, splits = _split(lattices, model)
-        # One use is subtracted, because a piece that occurred only once is unlikely to recur.
-        saved = (model.uses[pieces] - 1) * (splits.counts[pieces] - 1)
-        staying = max(int(model.size * _CUT), size) - BYTES
-        pruned = np.sort(pieces[np.argsort(-saved, kind="stable")[staying:]])[::-1].copy()
-        kernels.hand_over(lattices.seed.bounds, splits.parts, pruned, model.uses)
-        model.kept[pruned] = False
+    pieces, _, splits = _split(lattices, model)
+    # One use is subtracted, because a piece that occurred only once is unlikely to recur.
+    saved = (model.uses[pieces] - 1) * (splits.counts[pieces] - 1)
+    pruned = np.sort(pieces[np.argsort(-saved, kind="stable")[size - BYTES :]])[::-1].copy()
+    kernels.hand_over(lattices.seed.bounds, splits.parts, pruned, model.uses)
+    model.kept[pruned] = False
     return model
 
 
