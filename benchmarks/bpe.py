@@ -12,7 +12,7 @@ from trainers import TRAINERS
 
 HERE = Path(__file__).parent
 VOCAB = 114688
-REPEATS = 5
+REPEATS = 3
 AS_THE_PEERS = "--pretokenizer", "gpt2", "--normalize", "none"
 AS_THE_PEERS += "--merges", "bytes", "--counting", "occurrences"
 
