@@ -1,8 +1,11 @@
 """Add pieces to a Unigram tokenizer, the base, without changing the scores of its own pieces.
 
-BPE over characters proposes new pieces, so none has part of a character. EM fits their
-probabilities in a lattice that also holds the base's pieces. The proposals that save the fewest
-tokens are dropped, a few at a time.
+BPE over characters proposes new pieces, so none has part of a character. The proposals that save
+the fewest tokens are dropped, a few at a time.
+
+A new piece scores just enough to beat its best split into other pieces. Its frequency in the corpus
+would be a far higher score than the base gives a language that was rare in its own corpus, and new
+pieces would then cut apart the words that the model already knows.
 """
 
 from collections.abc import Sequence
@@ -24,7 +27,8 @@ from montok.runtime.progress import Progress
 _PROPOSALS_PER_PIECE = 4
 _SHARE_KEPT = 0.8
 """The share of the proposals that survives each round of pruning."""
-_COSTS_PER_NAT = 2**20
+_COSTS_PER_NAT = 2
+"""Scores are rounded to this unit, and a new piece beats its best split by at least one unit."""
 _IMPOSSIBLE = -60.0
 """The score of a byte that is not a piece. The lattice needs an edge at every byte."""
 
@@ -88,23 +92,21 @@ def _proposals(text: Sequences, alphabet: Sequence[str], merges: int, goal: Goal
 
 
 class _Fit:
-    """The scores of all pieces in the lattice. Only those at the indices `new` are fitted."""
+    """The scores of all pieces in the lattice. Only those at the indices `new` change."""
 
     def __init__(self, lattices: Lattices, scores: Floats, new: Int64s, lowest: float) -> None:
-        self._lattices, self._new, self._lowest = lattices, new, lowest
+        self._lattices, self._new, self._lowest = lattices, np.sort(new), lowest
         self.scores, self.kept = scores, np.ones(len(scores), np.bool_)
-        self.scores[new] = max(-np.log(len(scores)), lowest)
 
     def prune(
         self, proposed: Int64s, size: int, min_frequency: int, threads: int, progress: Progress
     ) -> None:
-        """Keep up to `size` of the pieces at the indices `proposed`, which must be in order."""
+        """Keep up to `size` of the pieces at the indices `proposed`."""
         total = len(proposed)
-        self._reestimate(threads)
         while True:
             progress("Pruning", total - len(proposed), max(total - size, 1))
-            uses = self._reestimate(threads)[proposed]
-            parts = self._make_reachable(proposed)
+            parts = self._score_new_pieces()[proposed]
+            uses = expected_uses(self._lattices, self._edges(), threads)[proposed]
             if len(proposed) <= size:
                 break
             # One use is not counted, since a piece that occurs once is unlikely to occur again.
@@ -114,23 +116,17 @@ class _Fit:
             proposed = proposed[self.kept[proposed]]
         self.kept[proposed[np.rint(uses) < min_frequency]] = False
 
-    def _reestimate(self, threads: int) -> Floats:
-        """Run one round of EM, and return the expected uses of each piece."""
-        uses = expected_uses(self._lattices, self._edges(), threads)
-        shares = np.maximum(uses[self._new], 1e-9) / max(uses.sum(), 1)
-        self.scores[self._new] = np.maximum(np.log(shares), self._lowest)
-        return uses
-
-    def _make_reachable(self, pieces: Int64s) -> Int64s:
-        """Score each piece above its best split into others, and return those splits' lengths."""
-        seed = self._lattices.seed
+    def _score_new_pieces(self) -> Int64s:
+        """Score each above its best split into other pieces, and return the splits' lengths."""
+        seed, pieces = self._lattices.seed, self._new[self.kept[self._new]]
+        self.scores[pieces] = self._lowest
         # Round down, so that no split is really cheaper than it appears here.
         costs = np.floor(-self.scores * _COSTS_PER_NAT).astype(np.int64)
         splits = Splits(np.empty_like(seed.items), np.zeros_like(costs))
         rest = np.empty(seed.bounds[-1] - seed.bounds[-2] + 1, np.int64)
         kernels.split_pieces(seed, self._edges(), pieces, costs, rest, splits)
         self.scores[pieces] = -costs[pieces] / _COSTS_PER_NAT
-        return splits.counts[pieces]
+        return splits.counts
 
     def _edges(self) -> Edges:
         return edges_of(self._lattices, self.kept, np.exp(self.scores))

@@ -1,11 +1,11 @@
 """Bases that are not BPE."""
 
 import json
-import math
 import re
 from collections import Counter
 
 import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import montok
 from montok.corpus import Corpus
@@ -86,11 +86,17 @@ def test_unigram_keeps_the_old_scores_and_the_lowest():
     assert min(new.values()) == pytest.approx(min(old.values()), rel=1e-12)
 
 
-def test_new_unigram_scores_are_the_pieces_shares_of_the_corpus(tmp_path):
-    corpus = write_lines(tmp_path / "c.txt", ["ግዕዝ"] * 60 + ["ሰላም"] * 20 + ["The"] * 20)
-    assert tokens_of(base_of("xlmr"), "The") == ["<s>", "▁The", "</s>"]
-    scores = scores_of(montok.extend(base_of("xlmr"), corpus, add=8, eval=KAZAKH).tokenizer)
-    assert [math.exp(scores[p]) for p in ("▁ግዕዝ", "▁ሰላም")] == pytest.approx([0.6, 0.2], abs=0.01)
+def test_new_unigram_pieces_do_not_cut_apart_a_word_that_the_base_has(tmp_path):
+    """In a multilingual base, the words of one language are rare, and have low scores."""
+    prefixes = "በየለከወደገተ"
+    pieces = [("<unk>", 0), ("▁", -4), ("▁ሰላም", -13), ("z", -20)]
+    pieces += [(letter, -12) for letter in f"ሰላም{prefixes}"]
+    base = Tokenizer(models.Unigram(pieces, unk_id=0))
+    base.pre_tokenizer, base.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    corpus = write_lines(tmp_path / "c.txt", [f"{prefix}ሰላም" for prefix in prefixes])
+    result = montok.extend(base, corpus, add=1, eval=KAZAKH).tokenizer
+    assert tokens_of(result, "በሰላም") == ["▁", "በ", "ሰላም"]
+    assert tokens_of(result, "ሰላም") == ["▁ሰላም"]
 
 
 @layouts
