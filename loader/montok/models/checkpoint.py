@@ -77,7 +77,7 @@ def open_model(model: str | os.PathLike[str]) -> ModelFolder:
             raise InputError(f"{label!r} is not a folder. Give the folder that holds {CONFIG}.")
         if not isinstance(model, str) or not MODEL_ID.fullmatch(label):
             raise NotFoundError(f"{label} does not exist. Give a model folder or a Hub model id.")
-        path = download_model(label, SMALL_FILES)
+        path = download_model(label, SMALL_FILES, show_progress=False)
     # With an adapter, or the setting below, transformers loads weights that montok never sees.
     if (path / "adapter_config.json").exists():
         raise InputError(
@@ -99,8 +99,12 @@ def open_model(model: str | os.PathLike[str]) -> ModelFolder:
 
 def open_weights(model: ModelFolder) -> Weights:
     """Read the header of each shard. A Hub model's weights are downloaded first."""
-    if model.on_hub:
-        download_model(model.label, [WEIGHTS])
+
+    def download(names: list[str]) -> None:
+        if model.on_hub and not all((model.path / name).exists() for name in names):
+            download_model(model.label, names)
+
+    download([WEIGHTS])
     if (model.path / WEIGHTS).exists():  # transformers also prefers this file to an index.
         return Weights((read_shard(model.path / WEIGHTS),), None)
     if (index := read_json(model.path / INDEX)) is None:
@@ -110,8 +114,7 @@ def open_weights(model: ModelFolder) -> Weights:
             "as in AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)"
         )
     names = _shard_names(index, model.path / INDEX)
-    if model.on_hub:
-        download_model(model.label, names)
+    download(names)
     shards = tuple(read_shard(model.path / name) for name in names)
     stored = [(name, shard.path.name) for shard in shards for name in shard.tensors]
     if set(index["weight_map"].items()) - set(stored) or len(dict(stored)) < len(stored):
