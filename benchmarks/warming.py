@@ -5,6 +5,7 @@ and sentence-transformers alone. docs/benchmarks.md states the method.
 """
 
 import argparse
+import json
 import math
 import os
 import tempfile
@@ -117,13 +118,14 @@ def main(options: argparse.Namespace, data: Path, scratch: Path) -> None:
     budget = ("--tokens", options.tokens) if options.tokens else ("--minutes", options.minutes)
     print("| Language | Measure | Base | Result | Target | |\n|---|---|--:|--:|--:|---|")
     for lang in options.langs or CASES:
-        case, out = CASES.get(lang, Case(f"web/{lang}.txt", 4000)), options.result or scratch / lang
+        case, out = CASES.get(lang, Case(f"web/{lang}.txt", 4000)), (options.out or scratch) / lang
         case = case._replace(model=options.model or case.model)
-        if not options.result:
+        if not out.exists():
             corpus = "--corpus", data / case.corpus, "--add", case.add
-            run = run_montok("adapt", case.model, *corpus, *budget, "--out", out)
-            cost = f"{run.seconds / 60:.1f} min, {run.peak_mb:,.0f} MB"
-            report(lang, "Time and peak memory", "", cost, "", None)
+            run = run_montok("adapt", case.model, *corpus, *budget, "--out", out, "--json")
+            tokens = json.loads(run.output)["warmed"]["curve"][-1]["tokens"]
+            cost = f"{tokens:,}, {run.cpu_seconds / 60:.1f}, {run.peak_mb:,.0f}"
+            report(lang, "Tokens, CPU minutes, peak MB", "", cost, "", None)
         if (out / "modules.json").exists():
             compare_encoders(data, lang, case, out)
         else:
@@ -137,7 +139,7 @@ if __name__ == "__main__":
     parser.add_argument("--minutes", type=float, default=15)
     parser.add_argument("--tokens", type=int, help="A budget in tokens, in place of --minutes.")
     parser.add_argument("--passages", type=int, default=40, help="How many passages to score.")
-    parser.add_argument("--result", type=Path, help="Score this adapted model, and train none.")
+    parser.add_argument("--out", type=Path, help="Keep the models here, and score any that it has.")
     arguments = parser.parse_args()
     if "MONTOK_TEST_DATA" not in os.environ:
         parser.error("MONTOK_TEST_DATA is not set")

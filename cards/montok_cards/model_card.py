@@ -73,7 +73,7 @@ def with_change(card: bytes | None, change: VocabularyChange) -> bytes:
         f"- Tokens: {before:,} before and {after:,} now, with {change.new_tokens:,} new and "
         f"{before + change.new_tokens - after:,} removed.",
         f"- Embedding rows: {change.rows[0]:,} before and {change.rows[1]:,} now. "
-        "The rows of the tokens that stayed, and all other weights, are unchanged.",
+        "Resizing changed neither the rows of the tokens that stayed nor any other weight.",
     ]
     if change.ids_moved:
         lines.append("- Token ids have moved, so use only the tokenizer in this folder.")

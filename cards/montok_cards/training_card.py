@@ -1,8 +1,9 @@
 """The sections that `warm` and `adapt` add to a model's card, and the learning curve."""
 
+import re
 from collections.abc import Sequence
 
-from montok_cards.markdown import Numeric, escape, table
+from montok_cards.markdown import Numeric, code, escape, table
 from montok_cards.model_card import RESULTS, TRAINING, with_section
 from montok_cards.svg import Series, line_chart
 
@@ -15,11 +16,15 @@ Curve = Sequence[tuple[int, float]]
 def with_training(
     card: bytes | None,
     rows: int,
+    layers: Sequence[str],
     curve: Curve,
     unit: str,
     copying: tuple[float | None, float] | None,
 ) -> bytes:
-    """`copying` holds the base's bits per byte, if they are known, and the result's."""
+    """`layers` names the other weights that changed.
+
+    `copying` holds the base's bits per byte, if they are known, and the result's.
+    """
     (_, before), (tokens, _), after = curve[0], curve[-1], min(score for _, score in curve)
     outcome = f"Held-out text went from {before:.3f} to {after:.3f} {unit}."
     if after == before:
@@ -28,9 +33,16 @@ def with_training(
         base, result = copying
         outcome += f" Copying a sentence that was just given costs {result:.3f} bits per byte"
         outcome += f", and {base:.3f} in the base." if base else "."
+    others = "and changed no other weight"
+    if kinds := dict.fromkeys(re.sub(r"(?<=\.)\d+(?=\.)", "*", name) for name in layers):
+        others = (
+            f"together with a low-rank adapter. The adapter is merged into {len(layers):,} weights "
+            f"({', '.join(map(code, kinds))}), so the model's predictions differ from the base's "
+            "on all text. No other weight changed"
+        )
     text = (
-        f"`montok warm` trained the {rows:,} new rows on {tokens:,} tokens, and changed no other "
-        f"weight. {outcome}\n\n![The learning curve]({CURVE_FILE})"
+        f"`montok warm` trained the {rows:,} new rows on {tokens:,} tokens, {others}. {outcome}"
+        f"\n\n![The learning curve]({CURVE_FILE})"
     )
     # Any earlier results were measured with other rows.
     return with_section(with_section(card, RESULTS, ""), TRAINING, text)

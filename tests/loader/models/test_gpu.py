@@ -63,13 +63,13 @@ def test_bits_per_byte_are_the_same(gpu, tmp_path):
     assert found.bpb == pytest.approx(expected.bpb, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["tied", "biased"])
-def test_warmed_rows_score_on_the_cpu_as_they_did_on_the_gpu(gpu, kind, tmp_path, caplog):
+@pytest.mark.parametrize(("kind", "adapter"), [("tied", False), ("biased", False), ("tied", True)])
+def test_warmed_rows_score_on_the_cpu_as_they_did_on_the_gpu(gpu, kind, adapter, tmp_path, caplog):
     source = saved(tiny_model(kind), tmp_path / "base")
     resized = montok.resize_checkpoint(source, extension(), tmp_path / "resized").folder
     line = "".join(token.text for token in extension().record.tokens if token.text[0] == " ")
     corpus = write_lines(tmp_path / "text.txt", [line * 2, line * 3, line])
-    options = {"tokens": 8192, "device": gpu, "batch": 4}
+    options = {"tokens": 8192, "device": gpu, "batch": 4, "adapter": adapter}
 
     def interrupt(stage, done=0, total=None):
         if "Training" in stage and done >= 4096:

@@ -1,11 +1,11 @@
-"""`montok.warm`: train the new rows of a resized model, and write it with no other change."""
+"""`montok.warm`: train the new rows of a resized model, and write the result."""
 
 import json
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ from montok.models.checkpoint import (
 from montok.models.resizing.resize_files import vacant_folder
 from montok.models.resizing.side_files import module_files
 from montok.models.rows import Layout
-from montok.models.shards import write_shards
+from montok.models.shards import read_shard, write_shards
 from montok.models.tensors import find_vocab_tensors, refuse_quantised
 from montok.models.warming.options import Warmed, WarmOptions
 from montok.models.warming.setting import Budget, Setting
@@ -126,13 +126,15 @@ def record_of(model: ModelFolder) -> Extension:
 
 def train_and_write(model: ModelFolder, setting: Setting, folder: Path, staging: Path) -> Warmed:
     """Train, and fill `staging` with the files that are to become `folder`."""
+    from montok.models.warming.adapter import merge
     from montok.models.warming.hardware import stored_bytes
     from montok.models.warming.loop import train
 
     record, weights = record_of(model), open_weights(model)
     tensors = find_vocab_tensors(model, weights)
     trained = train(model, record, setting)
-    warmed = Warmed(folder, len(record.tokens), trained.unit, trained.curve, trained.copying)
+    rows, layers = len(record.tokens), tuple(trained.layers)
+    warmed = Warmed(folder, rows, trained.unit, trained.curve, trained.copying, layers)
     if setting.hardware.rank:
         return warmed
 
@@ -144,19 +146,21 @@ def train_and_write(model: ModelFolder, setting: Setting, folder: Path, staging:
         )
     else:
         for name, role in tensors.roles.items():
-            stored, rows = weights.shard_of(name).tensors[name], trained.rows.get(role)
-            if rows is not None and rows.shape[1] == stored.shape[1]:
-                fresh[name] = stored_bytes(rows, stored)
+            stored, values = weights.shard_of(name).tensors[name], trained.rows.get(role)
+            if values is not None and values.shape[1] == stored.shape[1]:
+                fresh[name] = stored_bytes(values, stored)
     new = {token.id for token in record.tokens}
     layout = Layout(tensors.rows, tuple(None if id in new else id for id in range(tensors.rows)))
     write_shards(weights.shards, fresh, layout, staging, False, setting.progress)
+    copies = tuple(read_shard(staging / shard.path.name) for shard in weights.shards)
+    merge(trained.layers, replace(weights, shards=copies))
 
     small = files_in(model.path, [*SMALL_FILES, "additional_chat_templates/*.jinja"])
     names = [name for name in small if (model.path / name).is_file()] + module_files(model)
     files = {name: read_if_present(model.path / name) for name in names}
     files[TRAINABLE_FILE] = f"{json.dumps(trained.trainable_token_indices)}\n".encode()
     copying = astuple(warmed.copying) if warmed.copying else None
-    files[CARD] = with_training(files.get(CARD), warmed.rows, warmed.points, warmed.unit, copying)
+    files[CARD] = with_training(files.get(CARD), rows, layers, warmed.points, warmed.unit, copying)
     files[CURVE_FILE] = curve_svg(warmed.points, warmed.unit)
     for name, content in files.items():
         (staging / name).parent.mkdir(exist_ok=True)

@@ -101,6 +101,15 @@ def padded(sequences: Sequence[Sequence[int]], device: torch.device) -> Tensor:
     return pad_sequence(rows, batch_first=True, padding_value=IGNORED).to(device)
 
 
+def next_tokens(
+    texts: Sequence[list[int]], ends: tuple[int, int], device: torch.device
+) -> TokenBatch:
+    """A batch in which a causal model predicts every token of the texts, after the start token."""
+    start, end = ends
+    ids = padded([[start, *text] for text in texts], device)
+    return TokenBatch(ids.where(ids != IGNORED, end)[:, :-1], ids[:, 1:])
+
+
 def by_length(texts: Iterator[list[int]], context: float) -> Iterator[list[list[int]]]:
     """Cut texts into pieces of at most `context` ids, and batch pieces of similar length."""
     longest = int(min(context, _LONGEST_PIECE))

@@ -24,26 +24,27 @@ from montok.models.warming.batches import (
     Windows,
     by_length,
     encode,
-    padded,
+    next_tokens,
 )
-from montok.models.warming.frozen_model import HeadInputs, RowPair
+from montok.models.warming.frozen_model import NewWeights
 from montok.models.warming.learned_rows import LearnedRows
 from montok.models.warming.old_tokens import BasePredictions, base_tokenizer
 from montok.models.warming.options import SCORING_WINDOW
+from montok.models.warming.own_text import OwnText, chat_frame, sample_texts
 from montok.models.warming.setting import Setting
 from montok.models.warming.teacher import LanguageModelTeacher
+from montok.text.scripts import script_of_text, share_letters
 
 _SOFT_SHARE, _SOFT_HALF_LIFE = 0.8, 1_000_000
 """The soft targets' share of the loss at first, and the tokens after which it has halved."""
+_WINDOWS_PER_REPEAT = 4
 _RANDOM_SHARE = 0.3
 """The share of a repeated span that is replaced by random new tokens."""
 _WEIGHING_BATCHES = 4
 _WORTH_ASKING = 0.05
 """Running the base slows a step down, so its predictions must save this share of the bits."""
-_SAMPLE_TOKENS, _REPLAYED_PER_WINDOW = 48, 64
-_FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLES_AT_ONCE = 16, 1024, 128
-_TOKENS_PER_SAMPLE, _SAMPLING_SHARE = 600, 0.06
-"""A longer run replays more text, since its rows grow and come to win in rarer contexts."""
+_STATES_WEIGHT, _DRIFT_WEIGHT = 2, 0.5
+"""The weights of the losses on the base's hidden states, and on the model's own text."""
 
 
 class CausalTeacher(LanguageModelTeacher):
@@ -59,18 +60,19 @@ class CausalTeacher(LanguageModelTeacher):
         self._longest = int(min(SCORING_WINDOW, self.context))
         self._old = base_tokenizer(model, record, setting.base)
         self._base = BasePredictions(self.frozen, record, self.context) if self._old else None
-        self._base_share = 0.0
+        self._base_share, self._chat_frame = 0.0, chat_frame(model)
+        self._script = record.script
 
     @staticmethod
     def load(model: ModelFolder, dtype: str, device: torch.device) -> Any:
         return load_causal(model, dtype, device)
 
-    def score(self, rows: RowPair, texts: Sequence[str]) -> float:
+    def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         ids = ([self.ends[0], *ids] for ids in encode(self.tokenizer, texts))
         windows = [part for each in ids for part in slide(each, self._longest, self._longest // 4)]
         return self._bits(rows, windows) / len("".join(texts).encode())
 
-    def copying_bits(self, rows: RowPair | None, sentence: str) -> float:
+    def copying_bits(self, rows: NewWeights | None, sentence: str) -> float:
         start, longest = self.ends[0], self._longest
         if rows:
             return self._bits(rows, copying_windows(self.tokenizer, sentence, start, longest))
@@ -86,10 +88,19 @@ class CausalTeacher(LanguageModelTeacher):
             setting.progress("Weighing the base against the corpus's bigrams")
             self._rivals = torch.unique(torch.cat([self._rivals, self._base.first_pieces]))
             self._base_share = self._weigh(self._base, windows.length, setting)
-        self._replay = self._record_own_text(rows(), windows.length, setting)
+        frozen, frame = self.frozen, self._chat_frame
+        texts = sample_texts(frozen, self.tokenizer, self.ends, frame, self.context, setting)
+        self._own = OwnText(frozen, texts, rows(), self.ends) if texts else None
+        script = script_of_text(self.tokenizer.decode_batch(texts))
+        if script and self._script and share_letters(script, self._script):
+            # An adapter changes the predictions for all text. That is worth it only where new rows
+            # alone would lose what the base knows, and its own language gets new ids anyway.
+            self.needs_adapter = self._base_share > 0
+        elif self._own:
+            self._own.keep_new_tokens_out()
         return rows
 
-    def loss(self, rows: RowPair, windows: Sequence[Window], tokens_so_far: int) -> Tensor:
+    def loss(self, rows: NewWeights, windows: Sequence[Window], tokens_so_far: int) -> Tensor:
         """Where text is new, the target mixes the true next token with a whole distribution.
 
         So a step teaches every new row, and not only the few that occur in its batch. Within a
@@ -100,19 +111,38 @@ class CausalTeacher(LanguageModelTeacher):
         old_ids = self._old_ids_for(batch)
         with torch.no_grad():
             targets = self._bigram_targets(new_text, old_ids)
+            wanted_states = []
             if self._base and self._base_share:
-                targets.lerp_(self._base.redistribute(targets, new_text, old_ids), self._base_share)
-        predicted = frozen.predict(rows, batch, old_ids).logits.log_softmax(1)
+                base = self._base.predict(new_text, old_ids)
+                targets.lerp_(self._base.redistribute(targets, base, old_ids), self._base_share)
+                wanted_states = base.inner_states
+        prediction = frozen.predict(rows, batch, old_ids, inner=bool(wanted_states))
+        predicted = prediction.logits.log_softmax(1)
         true = frozen.columns(batch.target_ids, old_ids)
         hard = functional.nll_loss(predicted, true, reduction="none")
         is_new = new_text.loss_mask[batch.loss_mask]
         soft = -(targets * predicted[is_new]).sum()
         share = _SOFT_SHARE / (1 + tokens_so_far / _SOFT_HALF_LIFE)
         loss = (hard.sum() + share * (soft - hard[is_new].sum())) / batch.inputs.numel()
-        return loss + self._replay_loss(rows, self._replay, windows) if self._replay else loss
+        for found, wanted in zip(prediction.inner_states, wanted_states, strict=True):
+            errors = (found[..., is_new, :] - wanted).square().sum(-1) / wanted.square().sum(-1)
+            loss += _STATES_WEIGHT * errors.mean()
+        if self._own:
+            loss += self._own.rows_loss(rows, windows)
+            if rows.adapter and (own := self._own.batch_for(windows)):
+                loss += _DRIFT_WEIGHT * self._drift(rows, own)
+        return loss
+
+    def _drift(self, rows: NewWeights, batch: TokenBatch) -> Tensor:
+        """How much the adapter changes the predictions for the batch, as a KL divergence."""
+        old_ids = self._old_ids_for(batch)
+        with torch.no_grad():
+            wanted = self.frozen.predict(rows._replace(adapter={}), batch, old_ids).logits
+        found = self.frozen.predict(rows, batch, old_ids).logits.log_softmax(1)
+        return functional.kl_div(found, wanted.softmax(1), reduction="batchmean")
 
     def _with_repeats(self, windows: Sequence[Window]) -> tuple[TokenBatch, TokenBatch]:
-        """Turn every other window into a span, a newline and that span again.
+        """Turn every fourth window into a span, a newline and that span again.
 
         Predicting the repeat teaches the rows to be found and copied from the context. Part of the
         span is random, so that rare tokens learn this too. Return the batch with all its targets,
@@ -125,7 +155,7 @@ class CausalTeacher(LanguageModelTeacher):
         half = ids.shape[1] // 2 - 1
         span, repeat = slice(1, 1 + half), slice(2 + half, 2 + 2 * half)
         for row, window in enumerate(windows):
-            if window.number % 2 == 0:
+            if window.number % _WINDOWS_PER_REPEAT == 0:
                 replaced = window.random.random(half) < _RANDOM_SHARE
                 ids[row, span][replaced] = window.random.choice(self._new_ids, replaced.sum())
                 targets[row, span][replaced] = IGNORED
@@ -155,11 +185,12 @@ class CausalTeacher(LanguageModelTeacher):
         texts = encode(self.tokenizer, [passage.text for passage in setting.text.passages])
         batches = list(by_length(texts, length))[:_WEIGHING_BATCHES]
         found = []
-        for batch in map(self._next_tokens, setting.budget.within(0.01, batches)):
+        for pieces in setting.budget.within(0.01, batches):
+            batch = next_tokens(pieces, self.ends, self.frozen.device)
             old_ids = self._old_ids_for(batch)
             true = self.frozen.columns(batch.target_ids, old_ids)[:, None]
             alone = self._bigram_targets(batch, old_ids)
-            both = alone, base.redistribute(alone, batch, old_ids)
+            both = alone, base.redistribute(alone, base.predict(batch, old_ids), old_ids)
             found.append(torch.cat([each.gather(1, true) for each in both], dim=1).cpu())
         alone, with_base = torch.cat(found).T
         shares = torch.linspace(0, 1, 11)
@@ -169,50 +200,7 @@ class CausalTeacher(LanguageModelTeacher):
         setting.hardware.broadcast(share)
         return float(share)
 
-    def _record_own_text(self, rows: RowPair, length: int, setting: Setting) -> HeadInputs | None:
-        """Text that the model writes by itself stands for the languages that it already knows."""
-        tokens = setting.options.tokens
-        wanted = min(tokens // _TOKENS_PER_SAMPLE, _MOST_SAMPLES) if tokens else _MOST_SAMPLES
-        counts = [_FEWEST_SAMPLES]  # Rounds start small, so that a slow model can stop in time.
-        while (missing := wanted - sum(counts)) > 0:
-            counts.append(min(sum(counts), missing, _SAMPLES_AT_ONCE))
-        texts: list[str] = []
-        for count in setting.budget.within(_SAMPLING_SHARE, counts):
-            setting.progress("Sampling the model's own text", len(texts), sum(counts))
-            texts += self._sample(count, min(_SAMPLE_TOKENS, length - 1))
-        batches = list(map(self._next_tokens, by_length(encode(self.tokenizer, texts), length)))
-        return self.frozen.record(rows, batches) if batches else None
-
-    def _sample(self, count: int, length: int) -> list[str]:
-        """Let the model write `count` texts, with its old tokens only."""
-        from transformers import GenerationConfig
-
-        (start, end), model = self.ends, self.frozen.model
-        # This replaces the model's own settings, whose repetition penalty would distort the text.
-        model.generation_config = GenerationConfig(
-            do_sample=True,
-            top_k=0,
-            max_new_tokens=length,
-            suppress_tokens=self._new_ids.tolist(),
-            eos_token_id=end,
-            pad_token_id=end,
-        )
-        starts = torch.full((count, 1), start, device=model.device)
-        ids = model.generate(starts, attention_mask=torch.ones_like(starts))
-        return self.tokenizer.decode_batch(ids.tolist())
-
-    def _replay_loss(self, rows: RowPair, replay: HeadInputs, windows: Sequence[Window]) -> Tensor:
-        """The loss on the model's own text, which keeps new tokens from taking probability there.
-
-        The old tokens' logits cannot change, so they count as one class.
-        """
-        draws = [w.random.integers(len(replay.states), size=_REPLAYED_PER_WINDOW) for w in windows]
-        chosen = torch.from_numpy(np.concatenate(draws))
-        logits = self.frozen.new_logits(rows.output, replay.states[chosen])
-        logits = torch.cat([replay.old_total[chosen, None], logits], dim=1)
-        return functional.cross_entropy(logits, self.frozen.slots[replay.target_ids[chosen]] + 1)
-
-    def _bits(self, rows: RowPair | None, windows: Sequence[ScoredWindow]) -> float:
+    def _bits(self, rows: NewWeights | None, windows: Sequence[ScoredWindow]) -> float:
         batches = []
         for ids, scored in windows:
             row = torch.tensor([ids], device=self.frozen.device)
@@ -222,9 +210,4 @@ class CausalTeacher(LanguageModelTeacher):
         return self.frozen.nats(rows, batches) / math.log(2)
 
     def _plain_batch(self, windows: Sequence[Window]) -> TokenBatch:
-        return self._next_tokens([window.ids[1:].tolist() for window in windows])
-
-    def _next_tokens(self, texts: Sequence[list[int]]) -> TokenBatch:
-        start, end = self.ends
-        ids = padded([[start, *text] for text in texts], self.frozen.device)
-        return TokenBatch(ids.where(ids != IGNORED, end)[:, :-1], ids[:, 1:])
+        return next_tokens([w.ids[1:].tolist() for w in windows], self.ends, self.frozen.device)

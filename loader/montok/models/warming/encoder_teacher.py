@@ -17,7 +17,7 @@ from montok.formats.extension_record import Extension
 from montok.models.checkpoint import ModelFolder
 from montok.models.torch_model import load_model
 from montok.models.warming.batches import IGNORED, Window, Windows, by_length, encode, padded
-from montok.models.warming.frozen_model import RowPair
+from montok.models.warming.frozen_model import NewWeights
 from montok.models.warming.learned_rows import InputRows, LearnedRows
 from montok.models.warming.old_tokens import base_tokenizer
 from montok.models.warming.setting import Setting
@@ -26,6 +26,7 @@ from montok_manifests.errors import InputError
 
 _SPAN_TOKENS = 8
 """A window is cut into spans this short, so that a span's mean state says much about each token."""
+_CORRECTION, _MOST_CORRECTION = 6, 0.6
 _SCORED_SPAN_TOKENS = 32
 _RECORDED_WINDOWS = 64
 
@@ -71,15 +72,20 @@ class EncoderTeacher(Teacher):
         self._decoder = self._record_decoder(head, windows) if is_tied else None
         return InputRows(self.frozen)
 
-    def loss(self, rows: RowPair, windows: Sequence[Window], tokens_so_far: int) -> Tensor:
+    def loss(self, rows: NewWeights, windows: Sequence[Window], tokens_so_far: int) -> Tensor:
         starts = range(0, len(windows[0].ids) - 1, _SPAN_TOKENS)
         spans = [window.ids[at : at + _SPAN_TOKENS].tolist() for window in windows for at in starts]
         found, wanted = self._both(rows, spans)
+        # One row cannot do all that several did, so a plain fit would make texts more alike than
+        # they are in the base. The more they shrink, the further the targets move from their mean.
+        spread = wanted - wanted.mean(0)
+        kept = (found.detach() * spread).sum() / spread.square().sum().clamp(min=1e-12)
+        targets = wanted + spread * (_CORRECTION * (1 - kept)).clamp(0, _MOST_CORRECTION)
         # Hidden states differ in size from model to model, and the gradient is clipped.
-        loss = functional.mse_loss(found, wanted) / wanted.var()
+        loss = functional.mse_loss(found, targets) / wanted.var()
         return loss + self._replay_loss(rows, self._decoder, windows) if self._decoder else loss
 
-    def score(self, rows: RowPair, texts: Sequence[str]) -> float:
+    def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         similarities = []
         for spans in by_length(encode(self.tokenizer, texts), _SCORED_SPAN_TOKENS):
             found, wanted = self._both(rows, spans)
@@ -101,7 +107,7 @@ class EncoderTeacher(Teacher):
         return _DecoderStates(torch.cat(states), torch.cat(margins))
 
     def _replay_loss(
-        self, rows: RowPair, decoder: _DecoderStates, windows: Sequence[Window]
+        self, rows: NewWeights, decoder: _DecoderStates, windows: Sequence[Window]
     ) -> Tensor:
         """The nats that the decoder's old tokens lose to the new ones.
 
@@ -113,14 +119,14 @@ class EncoderTeacher(Teacher):
         change = decoder.states[chosen] @ (rows.input - self.frozen.stored_rows.input).T
         return functional.softplus((decoder.margins[chosen] + change).logsumexp(1)).mean()
 
-    def _both(self, rows: RowPair, spans: list[list[int]]) -> tuple[Tensor, Tensor]:
+    def _both(self, rows: NewWeights, spans: list[list[int]]) -> tuple[Tensor, Tensor]:
         """Each span's mean hidden state: in this model with `rows`, and in the base."""
         # A span may begin inside a word, where WordPiece would leave its ## in the text.
         texts = [text.removeprefix("##") for text in self.tokenizer.decode_batch(spans)]
         with torch.no_grad():
             wanted = self._mean_states(self._ids(texts, *self._base))
         ids = self._ids(texts, self.tokenizer, range(self.frozen.size))
-        with self.frozen.embedding_with(rows.input):
+        with self.frozen.using(rows):
             return self._mean_states(ids), wanted
 
     def _ids(self, texts: list[str], tokenizer: Tokenizer, id_map: Sequence[int]) -> Tensor:

@@ -1,7 +1,8 @@
-"""Run a model with substitute rows for its new tokens. The model's own weights never change."""
+"""Run a model with the weights that are being trained. The model's own weights never change."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -11,11 +12,20 @@ from torch.nn import functional
 from montok.models.warming.batches import TokenBatch
 
 
-class RowPair(NamedTuple):
-    """The embedding rows and the head rows of the new tokens. They are equal in a tied model."""
+class LowRank(NamedTuple):
+    """The change of a layer's weight is the product of these two."""
+
+    down: Tensor
+    up: Tensor
+
+
+class NewWeights(NamedTuple):
+    """The new tokens' rows in the embedding and the head, which are equal in a tied model."""
 
     input: Tensor
     output: Tensor
+    adapter: Mapping[str, LowRank] = {}
+    """The change of each adapted layer, by the layer's name."""
 
 
 class HeadInputs(NamedTuple):
@@ -35,6 +45,8 @@ class Prediction(NamedTuple):
     """The hidden states that the head received."""
     raw_logits: Tensor
     """The head's output, before the model scaled or capped it."""
+    inner_states: list[Tensor]
+    """If they were asked for, the hidden states after one third and two thirds of the layers."""
 
 
 class FrozenModel:
@@ -53,24 +65,33 @@ class FrozenModel:
         self.old_ids = (self.slots < 0).nonzero()[:, 0]
         bias = getattr(self.head, "bias", None)
         self._bias = torch.zeros(size, device=self.device) if bias is None else bias.float()
-        self.stored_rows = RowPair(
+        self.stored_rows = NewWeights(
             self.embedding.weight[self.new_ids].float(), output[self.new_ids].float()
         )
 
     @contextmanager
-    def embedding_with(self, rows: Tensor) -> Iterator[None]:
-        """Within the block, the model embeds its new tokens with `rows`."""
+    def using(self, rows: NewWeights) -> Iterator[None]:
+        """Within the block, the model has these input rows and this adapter."""
 
         def embed(module: Any, arguments: tuple[Tensor, ...], stored: Tensor) -> Tensor:
             slots = self.slots[arguments[0]]
-            new = functional.embedding(slots.clamp(min=0), rows)
+            new = functional.embedding(slots.clamp(min=0), rows.input)
             new = new * getattr(module, "embed_scale", getattr(module, "scalar_embed_scale", 1))
             return torch.where(slots[..., None] < 0, stored, new.to(stored.dtype))
 
-        with self.embedding.register_forward_hook(embed):
+        def adapt(change: LowRank, _: Any, arguments: tuple[Tensor, ...], stored: Tensor) -> Tensor:
+            return stored + arguments[0] @ change.down.to(stored.dtype) @ change.up.to(stored.dtype)
+
+        with ExitStack() as hooks:
+            hooks.enter_context(self.embedding.register_forward_hook(embed))
+            for name, change in rows.adapter.items():
+                layer = self.model.get_submodule(name)
+                hooks.enter_context(layer.register_forward_hook(partial(adapt, change)))
             yield
 
-    def predict(self, rows: RowPair, batch: TokenBatch, old_ids: Tensor) -> Prediction:
+    def predict(
+        self, rows: NewWeights, batch: TokenBatch, old_ids: Tensor, inner: bool = False
+    ) -> Prediction:
         """Predict the positions with a target. The columns are `old_ids`, then the new tokens."""
         seen: list[Tensor] = []
 
@@ -83,11 +104,14 @@ class FrozenModel:
 
         self.head.forward = head
         try:
-            with self.embedding_with(rows.input):
+            with self.using(rows):
                 inputs = {"input_ids": batch.inputs, "attention_mask": batch.attention_mask}
-                return Prediction(self.model(**inputs, use_cache=False).logits[0], *seen)
+                output = self.model(**inputs, use_cache=False, output_hidden_states=inner)
         finally:
             del self.head.forward
+        layers = [output.hidden_states[len(output.hidden_states) * n // 3] for n in (1, 2) if inner]
+        inner_states = [layer[..., batch.loss_mask, :].float() for layer in layers]
+        return Prediction(output.logits[0], seen[0], seen[1], inner_states)
 
     def columns(self, ids: Tensor, old_ids: Tensor) -> Tensor:
         """Where `ids` are among the logits that `predict` gives for the sorted `old_ids`."""
@@ -107,7 +131,7 @@ class FrozenModel:
         rounding = max(1e-3, 8 * torch.finfo(self.model.dtype).eps) * own.abs().max()
         return not (found - own[:, torch.cat([self.old_ids, self.new_ids])]).abs().max() > rounding
 
-    def nats(self, rows: RowPair | None, batches: Iterable[TokenBatch]) -> float:
+    def nats(self, rows: NewWeights | None, batches: Iterable[TokenBatch]) -> float:
         """The summed loss over the whole vocabulary, or without `rows` over the old tokens."""
         total = 0.0
         for batch in batches:
@@ -117,11 +141,11 @@ class FrozenModel:
             total += float(functional.cross_entropy(logits, targets, reduction="sum"))
         return total
 
-    def record(self, rows: RowPair, batches: Iterable[TokenBatch]) -> HeadInputs:
+    def record(self, rows: NewWeights, batches: Iterable[TokenBatch]) -> HeadInputs:
         states, totals, targets, old = [], [], [], len(self.old_ids)
         shares = torch.zeros(old, device=self.device)
         for batch in batches:
-            logits, state, raw = self.predict(rows, batch, self.old_ids)
+            logits, state, raw, _ = self.predict(rows, batch, self.old_ids)
             # Some models scale their logits after the head. Scale the states instead.
             states.append(state * (logits * raw).sum() / raw.square().sum())
             totals.append(logits[:, :old].logsumexp(1))

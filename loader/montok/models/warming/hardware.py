@@ -2,6 +2,7 @@
 
 import math
 import os
+import timeit
 from dataclasses import dataclass
 
 import psutil
@@ -17,6 +18,8 @@ from montok_manifests.errors import InputError
 STORED_DTYPES = {"F64": torch.double, "F32": torch.float, "F16": torch.half, "BF16": torch.bfloat16}
 
 _FEWEST_STEPS = 200
+_OPERATIONS_PER_PARAMETER = 12
+"""A token takes four. The rest stands for all that is not training, or not a matrix product."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,16 @@ def choose_batch(hardware: Hardware, options: WarmOptions, bytes_per_window: int
             f"{hardware.device} has {free / 1e9:,.1f} GB free. Lower --batch or --window."
         )
     return int(batch)
+
+
+def affordable_tokens(model: ModelFolder, hardware: Hardware, seconds: float) -> float:
+    """About how many tokens a command of this length trains on, from a timed matrix product."""
+    side = 512 if hardware.device.type == "cpu" else 2048
+    matrix = torch.ones(side, side, dtype=getattr(torch, hardware.dtype), device=hardware.device)
+    fastest = min(timeit.repeat(lambda: (matrix @ matrix)[0, 0].item(), number=1, repeat=20))
+    # The largest tensor is the embedding, in which a token's row is only looked up.
+    parameters = _parameters(model) - max(math.prod(tensor.shape) for tensor in _tensors(model))
+    return seconds * 2 * side**3 / fastest / (_OPERATIONS_PER_PARAMETER * max(parameters, 1))
 
 
 def stored_dtype(model: ModelFolder) -> torch.dtype:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from montok.learning.bigrams import Bigrams
-from montok.models.warming.frozen_model import FrozenModel, HeadInputs, RowPair
+from montok.models.warming.frozen_model import FrozenModel, HeadInputs, NewWeights
 
 _FEATURES_PER_KIND = 64
 _CALIBRATION_ROUNDS = 12
@@ -30,7 +30,7 @@ class _Change(nn.Module):
 
 
 class LearnedRows(nn.Module):
-    """Calling it gives a `RowPair`."""
+    """Calling it gives a `NewWeights`."""
 
     rates: dict[str, float]
     """Adam's learning rate for each kind of parameter."""
@@ -64,9 +64,9 @@ class InputRows(LearnedRows):
         # The rates are shares of the old rows' size. A wider map sums more terms, so it steps less.
         self.rates = {"own": 0.05, "shared": 0.4 / self.features.shape[1]}
 
-    def forward(self) -> RowPair:
+    def forward(self) -> NewWeights:
         rows = self._frozen.stored_rows.input + self._old_size * self._sum(self.input)
-        return RowPair(rows, rows)
+        return NewWeights(rows, rows)
 
 
 class LanguageModelRows(LearnedRows):
@@ -99,13 +99,13 @@ class LanguageModelRows(LearnedRows):
         self.input = None if frozen.tied else _Change(self.features, stored.input.shape[1])
         self.to(frozen.device)
 
-    def forward(self) -> RowPair:
+    def forward(self) -> NewWeights:
         change = self._frozen.matmul(self._sum(self.output), self.whitening)
         output = self.output_start + change + self.bias * self.bias_direction
         if self.input is None:
-            return RowPair(output, output)
+            return NewWeights(output, output)
         change = self._sum(self.input) * (_INPUT_SCALE * self._old_size)
-        return RowPair(self._frozen.stored_rows.input + change, output)
+        return NewWeights(self._frozen.stored_rows.input + change, output)
 
 
 def _neighbours(bigrams: Bigrams, new_ids: Tensor) -> list[Tensor]:

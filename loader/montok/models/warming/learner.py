@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from montok.formats.extension_record import Extension
-from montok.models.checkpoint import MODULES, ModelFolder
+from montok.models.checkpoint import MODULES, ModelFolder, open_weights
+from montok.models.warming.adapter import Adapter
 from montok.models.warming.batches import Windows
 from montok.models.warming.causal_teacher import CausalTeacher
 from montok.models.warming.encoder_teacher import EncoderTeacher
-from montok.models.warming.frozen_model import RowPair
+from montok.models.warming.frozen_model import NewWeights
 from montok.models.warming.hardware import choose_batch, stored_dtype
 from montok.models.warming.masked_teacher import MaskedTeacher
 from montok.models.warming.setting import Setting
@@ -40,8 +41,10 @@ class RowLearner:
     def __init__(self, model: ModelFolder, record: Extension, setting: Setting) -> None:
         self.teacher = teacher_for(model)(model, record, setting)
         self._setting, self._stored_dtype = setting, stored_dtype(model)
+        self._model = model
 
-    def prepare(self) -> None:
+    def prepare(self, with_adapter: bool | None) -> None:
+        """If `with_adapter` is None, the teacher decides."""
         teacher, setting, options = self.teacher, self._setting, self._setting.options
         setting.progress("Tokenizing the corpus")
         length = int(min(options.window, teacher.context))
@@ -52,9 +55,16 @@ class RowLearner:
                 "Give --corpus text in the language that the tokenizer was extended for."
             )
         self._rows = teacher.prepare(self._windows, setting)
-        for tensor in self._rows.state_dict().values():
+        wanted = torch.tensor(int(teacher.needs_adapter if with_adapter is None else with_adapter))
+        setting.hardware.broadcast(wanted)
+        self.adapter = Adapter(teacher.frozen.model, open_weights(self._model)) if wanted else None
+        self._trained = nn.ModuleDict({"rows": self._rows})
+        if self.adapter:
+            self._trained["adapter"] = self.adapter
+        for tensor in self._trained.state_dict().values():
             setting.hardware.broadcast(tensor)
-        self._optimiser = torch.optim.Adam(self._rows.groups(), betas=(0.8, 0.99), eps=1e-10)
+        groups = self._rows.groups() + (self.adapter.groups() if self.adapter else [])
+        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99), eps=1e-10, fused=True)
         per_window = self._step_memory(2) - self._step_memory(1)
         self._batch = choose_batch(setting.hardware, options, per_window)
         self.tokens_per_step = self._batch * length * setting.hardware.processes
@@ -64,12 +74,13 @@ class RowLearner:
         first = tokens_so_far // self._windows.length + hardware.rank * self._batch
         with torch.enable_grad():
             windows = self._windows.take(first, self._batch)
-            torch.autograd.backward(self.teacher.loss(self._rows(), windows, tokens_so_far))
-        for parameter in self._rows.parameters():
-            assert parameter.grad is not None
+            torch.autograd.backward(self.teacher.loss(self._current(), windows, tokens_so_far))
+        for parameter in self._trained.parameters():
+            if parameter.grad is None:  # This batch did not reach the layer.
+                parameter.grad = torch.zeros_like(parameter)
             hardware.average(parameter.grad.nan_to_num_(0, 0, 0))
         # One gradient in ten is ten times as long as the others, and would steer Adam for long.
-        torch.nn.utils.clip_grad_norm_(self._rows.parameters(), _LONGEST_GRADIENT)
+        torch.nn.utils.clip_grad_norm_(self._trained.parameters(), _LONGEST_GRADIENT)
         # The rate rises for a few steps, and falls to zero over the last two thirds of the budget.
         rate = min((number + 1) / _RISING_STEPS, 1, 1.5 * (1 - budget_spent))
         for group in self._optimiser.param_groups:
@@ -77,9 +88,11 @@ class RowLearner:
         self._optimiser.step()
         self._optimiser.zero_grad()
 
-    def rows(self) -> RowPair:
+    def rows(self) -> NewWeights:
         """The rows, rounded as they would be stored, so that their score is the written model's."""
-        return RowPair(*(rows.to(self._stored_dtype).float() for rows in self._rows()))
+        *rows, adapter = self._current()
+        input, output = (each.to(self._stored_dtype).float() for each in rows)
+        return NewWeights(input, output, adapter)
 
     def state(self) -> dict[str, Tensor]:
         moments = {
@@ -87,15 +100,19 @@ class RowLearner:
             for number, own in self._optimiser.state_dict()["state"].items()
             for name, tensor in own.items()
         }
-        return self._rows.state_dict(prefix="rows.") | moments
+        return self._trained.state_dict() | moments
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        self._rows.load_state_dict({key: state[f"rows.{key}"] for key in self._rows.state_dict()})
+        self._trained.load_state_dict({key: state[key] for key in self._trained.state_dict()})
         saved = self._optimiser.state_dict()
         for key in (key for key in state if key.startswith("adam.")):
             _, number, name = key.split(".")
             saved["state"].setdefault(int(number), {})[name] = state[key]
         self._optimiser.load_state_dict(saved)
+
+    def _current(self) -> NewWeights:
+        rows: NewWeights = self._rows()
+        return rows._replace(adapter=self.adapter()) if self.adapter else rows
 
     def _step_memory(self, batch: int) -> int:
         """Twice the bytes that a step saves for its backward pass, to allow for the gradients."""
@@ -106,5 +123,5 @@ class RowLearner:
             return tensor.detach()
 
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
-            self.teacher.loss(self._rows(), self._windows.take(0, batch), 0)
+            self.teacher.loss(self._current(), self._windows.take(0, batch), 0)
         return 2 * sum(sizes.values())

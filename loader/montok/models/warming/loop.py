@@ -11,7 +11,7 @@ import torch
 from montok.formats.extension_record import Extension
 from montok.models.checkpoint import ModelFolder
 from montok.models.torch_model import on_device
-from montok.models.warming.frozen_model import RowPair
+from montok.models.warming.frozen_model import LowRank, NewWeights
 from montok.models.warming.learner import RowLearner
 from montok.models.warming.options import Copying, CurvePoint
 from montok.models.warming.resuming import Run, identity_of, load_checkpoint, save_checkpoint
@@ -30,6 +30,8 @@ _SCORING_SHARE, _COPYING_SHARE = 0.06, 0.02
 class Trained:
     rows: dict[str, torch.Tensor]
     """The `input` rows that scored best, and the `output` rows if the head was trained."""
+    layers: dict[str, LowRank]
+    """The adapter that goes with those rows, by the names of the stored tensors."""
     curve: tuple[CurvePoint, ...]
     unit: str
     copying: Copying | None
@@ -49,7 +51,7 @@ class _Loop:
         self._best = self._teacher.frozen.stored_rows
         # Hashing the weights takes about as long as writing them will.
         with setting.budget.repeated_after_training():
-            self._run = Run(identity_of(model, setting.text, setting.options))
+            self._run = Run(identity_of(model, setting.text, setting.options), setting.add)
 
     def train(self) -> Trained:
         setting, teacher = self._setting, self._teacher
@@ -68,9 +70,11 @@ class _Loop:
         result = sum(teacher.copying_bits(self._best, sentence) for sentence in sentences)
         size = len("".join(sentences).encode())
         copying = Copying(sum(base) / size or None, result / size) if result else None
-        rows = self._best._asdict() if teacher.frozen.head else {"input": self._best.input}
+        best, adapter = self._best, self._learner.adapter
+        rows = {"input": best.input} | ({"output": best.output} if teacher.frozen.head else {})
+        layers = adapter.as_stored(best.adapter) if adapter else {}
         indices = teacher.frozen.trainable_token_indices()
-        return Trained(rows, tuple(self._run.curve), teacher.unit, copying, indices)
+        return Trained(rows, layers, tuple(self._run.curve), teacher.unit, copying, indices)
 
     def _start(self) -> None:
         setting, run = self._setting, self._run
@@ -86,17 +90,19 @@ class _Loop:
                 f"The model's loss is not a number in {setting.hardware.dtype}. Pass --dtype "
                 "float32. If the same happens then, the model's weights are damaged."
             )
-        self._learner.prepare()
+        self._learner.prepare(setting.options.adapter)
+        run.has_adapter = self._learner.adapter is not None
         with setting.budget.repeated_after_training():
             self._score(self._learner.rows())
 
     def _resume(self) -> None:
         setting = self._setting
-        self._run, tensors = load_checkpoint(setting.checkpoint, self._run.identity)
-        self._learner.prepare()
-        self._learner.restore(tensors)
         device = setting.hardware.device
-        self._best = RowPair(tensors["best.input"].to(device), tensors["best.output"].to(device))
+        self._run, tensors, self._best = load_checkpoint(
+            setting.checkpoint, self._run.identity, device
+        )
+        self._learner.prepare(self._run.has_adapter)
+        self._learner.restore(tensors)
         setting.budget.set_aside(self._run.seconds)
         if not setting.hardware.rank:
             log.warning(f"Resuming from {setting.checkpoint}, after {self._run.tokens:,} tokens.")
@@ -135,7 +141,7 @@ class _Loop:
         self._setting.hardware.broadcast(tensor)
         return float(tensor)
 
-    def _score(self, rows: RowPair) -> None:
+    def _score(self, rows: NewWeights) -> None:
         run, passages = self._run, self._setting.text.passages
         score = self._teacher.score(rows, [passage.text for passage in passages[: run.passages]])
         if math.isfinite(score):
@@ -145,8 +151,7 @@ class _Loop:
 
     def _save(self) -> None:
         if not self._setting.hardware.rank:
-            best = {"best.input": self._best.input, "best.output": self._best.output}
-            save_checkpoint(self._setting.checkpoint, self._run, self._learner.state() | best)
+            save_checkpoint(self._setting.checkpoint, self._run, self._learner.state(), self._best)
 
 
 def _clamped(scores: float) -> int:

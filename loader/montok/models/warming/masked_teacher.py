@@ -14,7 +14,7 @@ from montok.models.bpb import special_id
 from montok.models.checkpoint import ModelFolder
 from montok.models.torch_model import load_model
 from montok.models.warming.batches import IGNORED, TokenBatch, Window, by_length, encode, padded
-from montok.models.warming.frozen_model import RowPair
+from montok.models.warming.frozen_model import NewWeights
 from montok.models.warming.setting import Setting
 from montok.models.warming.teacher import LanguageModelTeacher
 from montok_manifests.errors import InputError
@@ -36,14 +36,14 @@ class MaskedTeacher(LanguageModelTeacher):
     def load(model: ModelFolder, dtype: str, device: torch.device) -> Any:
         return load_model(model, "AutoModelForMaskedLM", dtype, device)
 
-    def score(self, rows: RowPair, texts: Sequence[str]) -> float:
+    def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         random = np.random.default_rng(0)  # Every score is for the same masks.
         pieces = by_length(encode(self.tokenizer, texts), self.context - 2)
         batches = [self._masked([(ids, random) for ids in batch]) for batch in pieces]
         masked = sum(len(batch.target_ids) for batch in batches)
         return self.frozen.nats(rows, batches) / math.log(2) / max(masked, 1)
 
-    def loss(self, rows: RowPair, windows: Sequence[Window], tokens_so_far: int) -> Tensor:
+    def loss(self, rows: NewWeights, windows: Sequence[Window], tokens_so_far: int) -> Tensor:
         batch = self._plain_batch(windows)
         old_ids = self._old_ids_for(batch)
         logits = self.frozen.predict(rows, batch, old_ids).logits

@@ -11,7 +11,7 @@ from montok.formats.extension_record import Extension
 from montok.formats.vocabulary_edits import without
 from montok.models.checkpoint import ModelFolder, text_tokenizer
 from montok.models.warming.batches import IGNORED, TokenBatch, encode, padded
-from montok.models.warming.frozen_model import FrozenModel
+from montok.models.warming.frozen_model import FrozenModel, Prediction
 
 
 class BaseTokenizer(NamedTuple):
@@ -61,10 +61,14 @@ class BasePredictions:
         first = [pieces[0] for pieces in self._pieces.values()]
         self.first_pieces = torch.tensor(first, device=frozen.device)
 
-    def redistribute(self, bigram_targets: Tensor, batch: TokenBatch, old_ids: Tensor) -> Tensor:
-        """`bigram_targets` has a row for each target of `batch`, and the columns of `predict`."""
-        frozen, spelled = self._frozen, self._spelled_out(batch)
-        logits = frozen.predict(frozen.stored_rows, spelled, old_ids).logits[:, : len(old_ids)]
+    def predict(self, batch: TokenBatch, old_ids: Tensor) -> Prediction:
+        """The base's prediction of the next piece, at each target of `batch`."""
+        frozen = self._frozen
+        return frozen.predict(frozen.stored_rows, self._spelled_out(batch), old_ids, inner=True)
+
+    def redistribute(self, bigram_targets: Tensor, base: Prediction, old_ids: Tensor) -> Tensor:
+        """`bigram_targets` has the rows and the columns of the `base`'s logits."""
+        frozen, logits = self._frozen, base.logits[:, : len(old_ids)]
         groups = frozen.columns(torch.cat([old_ids, self.first_pieces]), old_ids)
         totals = torch.zeros_like(logits).index_add_(1, groups, bigram_targets)
         return bigram_targets * (logits.softmax(1) / totals)[:, groups]

@@ -11,6 +11,8 @@ DEFAULT_MINUTES = 15
 DEFAULT_SIZE = "300mb"
 DEFAULT_WINDOW = 64
 CPU_BATCH, LARGEST_GPU_BATCH = 4, 128
+DEFAULT_ADDS, TOKENS_PER_ROW = (8000, 4000, 2000, 1000, 500), 20
+"""`adapt` adds the first of these for which the budget has so many tokens to each new row."""
 TRAINING_DTYPES = ("auto", "float32", "bfloat16")
 
 SCORING_WINDOW = 2048
@@ -32,6 +34,8 @@ class WarmOptions:
     """The number of tokens in one training sequence."""
     batch: int | None = None
     """The number of sequences in one step, on each device."""
+    adapter: bool | None = None
+    """Whether to train the linear layers too. With None, they are trained where that is needed."""
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.tokens is not None:
@@ -84,6 +88,8 @@ class Warmed:
     """The first point scores the input model, and the second the rows that training starts from."""
     copying: Copying | None = None
     """Only a causal model has this."""
+    layers: tuple[str, ...] = ()
+    """The names of the weights that an adapter was merged into."""
 
     @property
     def points(self) -> list[tuple[int, float]]:

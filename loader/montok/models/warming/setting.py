@@ -62,3 +62,5 @@ class Setting:
     progress: Progress
     base: ModelFolder | None = None
     """The model before its extension. `adapt` has it, and `warm` does not."""
+    add: int | None = None
+    """The number of tokens that `adapt` asked `extend` for."""

@@ -12,7 +12,7 @@ from montok.learning.bigrams import Bigrams
 from montok.models.bpb import check_ids, context_of
 from montok.models.checkpoint import ModelFolder, text_tokenizer
 from montok.models.warming.batches import TokenBatch, Window, Windows
-from montok.models.warming.frozen_model import FrozenModel, RowPair
+from montok.models.warming.frozen_model import FrozenModel, NewWeights
 from montok.models.warming.learned_rows import LanguageModelRows, LearnedRows
 from montok.models.warming.setting import Setting
 from montok_manifests.errors import InputError
@@ -25,6 +25,8 @@ class Teacher(ABC):
     unit: str
     ends: tuple[int, int] | None = None
     """The ids to put before and after each document of the corpus."""
+    needs_adapter = False
+    """Whether new rows alone would fall far short of the base. `prepare` finds that out."""
 
     def __init__(self, model: ModelFolder, record: Extension, setting: Setting) -> None:
         hardware = setting.hardware
@@ -48,13 +50,13 @@ class Teacher(ABC):
         """Return the rows that training starts from."""
 
     @abstractmethod
-    def loss(self, rows: RowPair, windows: Sequence[Window], tokens_so_far: int) -> Tensor: ...
+    def loss(self, rows: NewWeights, windows: Sequence[Window], tokens_so_far: int) -> Tensor: ...
 
     @abstractmethod
-    def score(self, rows: RowPair, texts: Sequence[str]) -> float:
+    def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         """A figure in `unit`. Lower is better."""
 
-    def copying_bits(self, rows: RowPair | None, sentence: str) -> float:
+    def copying_bits(self, rows: NewWeights | None, sentence: str) -> float:
         """The bits for a sentence that was just given, or 0 if they cannot be measured.
 
         Without `rows`, they are the base's.

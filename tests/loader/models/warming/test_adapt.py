@@ -6,9 +6,12 @@ from dataclasses import astuple
 from types import SimpleNamespace
 
 import pytest
+import torch
 import transformers
 
 import montok
+from montok.models.checkpoint import open_model
+from montok.models.warming.hardware import Hardware, affordable_tokens
 from support import ENGLISH, SAMPLE, lines_of, write_lines
 from support.tiny_models import (
     BASE_SIZE,
@@ -89,6 +92,28 @@ def test_the_same_command_goes_on_after_an_interruption(base, cli, tmp_path):
     assert "after 512 tokens" in result.stderr
     assert "Characters per second" in result.stdout
     assert "combining marks" not in result.stdout
+
+
+def test_a_small_budget_adds_fewer_tokens_and_a_resumed_run_keeps_them(
+    base, tmp_path, monkeypatch, caplog
+):
+    def interrupt(stage, done=0, total=None):
+        if "Training" in stage and (tmp_path / "out.checkpoint").exists():
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("montok.models.warming.adaptation.DEFAULT_ADDS", (80, 40, 20))
+    with pytest.raises(KeyboardInterrupt):
+        montok.adapt(base, KAZAKH, tmp_path / "out", tokens=1024, progress=interrupt)
+    assert "Adding 40 tokens" in caplog.text
+    assert montok.adapt(base, KAZAKH, tmp_path / "out", tokens=1600).warmed.rows == 40
+    assert montok.adapt(base, KAZAKH, tmp_path / "larger", tokens=1600).warmed.rows == 80
+
+
+def test_a_time_budget_buys_tokens_by_the_speed_of_the_device(base, monkeypatch):
+    monkeypatch.setattr("timeit.repeat", lambda *arguments, **options: [2 * 512**3 / 1e9])
+    parameters = loaded(base).num_parameters(exclude_embeddings=True)
+    tokens = affordable_tokens(open_model(base), Hardware(torch.device("cpu"), "float32"), 60)
+    assert tokens == pytest.approx(60 * 1e9 / (12 * parameters))
 
 
 def test_a_model_that_must_keep_its_split_is_adapted_with_a_note(cli, base, tmp_path):

@@ -59,7 +59,7 @@ def teacher(tmp_path):
         yield CausalTeacher(folder, record_of(folder), setting)
 
 
-def test_every_other_window_repeats_a_span(teacher):
+def test_some_windows_repeat_a_span(teacher):
     text = read_text(Corpus(ENGLISH), 10**6, silent)
     windows = Windows(text, teacher.tokenizer, teacher.ends, 32, seed=0).take(0, 2)
     batch, new_text = teacher._with_repeats(windows)
@@ -83,9 +83,9 @@ def test_tokens_with_one_first_piece_share_the_base_s_probability_of_it(teacher)
     spelled = torch.tensor([[BASE_SIZE - 1, *base_tokenizer().encode(text).ids]])
     assert ids.shape[1] < spelled.shape[1]
     bigrams = torch.rand(ids.shape[1], record.size).softmax(1)
-    targets = BasePredictions(frozen, record, 64).redistribute(
-        bigrams, TokenBatch(ids, ids), frozen.old_ids
-    )[-1]
+    base = BasePredictions(frozen, record, 64)
+    prediction = base.predict(TokenBatch(ids, ids), frozen.old_ids)
+    targets = base.redistribute(bigrams, prediction, frozen.old_ids)[-1]
 
     summed = targets[:BASE_SIZE].clone()
     for token in record.tokens:

@@ -1,0 +1,100 @@
+"""A low-rank adapter (LoRA) for a model's linear layers, which is merged in when it is written.
+
+New rows alone cannot stop a model from predicting the old pieces of a new token, since the pieces'
+rows are frozen. In a language that the base knows, those pieces keep much of the probability.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from montok.models.checkpoint import Weights
+from montok.models.warming.frozen_model import LowRank
+from montok.models.warming.hardware import STORED_DTYPES, stored_bytes
+
+_RANK = 32
+
+
+class _Layer(NamedTuple):
+    name: str
+    stored_name: str
+    is_transposed: bool
+    """torch stores a weight as outputs by inputs, and GPT-2's layers as inputs by outputs."""
+    scale: float
+    """Weights differ tenfold in size between models, so a step is a share of the layer's size."""
+
+
+class Adapter(nn.Module):
+    """Calling it gives the change of each layer, by the layer's name."""
+
+    def __init__(self, model: Any, weights: Weights) -> None:
+        super().__init__()
+        self.down, self.up, self._layers = nn.ParameterList(), nn.ParameterList(), []
+        for name, stored_name, layer in _stored_layers(model, weights):
+            is_transposed = isinstance(layer, nn.Linear)
+            inputs, outputs = (layer.weight.T if is_transposed else layer.weight).shape
+            self.down.append(torch.randn(inputs, _RANK))
+            self.up.append(torch.zeros(_RANK, outputs))
+            scale = float(layer.weight.float().std()) / inputs**0.5
+            self._layers.append(_Layer(name, stored_name, is_transposed, scale))
+        self.to(model.device)
+
+    def groups(self) -> list[dict[str, Any]]:
+        """Parameter groups for an optimiser, each with its `peak` learning rate."""
+        return [{"params": [*self.down], "peak": 0.03}, {"params": [*self.up], "peak": 0.007}]
+
+    def forward(self) -> dict[str, LowRank]:
+        layers = zip(self._layers, self.down, self.up, strict=True)
+        return {layer.name: LowRank(down * layer.scale, up.clone()) for layer, down, up in layers}
+
+    def as_stored(self, changes: Mapping[str, LowRank]) -> dict[str, LowRank]:
+        """The changes by the names of the stored tensors, and in those tensors' shapes."""
+        stored = {}
+        for layer in self._layers:
+            # A layer that text never reaches, as in a vision tower, has not changed.
+            if (change := changes.get(layer.name)) and change.up.any():
+                transposed = LowRank(change.up.T, change.down.T)
+                stored[layer.stored_name] = transposed if layer.is_transposed else change
+        return stored
+
+
+def merge(changes: Mapping[str, LowRank], weights: Weights) -> None:
+    """Add the changes to the stored tensors. This writes into the files, so give it copies."""
+    for name, (down, up) in changes.items():
+        shard, merged = weights.shard_of(name), _read(weights, name).float() + (down @ up).cpu()
+        with shard.path.open("r+b") as file:
+            file.seek(shard.header_size + shard.tensors[name].start)
+            file.write(stored_bytes(merged, shard.tensors[name]))
+
+
+def _stored_layers(model: Any, weights: Weights) -> Iterator[tuple[str, str, Any]]:
+    """The linear layers apart from the head, each with its name and the name of its stored weight.
+
+    transformers may rename, fuse or reorder weights as it loads them. So a layer counts only if a
+    stored tensor has the same values, and a name that ends in the same way.
+    """
+    candidates: dict[tuple[str, ...], list[str]] = {}
+    for stored_name, tensor in weights.tensors.items():
+        if tensor.dtype in STORED_DTYPES:
+            candidates.setdefault(_ending(stored_name), []).append(stored_name)
+    for name, layer in model.named_modules():
+        if type(layer) in (nn.Linear, Conv1D) and layer is not model.get_output_embeddings():
+            for stored_name in candidates.get(_ending(f"{name}.weight"), []):
+                if _read(weights, stored_name).to(layer.weight).equal(layer.weight):
+                    yield name, stored_name, layer
+                    break
+
+
+def _ending(name: str) -> tuple[str, ...]:
+    """The parts of a weight's name from the number of its block on, or else the whole name."""
+    parts = name.split(".")
+    return next((tuple(parts[at:]) for at, part in enumerate(parts) if part.isdigit()), (name,))
+
+
+def _read(weights: Weights, name: str) -> Tensor:
+    shard = weights.shard_of(name)
+    content, tensor = torch.tensor(shard.bytes_of(name)), shard.tensors[name]
+    return content.view(STORED_DTYPES[tensor.dtype]).view(tensor.shape)
