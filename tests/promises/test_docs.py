@@ -73,6 +73,8 @@ def test_the_examples_run_and_print_what_the_page_shows(
     monkeypatch.chdir(shutil.copytree(clone, tmp_path / "clone"))
     for language, block, output in examples(page):
         printed = ""
+        if re.search(r"LMHeadModel|ForCausalLM|\btorch\b", block):
+            pytest.importorskip("torch")
         if language == "python":
             exec(block, {})
             printed = capsys.readouterr().out

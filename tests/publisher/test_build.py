@@ -138,7 +138,9 @@ def test_changed_text_is_found_by_its_digest_and_not_by_its_file(tmp_path):
         shutil.copy(SAMPLE / f"train/{lang}.txt", tmp_path)
     recipe, suite = write_recipe(tmp_path, corpus="{lang}.txt"), tmp_path / "suite"
     built(recipe, suite)
-    (tmp_path / "afr_latn.txt").write_text("\r\n\r\n".join(lines_of(tmp_path / "afr_latn.txt")))
+    (tmp_path / "afr_latn.txt").write_bytes(
+        "\r\n\r\n".join(lines_of(tmp_path / "afr_latn.txt")).encode()
+    )
     (tmp_path / "eng_latn.txt").write_bytes(ENGLISH.read_bytes().replace(b"the", b"thy"))
     trained = built(recipe, suite, overwrite=True)
     assert trained == {f"bpe_eng_latn_{size}_1kb_unscaled" for size in (300, 350)}
@@ -216,7 +218,7 @@ def test_one_language_fails_and_the_others_finish(cli, tmp_path):
     recipe, suite = write_recipe(tmp_path, corpus="my texts/{lang}.txt"), tmp_path / "suite"
     result = cli("build", recipe, "--out", suite)
     assert result.exit_code == 1
-    assert f"Error in afr_latn: {tmp_path}/my texts/afr_latn.txt is not a file" in result.stderr
+    assert f"Error in afr_latn: {tmp_path / 'my texts/afr_latn.txt'} is not a file" in result.stderr
     assert [name.lang for name in montok.available(repo=suite)] == ["eng_latn"] * 2
     assert open_store(suite).manifest("afr_latn").failure.startswith("afr_latn.txt is not a file")
     assert validate_suite(suite).faults == []

@@ -129,6 +129,6 @@ def with_id(id):
 )
 def test_a_damaged_or_unclear_file_is_explained(files, message, tmp_path):
     for name, content in files.items():
-        (tmp_path / name).write_text(content)
+        (tmp_path / name).write_text(content, encoding="utf-8")
     with pytest.raises(montok.MontokError, match=message):
         open_tokenizer(tmp_path)

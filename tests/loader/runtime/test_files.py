@@ -59,7 +59,7 @@ def test_files_arrive_in_order_before_any_is_removed(tmp_path, monkeypatch):
 
 def test_an_error_leaves_nothing_and_names_the_callers_flag(tmp_path):
     with (
-        pytest.raises(MontokError, match=r"new/out: No space\. .* another --html,"),
+        pytest.raises(MontokError, match=r"new.out: No space\. .* another --html,"),
         staged(tmp_path / "new/out", flag="--html") as staging,
     ):
         (staging / "page").touch()

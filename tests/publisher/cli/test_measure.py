@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import BENGALI, ENGLISH, SAMPLE, lines_of, write_lines
+from support import BENGALI, ENGLISH, SAMPLE, lines_of, needs_any_file_name, write_lines
 from support.tokenizer_zoo import ids_of, saved, zoo
 
 
@@ -38,6 +38,7 @@ def test_the_table_marks_lost_text_and_unspaced_scripts_beside_the_score(cli, pa
     assert "† Loses text" in output and "‡ This script" in output
 
 
+@needs_any_file_name
 def test_names_stay_text_in_a_terminal_and_in_markdown(cli, pair, tmp_path):
     named = pair[0].rename(tmp_path / "a|<b>\x1b[2J.json")
     assert "\\x1b[2J" in cli("eval", named, "--corpus", ENGLISH).stdout

@@ -106,7 +106,7 @@ def test_paths_start_from_the_file_and_those_of_overrides_from_here(tmp_path):
     ]
     (job,) = load_recipe(recipe, [*overrides, "tokenizers.bpe.vocab=[400, 500]"]).jobs
     assert (job.corpus.addresses, job.corpus.text_field) == (
-        (f"{tmp_path}/text/afr_latn.txt",),
+        (str(tmp_path / "text/afr_latn.txt"),),
         "body",
     )
     assert (job.eval.addresses, job.credit, job.vocab) == (("afr_Latn.dev",), "A: b #2", [400, 500])
@@ -224,9 +224,9 @@ def test_a_dry_run_prints_a_recipe_and_its_plan_and_writes_nothing(cli, tmp_path
     result = cli("build", recipe, *overrides, "--dry-run", "--out", tmp_path / "suite")
     assert (result.exit_code, snapshot(tmp_path)) == (0, before)
     assert yaml.safe_load(result.stdout)["size"] == "2mb"
-    assert f"# eng_latn bpe 2mb scaled: 2 from {tmp_path}/text/eng_latn.txt" in result.stdout
+    assert f"# eng_latn bpe 2mb scaled: 2 from {tmp_path / 'text/eng_latn.txt'}" in result.stdout
     assert "# Jobs: 4. Tokenizers: up to 8. Disk: about 1 MB." in result.stdout
-    (tmp_path / "printed.yaml").write_text(result.stdout)
+    (tmp_path / "printed.yaml").write_text(result.stdout, encoding="utf-8")
     assert load_recipe(tmp_path / "printed.yaml").jobs == load_recipe(recipe, overrides).jobs
 
 
