@@ -12,6 +12,7 @@ from montok.formats.tokenizer_json import TokenizerFile, bpe_model
 from montok.suites.stores import open_store
 from montok_manifests.tokenizer_types import TYPES, TokenizerType
 from montok_publisher import Job, train, validate_suite
+from montok_publisher.recipe import schema
 from montok_publisher.trainers.shared import Needs, Trained
 from support import ENGLISH, write_recipe
 from support.builds import built
@@ -38,6 +39,8 @@ def initials(monkeypatch):
     needs = Needs(pretokens=False, documents=True)
     trainer = SimpleNamespace(needs=lambda *_: needs, train=train_initials)
     monkeypatch.setitem(TYPES, "initials", TokenizerType(options=("pretokenizer",)))
+    # The recipe's keys are listed on import, when a real type is in TYPES already.
+    monkeypatch.setitem(schema._LANGUAGE["tokenizers"], "initials", schema._TYPE)
     monkeypatch.setitem(sys.modules, "montok_publisher.trainers.initials", trainer)
 
 

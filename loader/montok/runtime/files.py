@@ -76,6 +76,8 @@ def check_writable(folder: Path, flag: str = "--out") -> None:
     """Fail now, and not after long work, if `folder` cannot be written. Creates nothing."""
     with _explaining_write_errors(folder, flag):
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"Cannot write {folder}: {nearest} is a file. Choose another {flag}.")
         # Not with `tempfile`, which on Windows takes a refusal for a taken name and tries for ever.
         probe = nearest / f"{STAGING_PREFIX}{os.urandom(8).hex()}"
         probe.mkdir()

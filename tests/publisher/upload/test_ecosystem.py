@@ -88,7 +88,7 @@ publish_model({str(suite)!r}, {NAME!r}, {name!r})
 print(montok.load({NAME!r}, repo={name!r}, revision=commit).get_vocab_size())
 """
     environment = hub.environment(tmp_path / "hf", WRITER)
-    assert subprocess.check_output([sys.executable, "-c", program], env=environment) == b"350\n"
+    assert int(subprocess.check_output([sys.executable, "-c", program], env=environment)) == 350
 
 
 def test_publishing_and_loading_need_no_cache_to_write_to(hub, name, suite, tmp_path):
