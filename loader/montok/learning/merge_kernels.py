@@ -144,7 +144,7 @@ def count_pairs(
 
     Pairs are counted for one left id at a time, so that `totals` stays in the processor's cache.
     """
-    totals, last = scratch.totals, len(slots.ids) - 2
+    totals, last = scratch.totals, len(slots.ids) - 2  # The last slot has no follower.
     found = start = 0
     for left in range(slots.boundary):
         distinct = run = 0

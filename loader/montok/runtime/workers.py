@@ -77,8 +77,7 @@ class Resources:
 
     def checkers(self) -> int:
         """Return how many files may be validated at once."""
-        fit = self.memory_budget() // _MEMORY_PER_CHECKER
-        return max(1, min(self.cores, fit))
+        return max(1, min(self.cores, self.memory_budget() // _MEMORY_PER_CHECKER))
 
 
 def side_by_side(

@@ -66,8 +66,7 @@ class _Pool:
     def __init__(self, counted: Sequence[Counted], even: _Floats) -> None:
         languages = [own.pretokens for own in counted]
         every, tally = concatenate(languages), Tally()
-        self._numbers = np.empty(len(every.weights), np.int32)
-        tally.add(every._replace(items=np.pad(every.items, (0, PADDING))), self._numbers)
+        self._numbers = tally.add(every._replace(items=np.pad(every.items, (0, PADDING))))
         self._items, self._bounds = tally.strings()
         self._owners = np.repeat(range(len(languages)), [len(own.weights) for own in languages])
         self._even = even

@@ -50,8 +50,8 @@ def encode_phrases(
             text, starts, _ = normalized(texts, pipeline.normalize)
             bounds, ends = np.empty((2, len(text)), np.int64)
             found, whole = cut_phrases(text, starts, rules, joins_blank, bounds, ends)
-            bounds, words = bounds[: found + 1], np.empty(found, np.int32)
-            tally.add(Sequences(text, bounds, np.ones(found, np.int64)), words)
+            bounds = bounds[: found + 1]
+            words = tally.add(Sequences(text, bounds, np.ones(found, np.int64)))
             phrases = Sequences(words, ends[: whole + 1].copy(), np.ones(whole, np.int64))
             if by_document:
                 documents = starts[firsts].searchsorted(bounds[:-1], "right") - 1

@@ -118,7 +118,8 @@ def test_the_tally_tells_apart_strings_of_every_length_while_it_grows():
     strings += [b"\0" * length for length in (*range(1, 40), 2_000_000)] * 2
     text = np.frombuffer(bytearray(b"".join(strings) + b"\xee" * PADDING), np.uint8)
     tally = Tally()
-    tally.add(Sequences(text, bounds_of(strings), np.full(len(strings), 2**32)))
+    numbers = tally.add(Sequences(text, bounds_of(strings), np.full(len(strings), 2**32)))
+    assert texts_of(tally.counts(), numbers) == strings
     assert as_counter(tally.counts()) == {s: n * 2**32 for s, n in Counter(strings).items()}
 
 

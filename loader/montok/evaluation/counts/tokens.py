@@ -93,8 +93,7 @@ class TokenCounter:
     def add(self, batch: TextBatch) -> None:
         texts, firsts = self.chunks_of(batch)
         self._bytes += len(texts.items)
-        numbers = np.empty(len(texts.weights), np.int32)
-        self._tally.add(texts, numbers)
+        numbers = self._tally.add(texts)
         text, bounds = self._tally.strings()
         if len(new := bounds[len(self._lengths) :]) > 1:
             self._add_chunks(text[new[0] :], new - new[0])

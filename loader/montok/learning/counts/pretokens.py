@@ -8,7 +8,6 @@ chunk, and not on every occurrence.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain
-from queue import LifoQueue
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -133,9 +132,8 @@ def count_parts(
         if rules and lone_digits:
             strings = _cut_at(strings, _around_digits(strings.items, strings.bounds, rules))
         cut = pretokens_in(strings, rules) if rules else _cut_at(strings, np.unique(strings.bounds))
-        numbers.append(np.empty(len(cut.weights), np.int32))
-        sources.append(cut.weights)
-        tally.add(cut._replace(weights=chunks.pretokens.weights[cut.weights]), numbers[-1])
+        numbers.append(tally.add(cut._replace(weights=chunks.pretokens.weights[cut.weights])))
+        sources.append(cut.weights.copy())  # A view would keep a much larger array.
     if chunks.origins is None:
         return Counted(_unpadded(tally))
     number, origin = np.concatenate(numbers), chunks.origins[np.concatenate(sources)]
@@ -207,8 +205,7 @@ class _Counts:
 
     def add(self, chunks: Sequences, firsts: Int64s) -> None:
         """`firsts` has the index of each document's first chunk, and then the number of chunks."""
-        numbers = np.empty(len(chunks.weights), np.int32)
-        self._waiting.add(chunks, numbers)
+        numbers = self._waiting.add(chunks)
         if self._by_document:
             origins = origins_of(chunks.items, chunks.bounds[firsts])
             self._documents.append(Sequences(numbers, firsts, origins))
@@ -221,8 +218,7 @@ class _Counts:
         # Each pre-token inherits its chunk's weight, which here is the chunk's number.
         numbered = chunks._replace(weights=np.arange(len(chunks.weights)))
         text, bounds, chunk_of = self._split(numbered)
-        numbers = np.empty(len(chunk_of), np.int32)
-        self.tally.add(Sequences(text, bounds, chunks.weights[chunk_of]), numbers)
+        numbers = self.tally.add(Sequences(text, bounds, chunks.weights[chunk_of]))
         if self._by_document:
             firsts = np.bincount(chunk_of + 1, minlength=len(chunks.bounds)).cumsum()
             by_chunk = Sequences(numbers, firsts, chunks.weights)
@@ -233,9 +229,7 @@ class _Counts:
         return self
 
     def join(self, other: "_Counts") -> None:
-        pretokens = other.tally.counts()
-        numbers = np.empty(len(pretokens.weights), np.int32)
-        self.tally.add(pretokens, numbers)
+        numbers = self.tally.add(other.tally.counts())
         if self._by_document and other._by_document:
             self._by_document.join(other._by_document, numbers, len(self.tally))
 
@@ -259,18 +253,16 @@ def _count(
     threads = threads or available_cores()
     counts = [_Counts(split, by_document) for _ in range(threads)]
     # A stack, so that when reading is the bottleneck only a few tallies fill and need joining.
-    idle: LifoQueue[_Counts] = LifoQueue()
-    for own in counts:
-        idle.put(own)
+    idle = counts.copy()
 
     def count(batch: Documents) -> int:
-        (chunks, firsts), own = cut(batch), idle.get()
+        (chunks, firsts), own = cut(batch), idle.pop()
         try:
             before = own.tally.bytes
             own.add(chunks, firsts)
             return own.tally.bytes - before
         finally:
-            idle.put(own)
+            idle.append(own)
 
     for held in accumulate(side_by_side(count, batches, threads, queued=_QUEUED_BATCHES)):
         watch(held)

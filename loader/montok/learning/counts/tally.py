@@ -14,7 +14,6 @@ _SHORT = 15
 _BLOCK = 128
 """Strings are looked up in blocks, so that the processor waits for many cache misses at once."""
 _NUMBER = 0xFFFFFFFF
-_UNWANTED = np.empty(0, np.int32)
 
 
 class _Table(NamedTuple):
@@ -35,16 +34,17 @@ class Tally:
         self._table = _Table(slots, np.empty((0, 3), np.int64), np.zeros(PADDING, np.uint8), bounds)
         self._distinct = 0
 
-    def add(self, strings: Sequences, numbers: Int32s = _UNWANTED) -> None:
+    def add(self, strings: Sequences) -> Int32s:
         """Count non-empty strings, whose `items` must end with `PADDING`.
 
-        If `numbers` is given, it receives each string's index in the result of `counts`.
+        Returns each string's number, which is its index in the result of `counts`.
         """
         done, keys = 0, np.empty((_BLOCK, 3), np.int64)
+        numbers = np.empty(len(strings.weights), np.int32)
         while True:
             done, self._distinct = _add(self._table, self._distinct, strings, done, keys, numbers)
             if done == len(strings.weights):
-                return
+                return numbers
             self._grow(int(strings.bounds[done + 1] - strings.bounds[done]))
 
     def clear(self) -> None:
@@ -119,8 +119,7 @@ def _add(
                 rows[number, _HEAD], rows[number, _TAIL], rows[number, _COUNT] = head, tail, 0
                 slots[slot], table.bounds[distinct] = hash | distinct, used + length
             rows[number, _COUNT] += weights[i]
-            if len(numbers):
-                numbers[i] = number
+            numbers[i] = number
     return len(weights), distinct
 
 
