@@ -78,7 +78,7 @@ def kernel(function: F) -> F:
 
 
 def _entry(*arguments: Any) -> Any:
-    return _function(*borrowed(arguments))  # type: ignore[name-defined]  # noqa: F821
+    return _function(*borrowed(arguments))  # type: ignore[name-defined, misc]  # noqa: F821
 
 
 def step(function: F) -> F:

@@ -149,7 +149,8 @@ def count_pairs(
     for left in range(slots.boundary):
         distinct = run = 0
         for row in range(np.uint64(start), np.uint64(followers.ends[left])):
-            prefetch(totals, 4 * followers.rows[min(np.int64(row) + 2 * _LOOKAHEAD, last), _RIGHT])
+            ahead = np.uint64(min(np.int64(row) + 2 * _LOOKAHEAD, np.int64(last)))
+            prefetch(totals, 4 * followers.rows[ahead, _RIGHT])
             right = np.uint32(followers.rows[row, _RIGHT])
             run = _run_of(slots.run_ends, followers.rows[row, _PLACE], run)
             scratch.distinct[np.uint64(distinct)] = right

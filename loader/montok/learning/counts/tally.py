@@ -148,7 +148,7 @@ def _up_to_eight(text: Bytes, start: int, length: int) -> int:
 
 
 @step
-def _holds(table: _Table, number: int, text: Bytes, start: int, length: int) -> bool:
+def _holds(table: _Table, number: np.uint32, text: Bytes, start: int, length: int) -> bool:
     stored = table.bounds[number]
     if table.bounds[number + 1] - stored != length:
         return False
