@@ -72,12 +72,12 @@ def choose(
             progress(f"Measuring {name}")
             return JsonCodec(TokenizerFile(store.read(entries[name].files[0]), str(name)))
 
-        likely = selection.usual_near(list(entries), planned.law_vocab)
+        likely = selection.usual_near(list(entries), planned.wanted_vocab)
         corpus_tokens, model = measuring.corpus_tokens(codec(likely), texts), planned
         if tokens is None and MOST_PASSES * corpus_tokens < planned.tokens:
             model = planned._replace(tokens=round(MOST_PASSES * corpus_tokens))
         measure = cache(lambda name: measuring.measure(name, codec(name), texts, model))
-        return model, corpus_tokens, selection.select(list(entries), model.law_vocab, measure)
+        return model, corpus_tokens, selection.select(list(entries), model.wanted_vocab, measure)
 
     model, corpus_tokens, selected = with_store(suite, revision, select_from)
     choice = selected.rivals[0].name

@@ -1,7 +1,6 @@
 """Measure one tokenizer on a sample of the corpus."""
 
 import math
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
@@ -16,12 +15,14 @@ from montok.evaluation.choice.results import Candidate, Model
 from montok.evaluation.codec import Codec
 from montok.learning.bigrams import Bigrams, Floats, Ids
 from montok.runtime.progress import Progress
+from montok.text.characters import nfc
+from montok.text.round_trip import comes_back
 from montok.text.scripts import is_script, main_script, script_share
 from montok_manifests.errors import InputError
 from montok_manifests.languages import is_multilingual
 from montok_manifests.names import Name
 
-ENOUGH_OCCURRENCES = 100
+ENOUGH_OCCURRENCES = 50
 """A token that training sees less often than this counts as rare."""
 
 _HELD_OUT_ONE_IN = 5
@@ -106,8 +107,10 @@ def measure(name: Name, codec: Codec, texts: Texts, model: Model) -> Measurement
     counts = (bigrams.occurrences + np.bincount(held_out_ids))[:vocab]
     tokens, embeddings = max(int(counts.sum()), 1), vocab * model.width
     # Special tokens and single bytes are in every vocabulary, whatever its size.
-    learned = [i for i in range(vocab) if i not in codec.added_ids and len(codec.bytes_of(i)) > 1]
+    learned = [id for id, content in codec.learned.items() if len(content) > 1]
     characters = sum(map(len, chain(texts.fitted, texts.held_out)))
+    pairs = zip(texts.held_out, codec.decode(held_out), strict=True)
+    intact = sum(comes_back(text, decoded, nfc, str.strip) for text, decoded in pairs)
     candidate = Candidate(
         name=name,
         vocab=vocab,
@@ -117,7 +120,7 @@ def measure(name: Name, codec: Codec, texts: Texts, model: Model) -> Measurement
         characters_in_context=model.context * characters / tokens,
         rare_tokens=estimate_rare(counts[learned], model.tokens / tokens),
         bits_per_byte=float(bits.sum()) / _size(texts.held_out),
-        lossless=_is_lossless(texts.held_out, codec.decode(held_out)),
+        lossless=intact >= _LEAST_INTACT_SHARE * len(held_out),
     )
     return Measurement(candidate, bits)
 
@@ -140,14 +143,6 @@ def _joined(documents: list[list[int]], separator: int) -> Ids:
     """All ids in one array, with `separator` before, between and after the documents."""
     ended = (id for ids in documents for id in (*ids, separator))
     return np.fromiter(chain([separator], ended), np.int64)
-
-
-def _is_lossless(texts: list[str], decoded: list[str]) -> bool:
-    def plain(text: str) -> str:
-        return unicodedata.normalize("NFC", text).strip()
-
-    intact = sum(plain(a) == plain(b) for a, b in zip(texts, decoded, strict=True))
-    return intact >= _LEAST_INTACT_SHARE * len(texts)
 
 
 def _size(texts: list[str]) -> int:

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from montok.evaluation.choice.reasons import footnote, table
 from montok.evaluation.choice.results import Candidate, Recommendation
+from montok.evaluation.choice.selection import MOST_RARE_SHARE
 from montok.evaluation.page import write_template
 from montok_cards.markdown import grouped
 from montok_cards.svg import COLOURS, Series, line_chart
@@ -37,7 +38,7 @@ def write_page(result: Recommendation, path: str | Path) -> Path:
     )
     rare = chart(
         "Rare tokens, as a percentage of the vocabulary",
-        "The embedding of a token that training seldom sees is hardly learned.",
+        f"Training hardly learns a rare token's embedding. Up to {MOST_RARE_SHARE:.0%} is fine.",
         lambda each: 100 * each.rare_tokens / each.vocab,
     )
     return write_template(

@@ -21,6 +21,11 @@ def reasons(model: Model, selection: Selection) -> Iterator[str]:
         f"{model.width:,} and {format_count(model.tokens)} training tokens, the scaling law gives "
         f"about {_about(model.law_vocab)} entries."
     )
+    if model.wanted_vocab > model.law_vocab:
+        yield (
+            "The law gives too few for so small a model, so the choice starts from "
+            f"{model.wanted_vocab:,}, the smallest size that it was fitted on."
+        )
     if large := selection.too_large:
         yield (
             f"That much text cannot train {large.vocab:,} entries: about "
@@ -80,7 +85,7 @@ def warnings(model: Model, selection: Selection) -> Iterator[str]:
 def outside_the_suite(best_vocab: int, choice: Name, command: str) -> str:
     needs = " It needs a corpus with enough text for that size." * (best_vocab > choice.vocab)
     return (
-        f"The best size, about {best_vocab:,}, lies outside the suite's sizes.{needs} "
+        f"The suite has no size near the best one, about {best_vocab:,}.{needs} "
         f"To make it, run: `{command}`"
     )
 

@@ -30,6 +30,12 @@ class Model(NamedTuple):
     def law_vocab(self) -> float:
         return scaling.law_vocab(self.parameters, self.width, self.tokens)
 
+    @property
+    def wanted_vocab(self) -> float:
+        """For models below its fitted range, the law tends to a vocabulary of little but bytes."""
+        is_tiny = self.parameters < scaling.FITTED_PARAMETERS[0]
+        return max(self.law_vocab, scaling.FITTED_VOCAB[0]) if is_tiny else self.law_vocab
+
 
 @dataclass(frozen=True)
 class Candidate:

@@ -15,8 +15,7 @@ MOST_RARE_SHARE = 0.1
 """Even a sound BPE has a few rare tokens, which only served as steps towards longer ones."""
 
 _MOST_RIVALS = 8
-_MOST_CANDIDATES = 12
-_NEIGHBOURS = 2
+_MOST_CANDIDATES = 10
 _BITS_TOLERANCE = 0.01
 _SIZE_TOLERANCE = 1.15
 
@@ -33,15 +32,15 @@ class Selection:
     too_large: Candidate | None
     """The smallest tokenizer that was turned down for its rare tokens, if any was."""
     best_vocab: float
-    """The law's size, or the smaller one that the text can train."""
+    """The wanted size, or the smaller one that the text can train."""
     candidates: list[Candidate]
 
 
-def select(names: Sequence[Name], law: float, measure: Callable[[Name], Measurement]) -> Selection:
+def select(names: list[Name], wanted: float, measure: Callable[[Name], Measurement]) -> Selection:
     """Choose among `names`, calling `measure` for few of them. It should cache its results."""
     by_size = grouped(sorted(names, key=_usualness), lambda name: name.vocab)
-    sizes, best_vocab, too_large = sorted(by_size), law, None
-    while True:  # Move down from the law's size until the text can train the vocabulary.
+    sizes, best_vocab, too_large = sorted(by_size), wanted, None
+    while True:  # Move down from the wanted size until the text can train the vocabulary.
         size = _nearest_size(sizes, best_vocab, by_size)
         usual = measure(by_size[size][0]).candidate
         if usual.rare_tokens <= MOST_RARE_SHARE * usual.vocab:
@@ -62,8 +61,11 @@ def select(names: Sequence[Name], law: float, measure: Callable[[Name], Measurem
         if each.candidate.lossless == best.lossless and each.is_close_to(rivals[0], _BITS_TOLERANCE)
     ]
 
-    neighbours = _neighbours(names, [each.candidate.name for each in rivals])
-    others = [measure(name).candidate for name in neighbours[: _MOST_CANDIDATES - len(rivals)]]
+    # For the table and the picture, fill up with the rivals' nearest other sizes.
+    families = {each.candidate.name.family for each in rivals}
+    related = [name for name in names if name.family in families and name.vocab != size]
+    related.sort(key=lambda name: (factor_between(name.vocab, size), _usualness(name)))
+    others = [measure(name).candidate for name in related[: _MOST_CANDIDATES - len(rivals)]]
     as_near = _SIZE_TOLERANCE * factor_between(size, best_vocab)
     close_sizes = (
         other
@@ -94,15 +96,6 @@ def _nearest_size(sizes: Sequence[int], wanted: float, by_size: Mapping[int, lis
     return max(
         near, key=lambda size: len({n.type for n in by_size[size]}), default=nearest_first[0]
     )
-
-
-def _neighbours(names: Sequence[Name], rivals: Sequence[Name]) -> list[Name]:
-    """The next smaller and larger sizes of each rival, and after those the sizes beyond them."""
-    steps: dict[Name, int] = {}
-    for rival in rivals:
-        family = sorted((name for name in names if name in rival.family), key=Name.sort_key)
-        steps |= {name: abs(place - family.index(rival)) for place, name in enumerate(family)}
-    return sorted((name for name in steps if 0 < steps[name] <= _NEIGHBOURS), key=steps.__getitem__)
 
 
 def _usualness(name: Name) -> tuple[float, ...]:

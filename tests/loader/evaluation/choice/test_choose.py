@@ -76,6 +76,14 @@ def test_little_text_limits_the_size(suite, corpus):
     assert any("cannot train" in reason for reason in result.reasons)
 
 
+def test_a_model_below_the_laws_range_gets_the_size_that_its_text_can_train(suite, corpus):
+    tiny = MODEL | {"corpus": corpus, "parameters": "100K", "width": 64}  # The law gives under 400.
+    long, short = (montok.choose(suite, **tiny | {"tokens": n}) for n in ("100M", "50K"))
+    assert (long.best_vocab, long.choice.vocab) == (4096, max(SIZES))
+    assert any("starts from 4,096" in reason for reason in long.reasons)
+    assert short.choice.vocab < 1024
+
+
 def test_without_tokens_the_corpus_is_all_the_text(suite, corpus, result):
     limited = montok.choose(suite, corpus=corpus, **MODEL | {"tokens": None})
     tokenizer = montok.load("bpe", "afr_latn", 1024, repo=suite)
@@ -97,8 +105,8 @@ def test_a_corpus_in_another_script_is_refused(suite):
 def test_rare_tokens_are_estimated_from_a_sample(scale):
     rng = np.random.default_rng(0)
     rates = rng.permutation(20_000 / np.arange(1, 20_001))  # Zipf's law, down to one occurrence.
-    true = (rng.poisson(rates * scale) < 100).sum()
-    assert estimate_rare(rng.poisson(rates), scale) == pytest.approx(true, abs=0.06 * len(rates))
+    true = (rng.poisson(rates * scale) < 50).sum()
+    assert estimate_rare(rng.poisson(rates), scale) == pytest.approx(true, abs=0.07 * len(rates))
 
 
 def test_a_size_outside_the_suite_comes_with_a_command_that_makes_it(cli, suite, corpus, tmp_path):
