@@ -3,8 +3,8 @@
     MONTOK_TEST_DATA=data python benchmarks/pretraining.py build/pretraining
 
 For each language, this trains tokenizers of several types and sizes, pre-trains a model with each
-through examples/pretrain.py, and prints a table and two verdicts. The folder gets a plot for each
-language, and every finished run, so the same command continues after an interruption.
+through examples/pretrain.py, and prints a table and two comparisons. The folder gets a plot, and
+every finished run, so the same command continues after an interruption.
 
 Tiny models show the method. They prove nothing about large ones.
 """
@@ -16,13 +16,13 @@ import random
 import runpy
 import tempfile
 from dataclasses import asdict, dataclass, replace
-from itertools import islice, product
+from itertools import cycle, islice, product
 from pathlib import Path
 from statistics import mean
 
 import montok
 from montok_cards.markdown import Numeric, table
-from montok_cards.svg import Series, line_chart
+from montok_cards.svg import COLOURS, Series, line_chart
 from montok_publisher import Job, train
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "examples/pretrain.py"))
@@ -39,7 +39,6 @@ TRAINING_CHARACTERS = 4_000_000
 SCORED_CHARACTERS = 60_000
 EQUAL_CONTEXT_CHARACTERS = 80
 SENTENCES_IN_A_PASSAGE = 5
-TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -89,17 +88,17 @@ def measure(model, folder):
     }
 
 
-def run_seeds(name, suite, folder, options):
+def run_seeds(name, suite, folder, flops, seeds):
     """Train one model for each seed that the folder lacks, and return the figures of all seeds."""
-    runs = folder / f"{suite.name}-{options.flops:g}"
-    saved = [runs / f"{name}-{seed}/figures.json" for seed in range(options.seeds)]
+    runs = folder / f"{suite.name}-{flops:g}"
+    saved = [runs / f"{name}-{seed}/figures.json" for seed in range(seeds)]
     if missing := [(seed, path) for seed, path in enumerate(saved) if not path.exists()]:
         with tempfile.TemporaryDirectory() as scratch:
             tokenizer = EXAMPLE["fetch_tokenizer"](name, suite, Path(scratch, "tokenizer"))
             texts, shards = (folder / "train.txt", folder / "held_out.txt"), Path(scratch, "shards")
             windows = EXAMPLE["write_shards"](tokenizer, *texts, shards, MODEL.context)
             for seed, path in missing:
-                settings = replace(MODEL, flops=options.flops, seed=seed)
+                settings = replace(MODEL, flops=flops, seed=seed)
                 training = EXAMPLE["train"](tokenizer, windows, path.parent, settings)
                 path.write_text(json.dumps(asdict(training) | measure(path.parent, folder)))
     return [json.loads(path.read_text()) for path in saved]
@@ -108,108 +107,108 @@ def run_seeds(name, suite, folder, options):
 def sweep(lang, folder, options):
     for variant, keywords in VARIANTS.items():
         suite = folder / ("stock" if variant == STOCK else "suite")
-        job = Job(folder / "train.txt", lang, options.vocab, **keywords)
+        sizes = options.vocab + ([] if variant == STOCK else options.scout)
+        job = Job(folder / "train.txt", lang, sorted(sizes), **keywords)
         for entry in train(job, suite).tokenizers:
-            runs = run_seeds(str(entry.name), suite, folder, options)
+            seeds = options.seeds if entry.name.vocab in options.vocab else 1
+            runs = run_seeds(str(entry.name), suite, folder, options.flops, seeds)
             yield Score(variant, str(entry.name), entry.name.vocab, runs)
 
 
 def print_table(scores):
-    titles = "Entries", "Tokens trained on", "Epochs", "Held-out bits per byte", "FLORES"
-    rows = (
-        (
-            *(s.variant, f"{s.vocab:,}", f"{s.mean('tokens'):,.0f}", f"{s.mean('epochs'):.2f}"),
-            *(s.with_range("bpb"), s.with_range("flores")),
+    """Each cell has the mean of the seeds, and half of their range."""
+
+    def row(score):
+        spreads = (max(score.values(key)) - min(score.values(key)) for key in MEASURES)
+        cells = (
+            f"{score.mean(key):.3f}" + f" ± {spread / 2:.3f}" * (len(score.runs) > 1)
+            for key, spread in zip(MEASURES, spreads, strict=True)
         )
-        for s in scores
-    )
-    print(table(["Tokenizer", *map(Numeric, titles)], rows))
+        return score.variant, f"{score.vocab:,}", f"{score.mean('tokens'):,.0f}", *cells
+
+    titles = "Entries", "Tokens trained on", *MEASURES.values()
+    print(table(["Tokenizer", *map(Numeric, titles)], map(row, scores)), end="\n\n")
 
 
 def judge_choice(lang, folder, scores):
     """Print how far `montok.choose` is from the suite's best tokenizer, and return its pick."""
     candidates = [score for score in scores if score.variant != STOCK]
-    # The tokens differ with the size at equal compute, so the middle of the sweep stands for all.
-    middle = sorted(candidates, key=lambda score: score.vocab)[len(candidates) // 2].runs[0]
+    # The tokens differ with the size at equal compute, so their mean stands for all.
     chosen = montok.choose(
         folder / "suite",
         lang=lang,
         corpus=folder / "train.txt",
-        parameters=middle["parameters"],
-        tokens=middle["tokens"],
-        width=EXAMPLE["Settings"].width,
+        parameters=scores[0].mean("parameters"),
+        tokens=round(mean(score.mean("tokens") for score in candidates)),
+        width=MODEL.width,
     )
     pick = next(score for score in candidates if score.name == str(chosen.choice))
-    for key, text in (("bpb", "held-out text"), ("flores", "FLORES")):
+    for key, title in MEASURES.items():
         best = min(candidates, key=lambda score: score.mean(key))
         gap = pick.mean(key) / best.mean(key) - 1
-        at_edge = best.vocab in (min(s.vocab for s in scores), max(s.vocab for s in scores))
-        print(
-            f"- On {text}, choose's {pick.name} is {gap:.2%} above the best, {best.name}: "
-            f"{'within' if gap <= TOLERANCE else 'NOT within'} {TOLERANCE:.0%}."
-            + (" The best size is at the edge of the sweep." if at_edge else "")
-        )
+        print(f"- {title}: choose's {pick.name} is {gap:.2%} above the best, {best.name}.")
     return pick
 
 
 def judge_merges(scores):
-    """A difference counts only if the seeds of the two tokenizers do not overlap."""
-    by_key = {(score.variant, score.vocab): score for score in scores}
-    for vocab, key in product(sorted({score.vocab for score in scores}), ("bpb", "flores")):
-        ours, stock = by_key["bpe", vocab], by_key[STOCK, vocab]
-        verdict = "within the spread between seeds"
-        if max(ours.values(key)) < min(stock.values(key)):
-            verdict = "better with every seed"
-        elif min(ours.values(key)) > max(stock.values(key)):
-            verdict = "WORSE with every seed"
-        print(
-            f"- At {vocab:,} entries, on {'FLORES' if key == 'flores' else 'held-out text'}, the "
-            f"default BPE against the stock one: {ours.mean(key) / stock.mean(key) - 1:+.2%}, "
-            f"{verdict}."
-        )
+    ours = {score.vocab: score for score in scores if score.variant == "bpe"}
+    for stock, key in product((score for score in scores if score.variant == STOCK), MEASURES):
+        pairs = zip(ours[stock.vocab].values(key), stock.values(key), strict=False)
+        changes = ", ".join(f"{default / theirs - 1:+.2%}" for default, theirs in pairs)
+        print(f"- {MEASURES[key]}, {stock.vocab:,} entries, default BPE against stock: {changes}")
 
 
-def plot(lang, scores, pick, flops):
-    series = []
-    for variant in VARIANTS:
-        own = sorted((s for s in scores if s.variant == variant), key=lambda score: score.vocab)
-        means = [(score.vocab, score.mean()) for score in own]
-        seeds = [(score.vocab, value) for score in own for value in score.values()]
-        series.append(Series(variant, means, dashed=variant == STOCK, dots=seeds))
-    series.append(Series("choose's pick", [(pick.vocab, pick.mean())], colour="black"))
+def plot(scores, picks):
+    """One line for each language and type, as the distance from that language's best model."""
+    series, marks = [], []
+    for (lang, own), colour in zip(scores.items(), cycle(COLOURS)):
+        best = min(score.mean("held_out") for score in own if score.variant != STOCK)
+
+        def point(score, bpb, best=best):
+            return score.vocab, 100 * (bpb / best - 1)
+
+        for variant in ("bpe", "unigram"):
+            line = [score for score in own if score.variant == variant]
+            means = [point(score, score.mean("held_out")) for score in line]
+            seeds = [point(score, bpb) for score in line for bpb in score.values("held_out")]
+            series.append(Series(f"{lang} {variant}", means, colour, variant != "bpe", seeds))
+        marks.append(point(picks[lang], picks[lang].mean("held_out")))
     return line_chart(
-        f"Held-out bits per byte, {lang}",
+        "Held-out bits per byte, in percent above the language's best",
         series,
         "Vocabulary size",
-        subtitle=f"Lower is better. Each dot is one seed, trained with {flops:.2g} operations.",
+        subtitle="Lower is better. Each dot is one seed, and all have the same compute.",
         log_x=True,
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("out", type=Path, help="The folder for tokenizers, runs and plots.")
-    parser.add_argument("--langs", nargs="+", default=["tha_thai", "vie_latn", "eng_latn"])
-    parser.add_argument("--vocab", nargs="+", type=int, default=[512, 1024, 2048, 4096, 8192])
+    parser.add_argument("out", type=Path, help="The folder for tokenizers, runs and the plot.")
+    parser.add_argument("--langs", nargs="+", default=["eng_latn", "vie_latn", "tha_thai"])
+    parser.add_argument("--vocab", nargs="+", type=int, default=[2048])
+    parser.add_argument(
+        "--scout",
+        nargs="*",
+        type=int,
+        default=[512, 1024, 4096],
+        help="More sizes, which get one seed and no stock BPE.",
+    )
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--flops", type=float, default=1.5e12, help="The budget of each run.")
-    parser.add_argument("--megabytes", type=float, default=6, help="The size of the training text.")
+    parser.add_argument("--flops", type=float, default=MODEL.flops, help="The budget of each run.")
     options = parser.parse_args()
     if "MONTOK_TEST_DATA" not in os.environ:
         parser.error("Set MONTOK_TEST_DATA to the folder of the corpora.")
-    if options.seeds < 2:
-        parser.error("The verdicts need the spread between at least two seeds.")
+    scores, picks = {}, {}
     for lang in options.langs:
-        folder = options.out / f"{lang}-{options.megabytes:g}mb-{options.flops:g}"
-        write_texts(Path(os.environ["MONTOK_TEST_DATA"]), lang, folder, options.megabytes)
-        scores = list(sweep(lang, folder, options))
+        folder = options.out / lang
+        write_texts(Path(os.environ["MONTOK_TEST_DATA"]), lang, folder)
+        scores[lang] = list(sweep(lang, folder, options))
         print(f"\n### {lang}\n")
-        print_table(scores)
-        print()
-        pick = judge_choice(lang, folder, scores)
-        judge_merges(scores)
-        svg = plot(lang, scores, pick, options.flops)
-        (options.out / f"pretraining-{lang}.svg").write_text(svg, encoding="utf-8")
+        print_table(scores[lang])
+        picks[lang] = judge_choice(lang, folder, scores[lang])
+        judge_merges(scores[lang])
+    (options.out / "pretraining.svg").write_text(plot(scores, picks), encoding="utf-8")
 
 
 if __name__ == "__main__":
