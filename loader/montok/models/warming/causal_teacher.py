@@ -37,7 +37,7 @@ from montok.text.scripts import script_of_text, share_letters
 
 _SOFT_SHARE, _SOFT_HALF_LIFE = 0.8, 1_000_000
 """The soft targets' share of the loss at first, and the tokens after which it has halved."""
-_WINDOWS_PER_REPEAT = 4
+_WINDOWS_PER_REPEAT = 3
 _RANDOM_SHARE = 0.3
 """The share of a repeated span that is replaced by random new tokens."""
 _WEIGHING_BATCHES = 4
@@ -142,25 +142,28 @@ class CausalTeacher(LanguageModelTeacher):
         return functional.kl_div(found, wanted.softmax(1), reduction="batchmean")
 
     def _with_repeats(self, windows: Sequence[Window]) -> tuple[TokenBatch, TokenBatch]:
-        """Turn every fourth window into a span, a newline and that span again.
+        """Start every third window with a span, a newline and that span again.
 
         Predicting the repeat teaches the rows to be found and copied from the context. Part of the
-        span is random, so that rare tokens learn this too. Return the batch with all its targets,
-        and the batch with only those outside the repeats.
+        span is random, so that rare tokens learn this too. The span's length varies, because an
+        adapter would otherwise learn to copy from one distance only. Return the batch with all its
+        targets, and the batch with only those outside the repeats.
         """
         ids = np.stack([window.ids for window in windows])
         # Models use the first position as an attention sink, and expect the start token there.
         ids[:, 0] = self.ends[0]
         targets, in_repeat = ids.copy(), np.zeros(ids.shape, bool)
         half = ids.shape[1] // 2 - 1
-        span, repeat = slice(1, 1 + half), slice(2 + half, 2 + 2 * half)
         for row, window in enumerate(windows):
             if window.number % _WINDOWS_PER_REPEAT == 0:
-                replaced = window.random.random(half) < _RANDOM_SHARE
+                length = int(window.random.integers(half // 2, half + 1))
+                span, repeat = slice(1, 1 + length), slice(2 + length, 2 + 2 * length)
+                rest = ids[row, span.stop : -1 - length].copy()
+                replaced = window.random.random(length) < _RANDOM_SHARE
                 ids[row, span][replaced] = window.random.choice(self._new_ids, replaced.sum())
                 targets[row, span][replaced] = IGNORED
-                ids[row, span.stop :], targets[row, span.stop :] = self._newline, IGNORED
-                ids[row, repeat] = targets[row, repeat] = ids[row, span]
+                ids[row, span.stop], targets[row, span.stop] = self._newline, IGNORED
+                ids[row, repeat.start :] = targets[row, repeat.start :] = [*ids[row, span], *rest]
                 in_repeat[row, repeat] = True
         inputs, every, outside = (
             torch.from_numpy(each).to(self.frozen.device)

@@ -59,22 +59,28 @@ def teacher(tmp_path):
         yield CausalTeacher(folder, record_of(folder), setting)
 
 
-def test_some_windows_repeat_a_span(teacher):
+def test_some_windows_repeat_a_span_at_varying_distances(teacher):
     text = read_text(Corpus(ENGLISH), 10**6, silent)
-    windows = Windows(text, teacher.tokenizer, teacher.ends, 32, seed=0).take(0, 2)
+    windows = Windows(text, teacher.tokenizer, teacher.ends, 32, seed=0).take(0, 60)
     batch, new_text = teacher._with_repeats(windows)
-    repeated, plain = batch.inputs.tolist()
-    assert plain[1:] == windows[1].ids[1:-1].tolist()
-    assert batch.targets[1].tolist() == new_text.targets[1].tolist() == windows[1].ids[1:].tolist()
-
-    span, newline = repeated[1:16], base_tokenizer().encode("\n").ids
-    assert repeated[1:] == span + newline + span
-    assert batch.targets[0, 16:31].tolist() == span
-    assert not new_text.loss_mask[0, 15:].any()
-    replaced = [id != own for id, own in zip(span, windows[0].ids[1:], strict=False)]
-    assert any(replaced)
-    # Nothing predicts a random token where it first occurs.
-    assert (batch.targets[0, :15][replaced] == IGNORED).all()
+    newline, lengths, replaced = base_tokenizer().encode("\n").ids, set(), 0
+    for row, window in enumerate(windows):
+        inputs, targets, own = batch.inputs[row, 1:].tolist(), batch.targets[row], window.ids[1:]
+        in_repeat = batch.loss_mask[row] & ~new_text.loss_mask[row]
+        if row % 3:
+            assert targets.tolist() == new_text.targets[row].tolist() == own.tolist()
+            assert inputs == own[:-1].tolist()
+            continue
+        lengths.add(length := int(in_repeat.sum()))
+        span = inputs[:length]
+        assert inputs == [*span, *newline, *span, *own[length:]][:31]
+        assert targets[in_repeat].tolist() == span
+        # Nothing predicts a random token where it first occurs.
+        is_random = (span != own[:length]).tolist()
+        assert (targets[:length][is_random] == IGNORED).all()
+        replaced += sum(is_random)
+    assert replaced
+    assert len(lengths) > 5
 
 
 def test_tokens_with_one_first_piece_share_the_base_s_probability_of_it(teacher):
