@@ -27,6 +27,7 @@ from montok_publisher import Job, train
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parent.parent / "examples/pretrain.py"))
 MODEL = EXAMPLE["Settings"](1e12, width=64, layers=2, context=64, batch=8, learning_rate=6e-3)
+LANGS = ["tha_thai", "eng_latn", "vie_latn", "ben_beng"]
 STOCK = "stock bpe"
 VARIANTS = {
     "bpe": {},
@@ -34,10 +35,9 @@ VARIANTS = {
     "superbpe": {"type": "superbpe", "transition": [0.9]},
     STOCK: {"merges": "bytes", "counting": "occurrences"},
 }
-MEASURES = {"held_out": "Held-out text", "equal_context": "Equal context", "flores": "FLORES"}
+MEASURES = {"held_out": "Held-out text", "flores": "FLORES"}
 TRAINING_CHARACTERS = 4_000_000
 SCORED_CHARACTERS = 60_000
-EQUAL_CONTEXT_CHARACTERS = 80
 SENTENCES_IN_A_PASSAGE = 5
 
 
@@ -75,16 +75,9 @@ def write_texts(data, lang, folder):
 
 
 def measure(model, folder):
-    def score(text, window):
-        return montok.bits_per_byte(model, folder / text, window=window, stride=window // 2)
-
-    held_out = score("held_out.txt", MODEL.context)
-    # Longer tokens put more text into a window, so score again with the same text in each.
-    window = round(EQUAL_CONTEXT_CHARACTERS * held_out.tokens / SCORED_CHARACTERS)
+    window = {"window": MODEL.context, "stride": MODEL.context // 2}
     return {
-        "held_out": held_out.bpb,
-        "equal_context": score("held_out.txt", min(window, MODEL.context)).bpb,
-        "flores": score("flores.txt", MODEL.context).bpb,
+        key: montok.bits_per_byte(model, folder / f"{key}.txt", **window).bpb for key in MEASURES
     }
 
 
@@ -107,11 +100,9 @@ def run_seeds(name, suite, folder, flops, seeds):
 def sweep(lang, folder, options):
     for variant, keywords in VARIANTS.items():
         suite = folder / ("stock" if variant == STOCK else "suite")
-        sizes = options.vocab + ([] if variant == STOCK else options.scout)
-        job = Job(folder / "train.txt", lang, sorted(sizes), **keywords)
+        job = Job(folder / "train.txt", lang, options.vocab, **keywords)
         for entry in train(job, suite).tokenizers:
-            seeds = options.seeds if entry.name.vocab in options.vocab else 1
-            runs = run_seeds(str(entry.name), suite, folder, options.flops, seeds)
+            runs = run_seeds(str(entry.name), suite, folder, options.flops, options.seeds)
             yield Score(variant, str(entry.name), entry.name.vocab, runs)
 
 
@@ -172,12 +163,12 @@ def plot(scores, picks):
             means = [point(score, score.mean("held_out")) for score in line]
             seeds = [point(score, bpb) for score in line for bpb in score.values("held_out")]
             series.append(Series(f"{lang} {variant}", means, colour, variant != "bpe", seeds))
-        marks.append(point(picks[lang], picks[lang].mean("held_out")))
+        marks.append(Series("", [point(picks[lang], picks[lang].mean("held_out"))], "#000"))
     return line_chart(
         "Held-out bits per byte, in percent above the language's best",
-        series,
+        series + marks,
         "Vocabulary size",
-        subtitle="Lower is better. Each dot is one seed, and all have the same compute.",
+        subtitle="Lower is better. A coloured dot is one seed, and a black dot is the pick of choose.",
         log_x=True,
     )
 
@@ -185,15 +176,8 @@ def plot(scores, picks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("out", type=Path, help="The folder for tokenizers, runs and the plot.")
-    parser.add_argument("--langs", nargs="+", default=["eng_latn", "vie_latn", "tha_thai"])
-    parser.add_argument("--vocab", nargs="+", type=int, default=[2048])
-    parser.add_argument(
-        "--scout",
-        nargs="*",
-        type=int,
-        default=[512, 1024, 4096],
-        help="More sizes, which get one seed and no stock BPE.",
-    )
+    parser.add_argument("--langs", nargs="+", default=LANGS)
+    parser.add_argument("--vocab", nargs="+", type=int, default=[512, 1024, 2048, 4096, 8192])
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--flops", type=float, default=MODEL.flops, help="The budget of each run.")
     options = parser.parse_args()

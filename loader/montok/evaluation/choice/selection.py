@@ -11,8 +11,8 @@ from montok_manifests.names import Name, parse_size
 from montok_manifests.scaling import SIZE_TOLERANCE, factor_between
 from montok_manifests.tokenizer_types import TYPES
 
-MOST_RARE_SHARE = 0.1
-"""Even a sound BPE has a few rare tokens, which only served as steps towards longer ones."""
+MOST_RARE_SHARE = 1 / 3
+"""Set on tiny models, where a quarter of rare tokens did no harm, and nearly half did."""
 
 _MOST_RIVALS = 8
 _MOST_CANDIDATES = 10
