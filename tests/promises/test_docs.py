@@ -29,7 +29,9 @@ from support.runtimes import (
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 LANGUAGES = {"sh", "python", "console", "pycon", "yaml", "text", "json", "bibtex", "bash", "js"}
-SET_UP = re.compile(r"(\w+=\S+ )*(make|pip|git|cd|export|pytest|\S*python (-m|benchmarks/\S+))\b")
+SET_UP = re.compile(
+    r"(\w+=\S+ )*(make|pip|git|cd|export|pytest|\S*python (-m|benchmarks/\S+|examples/demo.py))\b"
+)
 
 
 def blocks(page, *languages):
