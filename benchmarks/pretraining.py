@@ -16,12 +16,12 @@ import random
 import runpy
 import tempfile
 from dataclasses import asdict, dataclass, replace
-from itertools import cycle, islice, product
+from itertools import cycle, islice
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 
 import montok
-from montok_cards.markdown import Numeric, table
+from montok_cards.markdown import Numeric, grouped, table
 from montok_cards.svg import COLOURS, Series, line_chart
 from montok_publisher import Job, train
 
@@ -107,18 +107,16 @@ def sweep(lang, folder, options):
 
 
 def print_table(scores):
-    """Each cell has the mean of the seeds, and half of their range."""
+    """Each cell has the held-out score: the mean of the seeds, and half of their range."""
 
-    def row(score):
-        spreads = (max(score.values(key)) - min(score.values(key)) for key in MEASURES)
-        cells = (
-            f"{score.mean(key):.3f}" + f" ± {spread / 2:.3f}" * (len(score.runs) > 1)
-            for key, spread in zip(MEASURES, spreads, strict=True)
-        )
-        return score.variant, f"{score.vocab:,}", f"{score.mean('tokens'):,.0f}", *cells
+    def cell(score):
+        values = score.values("held_out")
+        return f"{mean(values):.3f} ± {(max(values) - min(values)) / 2:.3f}"
 
-    titles = "Entries", "Tokens trained on", *MEASURES.values()
-    print(table(["Tokenizer", *map(Numeric, titles)], map(row, scores)), end="\n\n")
+    by_variant = grouped(scores, lambda score: score.variant)
+    titles = (Numeric(f"{score.vocab:,}") for score in by_variant["bpe"])
+    rows = ((variant, *map(cell, own)) for variant, own in by_variant.items())
+    print(table(["Tokenizer", *titles], rows), end="\n\n")
 
 
 def judge_choice(lang, folder, scores):
@@ -142,11 +140,16 @@ def judge_choice(lang, folder, scores):
 
 
 def judge_merges(scores):
-    ours = {score.vocab: score for score in scores if score.variant == "bpe"}
-    for stock, key in product((score for score in scores if score.variant == STOCK), MEASURES):
-        pairs = zip(ours[stock.vocab].values(key), stock.values(key), strict=False)
-        changes = ", ".join(f"{default / theirs - 1:+.2%}" for default, theirs in pairs)
-        print(f"- {MEASURES[key]}, {stock.vocab:,} entries, default BPE against stock: {changes}")
+    """Compare the default BPE with the stock one at each size and seed."""
+    by_variant = grouped(scores, lambda score: score.variant)
+    for key, title in MEASURES.items():
+        changes = [
+            default / stock - 1
+            for ours, theirs in zip(by_variant["bpe"], by_variant[STOCK], strict=True)
+            for default, stock in zip(ours.values(key), theirs.values(key), strict=True)
+        ]
+        error = stdev(changes) / len(changes) ** 0.5 if changes[1:] else float("nan")
+        print(f"- {title}: default BPE against stock, {mean(changes):+.2%} ± {error:.2%}.")
 
 
 def plot(scores, picks):
@@ -168,7 +171,7 @@ def plot(scores, picks):
         "Held-out bits per byte, in percent above the language's best",
         series + marks,
         "Vocabulary size",
-        subtitle="Lower is better. A coloured dot is one seed, and a black dot is the pick of choose.",
+        subtitle="Lower is better. A coloured dot is one seed, and a black dot is choose's pick.",
         log_x=True,
     )
 
