@@ -16,8 +16,8 @@ from montok_manifests.errors import MontokError, NotFoundError
 
 _log = logging.getLogger(__name__)
 
-# Windows gives ENOENT for a missing drive, and for a file where a folder should be.
-_CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOENT)
+# Windows gives ENOENT for a missing drive, and that or EEXIST for a file in a folder's place.
+_CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.ENOENT, errno.EEXIST)
 # The client already retries listings and downloads, so montok adds only one more round.
 _ATTEMPTS_ON_TOP = 2
 # Nearly every repo of the kind has one of these files.

@@ -124,7 +124,7 @@ def test_validate_names_a_file_that_is_out_of_step(cli, suite, path, content, me
         (suite / path).write_bytes(content)
     result = cli("validate", suite)
     assert result.exit_code == 1
-    assert f"{path} {message}" in result.stdout
+    assert f"{path} {message}" in result.stdout.replace("\\", "/")
 
 
 def test_an_empty_folder_is_not_a_valid_suite(cli, tmp_path):
