@@ -88,7 +88,7 @@ def line_chart(
     `from_zero` starts a linear y axis at zero. With `in_page`, the chart has no background and
     takes its text colour from the HTML page around it. All text is escaped.
     """
-    xs, ys = zip(*(point for each in series for point in each.points), strict=True)
+    xs, ys = zip(*(point for each in series for point in (*each.points, *each.dots)), strict=True)
     across = log_axis(xs) if log_x else linear_axis(xs)
     up = log_axis(ys) if log_y else linear_axis([*ys, 0] if from_zero else ys)
 

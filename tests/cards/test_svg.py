@@ -25,3 +25,9 @@ def test_labels_stay_text_and_a_log_axis_spaces_ratios_evenly():
     points = next(chart.iter(f"{SVG}polyline")).get("points").split()
     first, second, third = (float(point.split(",")[0]) for point in points)
     assert second - first == pytest.approx(third - second, abs=0.2)
+
+
+def test_dots_beyond_the_line_stay_inside_the_axes():
+    series = Series("seeds", [(1, 0), (2, 10)], dots=[(1, -20), (2, 50)])
+    chart = ElementTree.fromstring(line_chart("Scores", [series], "x"))
+    assert {"-20", "60"} <= {text.text for text in chart.iter(f"{SVG}text")}
