@@ -208,7 +208,7 @@ class HoldOut:
             )
         if self._removed_bytes:
             _log.warning(
-                "Left out %s bytes of the corpus (%s whole documents): they are evaluation text.",
+                "Left out %s bytes of the corpus (%s whole documents), which are used for scoring.",
                 f"{self._removed_bytes:,}",
                 f"{self._removed_documents:,}",
             )

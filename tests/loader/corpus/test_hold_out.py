@@ -84,7 +84,7 @@ def test_the_record_of_the_corpus_leaves_out_what_was_removed(tmp_path, caplog):
         text, expected = hold_out.without_removed(read), Sample.of("corpus", rest).text
         assert (text.documents, text.bytes) == (expected.documents, expected.bytes)
         assert (text.sha256 == read.sha256) == (rest == documents)
-    assert caplog.text.count("(3 whole documents): they are evaluation text") == 1
+    assert caplog.text.count("(3 whole documents), which are used for scoring") == 1
 
 
 def test_a_corpus_that_is_all_evaluation_text_is_refused(tmp_path):
