@@ -9,7 +9,8 @@ import math
 import string
 from collections.abc import Iterable
 from statistics import correlation
-from typing import Protocol
+
+from montok_manifests.manifest import Score
 
 MIN_CORRELATION = 0.5
 """Of the logarithms of the lengths. Translations have about 0.9, and unrelated texts about 0."""
@@ -18,17 +19,6 @@ MIN_DOCUMENTS = 8
 
 _MAX_PROFILE = 200
 _DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"  # As in Base64.
-
-
-class Profiled(Protocol):
-    """A text, or a score on a text."""
-
-    @property
-    def documents(self) -> int: ...
-
-    @property
-    def lengths(self) -> str:
-        """The text's `LengthProfile`. It is empty in a score that was stored without one."""
 
 
 class LengthProfile:
@@ -48,7 +38,7 @@ class LengthProfile:
         self.documents += len(sizes)
 
 
-def why_not_parallel(one: Profiled, other: Profiled) -> str | None:
+def why_not_parallel(one: LengthProfile | Score, other: LengthProfile | Score) -> str | None:
     """Why two texts are not parallel, as a clause for a message, or None if they are."""
     if one.documents != other.documents:
         return f"they have {one.documents:,} and {other.documents:,} documents"
@@ -65,6 +55,6 @@ def why_not_parallel(one: Profiled, other: Profiled) -> str | None:
     )
 
 
-def are_parallel(*texts: Profiled) -> bool:
+def are_parallel(*texts: LengthProfile | Score) -> bool:
     """Whether every text is parallel to the first one."""
     return not any(why_not_parallel(texts[0], other) for other in texts[1:])

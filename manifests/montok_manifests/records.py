@@ -1,6 +1,6 @@
 """Convert between parsed JSON and dataclasses, checking each value against its annotation."""
 
-from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, ClassVar, TypeVar, cast, get_args, get_origin
@@ -16,7 +16,6 @@ UNLESS_DEFAULT = {"stored": "unless default"}
 """Field metadata: the key is omitted when it has its default, so adding a field changes no file."""
 
 
-@dataclass(frozen=True)
 class Record:
     """A part of a manifest. Its integers are counts, so negative ones are refused."""
 
