@@ -9,8 +9,6 @@ from montok_manifests.errors import first_few, one_line
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-_MOST_LISTED = 10
-
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
@@ -84,7 +82,7 @@ def group(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(grouped(items, key).values())
 
 
-def listing(items: Iterable[object], most: int = _MOST_LISTED, separator: str = ", ") -> Markdown:
+def listing(items: Iterable[object], most: int = 10, separator: str = ", ") -> Markdown:
     return Markdown(first_few(list(dict.fromkeys(map(escape, items))), most, separator))
 
 

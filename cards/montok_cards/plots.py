@@ -1,13 +1,15 @@
 """The charts on a suite's card: compression by size, token premiums, and fairness."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+from statistics import fmean, median
+from typing import NamedTuple
 
-from montok_cards.fairness import Spread, is_shared, spreads
 from montok_cards.markdown import group, shortened
-from montok_cards.svg import COLOURS, Series, line_chart, linear_axis, render_svg, tick_label
-from montok_manifests.languages import ENGLISH, byte_premiums
-from montok_manifests.manifest import Entry, Manifest
+from montok_cards.svg import COLOURS, Series, line_chart, linear_axis, render_svg
+from montok_manifests.languages import ENGLISH, byte_premiums, gini
+from montok_manifests.manifest import Entry, Target
 from montok_manifests.parallel import are_parallel
 
 SIZE_CURVE_PATH = "plots/montok-size-curve.svg"
@@ -16,22 +18,35 @@ FAIRNESS_PATH = "plots/montok-fairness.svg"
 PLOT_PATHS = (SIZE_CURVE_PATH, PREMIUMS_PATH, FAIRNESS_PATH)
 
 _ROWS_IN_A_COLUMN = 33
+_MOST_TARGETS, _MOST_SHARED = 3, 6
+_COST_AXIS = (360, 710)
 
 
-def render_plots(manifests: Sequence[Manifest]) -> dict[str, bytes]:
+class _Costs(NamedTuple):
+    """What the same content costs in each language, with one tokenizer or with one for each."""
+
+    label: str
+    text: str
+    by_language: Mapping[str, float]
+
+    def relative(self) -> dict[str, float]:
+        """Each language's cost divided by the mean cost, cheapest first."""
+        costs, mean = self.by_language, fmean(self.by_language.values())
+        return {lang: costs[lang] / mean for lang in sorted(costs, key=costs.__getitem__)}
+
+
+def render_plots(entries: Sequence[Entry], targets: Sequence[Target]) -> dict[str, bytes]:
     """Draw each chart for which the suite has scores. Return the SVG files by their paths."""
     # A manifest may come from anyone, so scores that no chart could show are left out.
     scored = [
         entry
-        for manifest in manifests
-        for entry in manifest.tokenizers
+        for entry in entries
         if entry.scores
         and 0 < entry.scores[0].bytes_per_token < 1e9
         and 0 < entry.scores[0].tokens < 1e18
     ]
-    plots = {SIZE_CURVE_PATH: _size_curve(scored), PREMIUMS_PATH: _premiums(scored)}
-    plots[FAIRNESS_PATH] = _fairness(spreads(manifests))
-    return {path: svg.encode() for path, svg in plots.items() if svg}
+    charts = _size_curve(scored), _premiums(scored), _fairness(_costs(entries, targets))
+    return {path: svg.encode() for path, svg in zip(PLOT_PATHS, charts, strict=True) if svg}
 
 
 def _size_curve(scored: list[Entry]) -> str | None:
@@ -81,7 +96,7 @@ def _premiums(scored: list[Entry]) -> str | None:
         kept = (e for e in ordered if are_parallel(ordered[0].scores[0], e.scores[0]))
         return [own[0] for own in group(kept, lambda entry: entry.name.lang)]
 
-    fair = (e for e in scored if not (e.scores[0].held_out or e.is_optimal or is_shared(e)))
+    fair = (e for e in scored if not (e.scores[0].held_out or e.is_optimal or e.is_shared))
     kinds = map(on_parallel_text, group(fair, kind_of))
     entries = max(kinds, key=lambda kind: (len(kind), kind[0].name.vocab), default=[])
     if len(entries) < 2:
@@ -99,27 +114,63 @@ def _premiums(scored: list[Entry]) -> str | None:
     )
 
 
-def _fairness(rows: Sequence[Spread]) -> str | None:
+def _fairness(rows: Sequence[_Costs]) -> str | None:
     if not rows:
         return None
-    costs = [cost for row in rows for cost in row.relative.values()]
-    axis = linear_axis(costs)
+    axis, drawn = linear_axis([cost for row in rows for cost in row.relative().values()]), []
+    for row, colour in zip(rows, cycle(COLOURS)):
+        costs = row.relative().items()
+        dots = [(shortened(lang, 12), axis.pixel(cost, *_COST_AXIS)) for lang, cost in costs]
+        unevenness = gini(list(row.by_language.values())) or 0
+        drawn.append((row.label, shortened(row.text, 55), dots, f"{unevenness:.3f}", colour))
+    return render_svg("fairness.svg.jinja", rows=drawn, across=axis.labels(*_COST_AXIS))
 
-    def x(cost: float) -> float:
-        return round(360 + 350 * axis.share(cost), 1)
 
-    drawn = [
-        {
-            "label": row.label,
-            "text": shortened(row.text, 55),
-            "dots": [(shortened(lang, 12), x(cost)) for lang, cost in row.relative.items()],
-            "gini": f"{row.gini:.3f}",
-            "colour": COLOURS[number % len(COLOURS)],
-        }
-        for number, row in enumerate(rows)
-    ]
-    across = [(x(tick), tick_label(tick)) for tick in axis.ticks]
-    return render_svg("fairness.svg.jinja", rows=drawn, across=across)
+def _costs(entries: Sequence[Entry], targets: Sequence[Target]) -> list[_Costs]:
+    """Return the rows of the fairness chart: optimal sizes first, then shared tokenizers."""
+    reached = (target for target in targets if target.reached)
+    alike = group(reached, lambda t: (t.name.type, t.name.scaling, t.name.transition, t.tokens))
+    widest = sorted(alike, key=len, reverse=True)[:_MOST_TARGETS]
+    rows = [row for same_count in widest for row in _optimal_costs(same_count, entries)]
+    shared = [(entry.name, score) for entry in entries if (score := entry.score_by_language)]
+    for name, score in shared[:_MOST_SHARED]:
+        costs = {own.lang: own.cost or 0 for own in score.languages}
+        rows.append(_Costs(f"One {name.type} of {name.vocab:,} for all", score.scored_on, costs))
+    drawable = {
+        (row.label, row.text): row
+        for row in rows
+        if len(row.by_language) > 1 and all(0 < cost < 1e18 for cost in row.by_language.values())
+    }
+    return list(drawable.values())
+
+
+def _optimal_costs(targets: Sequence[Target], entries: Sequence[Entry]) -> Iterator[_Costs]:
+    """Yield the costs with one vocabulary size for all languages, then with the optimal sizes."""
+    # A target's reference tokenizer has exactly that token count, so it represents its language.
+    names = {t.reference for t in targets} | {t.name for t in targets}
+    chosen = {e.name.lang: e for e in entries if e.name in names and e.scores}
+    if not chosen:
+        return
+    # The first evaluation text chose the sizes, so a second one gives a fairer score.
+    has_other = all(entry.scores[1:] for entry in chosen.values())
+    scores = {lang: entry.scores[has_other] for lang, entry in chosen.items()}
+    if not are_parallel(*scores.values()):
+        return
+    like, usual = targets[0].name, median(entry.name.vocab for entry in chosen.values())
+    kind = like.type, like.scaling, like.transition
+    text = f"{next(iter(scores.values())).text.documents:,} parallel documents"
+    fixed: dict[int, dict[str, float]] = {}
+    for entry in entries:
+        name, wanted = entry.name, scores.get(entry.name.lang)
+        if wanted and (name.type, name.scaling, name.transition) == kind and not entry.is_optimal:
+            for score in (s for s in entry.scores if s.text.sha256 == wanted.text.sha256):
+                fixed.setdefault(name.vocab, {})[name.lang] = score.tokens
+    if complete := [vocab for vocab, counts in fixed.items() if len(counts) == len(scores)]:
+        vocab = min(complete, key=lambda vocab: abs(vocab - usual))
+        yield _Costs(f"A {like.type} of {vocab:,} for each", text, fixed[vocab])
+    text += "" if has_other else "; they chose the sizes"
+    label = f"An optimal {like.type} for each, for {targets[0].tokens:,} tokens"
+    yield _Costs(label, text, {lang: score.tokens for lang, score in scores.items()})
 
 
 def _label(entry: Entry) -> str:

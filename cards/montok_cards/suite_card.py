@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from montok_cards import advice, fairness, tables
+from montok_cards import tables
 from montok_cards.front_matter import as_list, split_card, with_metadata, with_text
 from montok_cards.index import INDEX_PATH, render_index
 from montok_cards.markdown import (
@@ -22,6 +22,7 @@ from montok_cards.plots import FAIRNESS_PATH, PREMIUMS_PATH, SIZE_CURVE_PATH, re
 from montok_manifests.errors import one_line
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import About, Entry, Manifest
+from montok_manifests.scaling import SIZE_TOLERANCE, factor_between, law_vocab
 from montok_manifests.tokenizer_types import TYPES
 
 CARD_PATH = "README.md"
@@ -38,6 +39,8 @@ _MOST_BYTES = 95_000
 _DETAIL = ((False, 10_000), (True, 10_000), (True, 100), (True, 50), (True, 10), (True, 1))
 _TITLE = "montok tokenizers"
 _HUB = "https://huggingface.co"
+_EXAMPLE_VOCAB = 32768  # The card's snippets load the tokenizer that is nearest to this size.
+_MODELS = {"100M parameters": 100e6, "1B parameters": 1e9, "7B parameters": 7e9}
 
 
 def derived_files(
@@ -46,22 +49,10 @@ def derived_files(
     repo: str | None = None,
     published: bytes = b"",
 ) -> dict[str, bytes]:
-    """Return the charts, the index and the card by their paths. `notes` go below the card."""
-    plots = render_plots([manifest.offered for manifest in manifests])
-    card = render_card(manifests, repo, plots, published) + notes
-    return {**plots, INDEX_PATH: render_index(manifests), CARD_PATH: card}
+    """Return a suite's charts, its index and its dataset card, by their paths.
 
-
-def render_card(
-    manifests: Sequence[Manifest],
-    repo: str | None = None,
-    plots: Collection[str] = (),
-    published: bytes = b"",
-) -> bytes:
-    """Write a suite's dataset card, showing the charts whose paths are in `plots`.
-
-    `repo` is the suite's name on the Hub, or None for a local folder. Metadata that a person
-    added to the `published` card is kept.
+    `notes` go below the card. `repo` is the suite's name on the Hub, or None for a local folder.
+    Metadata that a person added to the `published` card is kept.
     """
     manifests = [manifest.offered for manifest in manifests]
     entries = [entry for manifest in manifests for entry in manifest.tokenizers]
@@ -80,12 +71,13 @@ def render_card(
         "configs": [config, *(each for each in configs if each.get("config_name") != "default")],
     }
     header = with_metadata(published, metadata)
-    types = {entry.name.type for entry in entries}
+    plots, types = render_plots(entries, targets), {entry.name.type for entry in entries}
     for brief, most_rows in _DETAIL:
         card = _render(
             "card.md.jinja",
             header,
-            **_tables_of_any_card(entries, brief),
+            entries,
+            brief,
             repo=repo,
             url=Markdown(f"{_HUB}/datasets/{repo}"),
             title=title,
@@ -93,14 +85,12 @@ def render_card(
             size_curve=SIZE_CURVE_PATH in plots and SIZE_CURVE_PATH,
             premiums=PREMIUMS_PATH in plots and PREMIUMS_PATH,
             fairness_plot=FAIRNESS_PATH in plots and FAIRNESS_PATH,
-            monolingual=not any(map(fairness.is_shared, entries)),
-            brief=brief,
+            monolingual=not any(entry.is_shared for entry in entries),
             most_rows=most_rows,
-            entries=entries,
-            example=advice.example(entries),
-            advice=advice.table(entries),
+            example=_nearest(entries, _EXAMPLE_VOCAB) if entries else None,
+            advice=_advice(entries),
             purposes={type: row.purpose for type, row in TYPES.items() if type in types},
-            languages={lang for entry in entries for lang in fairness.languages_of(entry)},
+            languages={lang for entry in entries for lang in entry.languages},
             holdings=tables.kinds(grid) if brief else tables.families(grid),
             compression=brief and tables.compression(grid),
             optimal=tables.optimal_sizes([e for e in entries if e.is_optimal], brief),
@@ -115,7 +105,7 @@ def render_card(
         )
         if len(card) <= _MOST_BYTES:
             break
-    return card
+    return {**plots, INDEX_PATH: render_index(manifests), CARD_PATH: card + notes}
 
 
 def render_model_card(entry: Entry, repo: str, published: bytes = b"") -> bytes:
@@ -123,11 +113,12 @@ def render_model_card(entry: Entry, repo: str, published: bytes = b"") -> bytes:
     return _render(
         "model.md.jinja",
         with_metadata(published, {"library_name": "transformers", **metadata}),
+        [entry],
+        brief=False,
         repo=repo,
         url=Markdown(f"{_HUB}/{repo}"),
         title=entry.name,
         entry=entry,
-        **_tables_of_any_card([entry], brief=False),
         most_rows=1000,
     )
 
@@ -138,15 +129,34 @@ def own_notes(card: bytes) -> bytes | None:
     return card[end.end() :] if end else None
 
 
-def _tables_of_any_card(entries: Sequence[Entry], brief: bool) -> dict[str, Any]:
-    return {
-        "roles": tables.roles(entries),
-        "fairness": fairness.summary(entries),
-        "by_language": fairness.by_language(entries),
-        "corpora": tables.corpora(entries, brief),
-        "cleaning": tables.cleaning(entries),
-        "findings": tables.findings(entries),
-    }
+def _advice(entries: Sequence[Entry]) -> tables.CardTable:
+    """Tabulate which of a language's tokenizers suits each size of model, by the scaling law."""
+
+    def cell(own: Sequence[Entry], best: float) -> str:
+        name = _nearest(own, best).name
+        if factor_between(name.vocab, best) <= SIZE_TOLERANCE:
+            return str(name)
+        return f"{name} ({'larger' if name.vocab > best else 'smaller'} than best)"
+
+    sizes = {model: law_vocab(parameters) for model, parameters in _MODELS.items()}
+    rows = [
+        [tables.language_label(own[0].name.lang), *(cell(own, best) for best in sizes.values())]
+        for own in group(entries, lambda entry: entry.name.lang)
+    ]
+    titles = (f"{model} (best size {round(best, -3):,.0f})" for model, best in sizes.items())
+    return tables.CardTable(["Language", *titles], rows)
+
+
+def _nearest(entries: Sequence[Entry], vocab: float) -> Entry:
+    """Return the most widely supported tokenizer near the size `vocab`, or else the nearest."""
+
+    def rank(entry: Entry) -> tuple[float, ...]:
+        name = entry.name
+        distance = factor_between(name.vocab, vocab)
+        usualness = list(TYPES).index(name.type), entry.is_optimal, name.scaling == "scaled"
+        return max(distance, SIZE_TOLERANCE), *usualness, distance
+
+    return min(entries, key=rank)
 
 
 def _metadata(
@@ -163,7 +173,7 @@ def _metadata(
         # If only the order would change, the person's order is kept.
         return theirs if sorted(map(str, items)) == sorted(map(str, theirs)) else items
 
-    languages = sorted({lang[:3] for entry in entries for lang in fairness.languages_of(entry)})
+    languages = sorted({lang[:3] for entry in entries for lang in entry.languages})
     metadata: dict[str, Any] = {
         "language": with_additions("language", languages, [lang[:3] for lang in langs])
     }
@@ -177,9 +187,24 @@ def _metadata(
     return metadata
 
 
-def _render(template: str, header: bytes, **values: object) -> bytes:
-    """Fill in a template, and put the front matter of the card `header` above it."""
-    text = _MARKDOWN.get_template(template).render(**values)
+def _render(
+    template: str, header: bytes, entries: Sequence[Entry], brief: bool, **values: object
+) -> bytes:
+    """Fill in a template, and put the front matter of the card `header` above it.
+
+    The template gets `values`, and the tables of `entries` that both kinds of card show.
+    """
+    text = _MARKDOWN.get_template(template).render(
+        values,
+        entries=entries,
+        brief=brief,
+        roles=tables.roles(entries),
+        fairness=tables.fairness(entries),
+        by_language=tables.by_language(entries),
+        corpora=tables.corpora(entries, brief),
+        cleaning=tables.cleaning(entries),
+        findings=tables.findings(entries),
+    )
     return with_text(header, f"{text}\n{LAYOUT}\n{END_OF_CARD}\n")
 
 

@@ -3,7 +3,6 @@
 import html
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from montok_cards.markdown import environment, shortened
@@ -29,8 +28,7 @@ class Series(NamedTuple):
     """Points to mark, such as the measured ones or the best one."""
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """Maps values to the share of an axis's length, and knows where its ticks go."""
 
     low: float
@@ -42,6 +40,13 @@ class Axis:
         if self.log:
             return math.log(max(value, self.low) / self.low, self.high / self.low)
         return (value - self.low) / (self.high - self.low)
+
+    def pixel(self, value: float, start: int, end: int) -> float:
+        """Where the value lies, if the axis runs from the coordinate `start` to `end`."""
+        return round(start + self.share(value) * (end - start), 1)
+
+    def labels(self, start: int, end: int) -> list[tuple[float, str]]:
+        return [(self.pixel(tick, start, end), tick_label(tick)) for tick in self.ticks]
 
 
 def linear_axis(values: Sequence[float]) -> Axis:
@@ -92,19 +97,16 @@ def line_chart(
     across = log_axis(xs) if log_x else linear_axis(xs)
     up = log_axis(ys) if log_y else linear_axis([*ys, 0] if from_zero else ys)
 
-    def x(value: float) -> float:
-        return round(_LEFT + across.share(value) * (_RIGHT - _LEFT), 1)
-
-    def y(value: float) -> float:
-        return round(_BOTTOM - up.share(value) * (_BOTTOM - _TOP), 1)
+    def pixels(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+        return [(across.pixel(x, _LEFT, _RIGHT), up.pixel(y, _BOTTOM, _TOP)) for x, y in points]
 
     drawn = [
         Series(
             shortened(each.label, 100),
-            [(x(a), y(b)) for a, b in each.points],
+            pixels(each.points),
             each.colour or COLOURS[number % len(COLOURS)],
             each.dashed,
-            [(x(a), y(b)) for a, b in (each.dots if each.points[1:] else each.points)],
+            pixels(each.dots if each.points[1:] else each.points),
         )
         for number, each in enumerate(series)
     ]
@@ -120,8 +122,8 @@ def line_chart(
         legend=legend,
         columns=max((_RIGHT - _LEFT) // widest, 1),
         column_width=widest,
-        across=[(x(tick), tick_label(tick)) for tick in across.ticks],
-        up=[(y(tick), tick_label(tick)) for tick in up.ticks],
+        across=across.labels(_LEFT, _RIGHT),
+        up=up.labels(_BOTTOM, _TOP),
         frame=(_LEFT, _RIGHT, _TOP, _BOTTOM),
         in_page=in_page,
     )

@@ -20,6 +20,7 @@ from montok_manifests.tokenizer_types import TYPES
 
 T = TypeVar("T")
 
+_MOST_COLUMNS = 6
 # The settings that the card lists for each type. Byte premiums and mixture shares differ between
 # languages, so they appear in the table of corpora instead.
 SETTING_LABELS = {
@@ -119,7 +120,7 @@ def compression(grid: Sequence[Entry]) -> CardTable:
 def optimal_sizes(optimal: Sequence[Entry], brief: bool) -> CardTable:
     """Tabulate the sizes that were chosen for a target, with their scores on two texts."""
     rows = []
-    for family in group(optimal, _optimal_family):
+    for family in group(optimal, lambda e: (e.name.family, *(s.text.sha256 for s in e.scores[:2]))):
         name, scored = family[0].name, _ends(family)
         chose = [entry.scores[0] for entry in scored]
         fair = [entry.scores[1] for entry in scored if entry.scores[1:]]
@@ -243,6 +244,38 @@ def roles(entries: Sequence[Entry]) -> CardTable:
     return CardTable(["Tokenizers", "Start of text (BOS)", "End of text (EOS)", "Padding"], rows)
 
 
+def fairness(entries: Sequence[Entry]) -> CardTable:
+    """Tabulate the multilingual tokenizers, with a row for each evaluation text."""
+    rows = []
+    for entry in entries:
+        for score in (score for score in entry.scores if score.languages):
+            worst = max(score.languages, key=lambda own: own.cost or 0)
+            costliest = f"{language_label(worst.lang)}, {worst.cost:.3f}" if worst.cost else "-"
+            evenness = "-" if score.gini is None else f"{score.gini:.4f}", costliest
+            short = listing(entry.out_of_text, most=100) or "-"
+            rows.append([entry.name, score.scored_on, len(score.languages), *evenness, short])
+    figures = Numeric("Languages"), Numeric("Gini")
+    header = ["Tokenizer", "Evaluation text", *figures, "Highest cost", "Text ran out for"]
+    return CardTable(header, rows)
+
+
+def by_language(entries: Sequence[Entry]) -> list[tuple[Score, CardTable]]:
+    """Make a table for each evaluation text: languages down, multilingual tokenizers across."""
+    scored = [(entry.name, score) for entry in entries if (score := entry.score_by_language)]
+    found = []
+    for alike in group(scored, lambda pair: (pair[1].text.sha256, pair[1].balanced)):
+        for start in range(0, len(alike), _MOST_COLUMNS):
+            shown = alike[start : start + _MOST_COLUMNS]
+            columns = [_language_cells(score) for _, score in shown]
+            rows = [
+                [language_label(lang), *(column.get(lang, "-") for column in columns)]
+                for lang in columns[0]
+            ]
+            titles = (Numeric(f"{name.type} {name.vocab:,}, {name.size}") for name, _ in shown)
+            found.append((shown[0][1], CardTable(["Language", *titles], rows)))
+    return found
+
+
 def retirements(manifests: Sequence[Manifest]) -> CardTable:
     rows = []
     for manifest in manifests:
@@ -276,6 +309,14 @@ def failures(manifests: Sequence[Manifest]) -> CardTable:
         if m.failure
     ]
     return CardTable(["Language", Numeric("Tokenizers"), "Why its last build stopped"], rows)
+
+
+def _language_cells(score: Score) -> dict[str, str]:
+    return {
+        own.lang: (f"{own.tokens:,}" if score.parallel else f"{own.bytes_per_token:.2f}")
+        + (f" ({own.cost:.3f})" if own.cost else "")
+        for own in score.languages
+    }
 
 
 def _ends(items: Sequence[T]) -> list[T]:
@@ -332,11 +373,6 @@ def _comparable_ends(family: Sequence[Entry]) -> list[Entry]:
 def _without_transition(name: Name) -> Hashable:
     """Return a key that is equal for names that differ only in size and transition."""
     return name.lang, name.type, name.size, name.scaling
-
-
-def _optimal_family(entry: Entry) -> Hashable:
-    texts = tuple(score.text.sha256 for score in entry.scores[:2])
-    return entry.name.family, texts
 
 
 def _numbers(values: Any) -> tuple[float, ...]:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from montok_manifests.errors import InputError, first_few, one_line
+from montok_manifests.languages import is_multilingual
 from montok_manifests.names import Family, Name, is_name_like, parse_name, parse_path
 from montok_manifests.records import NOT_STORED, UNLESS_DEFAULT, Record, from_json, to_json
 from montok_manifests.tokenizer_types import TYPES
@@ -94,7 +95,7 @@ class Score(Record):
     """The Gini coefficient of the languages' costs."""
     languages: tuple[LanguageScore, ...] = field(default=(), metadata=UNLESS_DEFAULT)
     lengths: str = field(default="", metadata=UNLESS_DEFAULT)
-    """The text's `LengthProfile`, which shows whether two scores are on parallel texts."""
+    """The text's `LengthProfile`, if recorded. It shows whether two texts are parallel."""
 
     @property
     def documents(self) -> int:
@@ -154,6 +155,21 @@ class Entry(Record):
     def is_optimal(self) -> bool:
         """Whether a target chose this vocabulary size, and nobody asked for the size itself."""
         return parse_path(self.files[0].path)[1]
+
+    @property
+    def languages(self) -> set[str]:
+        """The languages that the tokenizer was scored on, or else the one in its name."""
+        return {own.lang for score in self.scores for own in score.languages} or {self.name.lang}
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the tokenizer serves several languages."""
+        return is_multilingual(self.name.lang) or len(self.languages) > 1
+
+    @property
+    def score_by_language(self) -> Score | None:
+        """The first score that has figures for each language."""
+        return next((score for score in self.scores if score.languages), None)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 import re
 
-from montok_cards.suite_card import render_card
+from montok_cards.suite_card import CARD_PATH, derived_files
 from montok_manifests.manifest import Manifest
 from montok_manifests.names import Name
 from support.made_up_suites import entry, full_language
@@ -8,7 +8,8 @@ from support.made_up_suites import entry, full_language
 
 def advice_in(manifests):
     """The cells of each row of the card's table."""
-    section = render_card(manifests).decode().partition("## Which one")[2].partition("\n## ")[0]
+    card = derived_files(manifests)[CARD_PATH].decode()
+    section = card.partition("## Which one")[2].partition("\n## ")[0]
     rows = [line.replace("\\", "") for line in section.splitlines() if line.startswith("|")]
     return [re.findall(r"([a-z]+_\w{8}_\d+)\w+`?(?: \((\w+) than)?", row) for row in rows[2:]]
 

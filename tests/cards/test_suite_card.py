@@ -14,7 +14,7 @@ from montok.corpus import Corpus
 from montok.suites.stores import open_store
 from montok.text.pipeline import Pipeline
 from montok_cards.markdown import code, escape
-from montok_cards.suite_card import END_OF_CARD, render_card
+from montok_cards.suite_card import CARD_PATH, END_OF_CARD, derived_files
 from montok_manifests.languages import languages
 from montok_manifests.manifest import About, LeftOut, Manifest, Skip, Target, format_manifest
 from montok_manifests.names import Name
@@ -28,6 +28,10 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 def card_of(suite):
     return (suite / "README.md").read_text(encoding="utf-8")
+
+
+def render_card(manifests, repo=None):
+    return derived_files(manifests, repo=repo)[CARD_PATH]
 
 
 def source_of(path):
