@@ -121,14 +121,13 @@ def optimal_sizes(optimal: Sequence[Entry], brief: bool) -> CardTable:
     """Tabulate the sizes that were chosen for a target, with their scores on two texts."""
     rows = []
     for family in group(optimal, lambda e: (e.name.family, *(s.text.sha256 for s in e.scores[:2]))):
-        name, scored = family[0].name, _ends(family)
-        chose = [entry.scores[0] for entry in scored]
-        fair = [entry.scores[1] for entry in scored if entry.scores[1:]]
-        vocabs = [entry.name.vocab for entry in family]
+        name, vocabs = family[0].name, [entry.name.vocab for entry in family]
         shown = f"{len(vocabs)}: {_extent(vocabs, 'd')}" if brief else listing(vocabs)
-        on_first = _bytes_per_token(chose), _source(chose[0].text, brief)
-        on_other = _bytes_per_token(fair), _source(fair[0].text, brief) if fair else "-"
-        rows.append([name.lang, _kind(name), shown, *on_first, *on_other])
+        row = [name.lang, _kind(name), shown]
+        for position in (0, 1):  # The text that chose the size, and then another one.
+            scores = [entry.scores[position] for entry in _ends(family) if entry.scores[position:]]
+            row += _bytes_per_token(scores), _source(scores[0].text, brief) if scores else "-"
+        rows.append(row)
     header = ["Language", "Kind", "Vocabulary sizes"]
     header += "Bytes per token on the text that chose the size", "Chosen on"
     header += Numeric("Bytes per token"), "Other text"

@@ -283,3 +283,9 @@ def test_the_card_says_what_was_left_out_and_which_odd_tokens_were_found():
     assert ["mya_mymr", source, "Converted: Zawgyi to Unicode", "850 of 1,000", "2mb"] in rows
     assert sum(row[3:4] == ["1,000"] for row in rows) == 1
     assert [str(made.name), "7"] in rows
+
+
+def test_an_optimal_size_without_scores_gets_empty_cells():
+    made = replace(entry(Name("bpe", "afr_latn", 4096), optimal=True), scores=())
+    rows = rows_of(Manifest("afr_latn").adding([made]))
+    assert ["afr_latn", "bpe 300mb unscaled", "4096", "-", "-", "-", "-"] in rows
