@@ -19,7 +19,7 @@ PLOT_PATHS = (SIZE_CURVE_PATH, PREMIUMS_PATH, FAIRNESS_PATH)
 
 _ROWS_IN_A_COLUMN = 33
 _MOST_TARGETS, _MOST_SHARED = 3, 6
-_COST_AXIS = (360, 710)
+_COST_AXIS = (360, 710)  # The x coordinates of the two ends of the fairness chart's axis.
 
 
 class _Costs(NamedTuple):
