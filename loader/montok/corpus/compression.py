@@ -69,10 +69,12 @@ def _zstd_decompressor() -> Any:
     return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
 
 
+PACKED_TARS = (".tgz", ".tbz2", ".txz", ".tzst")
+"""Short for `.tar.gz` and the like."""
+
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": partial(_Decompressed, bz2.BZ2Decompressor),
-    ".xz": partial(_Decompressed, lzma.LZMADecompressor),
-    ".zst": partial(_Decompressed, _zstd_decompressor),
-    ".zstd": partial(_Decompressed, _zstd_decompressor),
+    **dict.fromkeys((".gz", ".tgz"), gzip.open),
+    **dict.fromkeys((".bz2", ".tbz2"), partial(_Decompressed, bz2.BZ2Decompressor)),
+    **dict.fromkeys((".xz", ".txz"), partial(_Decompressed, lzma.LZMADecompressor)),
+    **dict.fromkeys((".zst", ".zstd", ".tzst"), partial(_Decompressed, _zstd_decompressor)),
 }

@@ -16,10 +16,11 @@ from functools import cached_property
 from itertools import accumulate, filterfalse, groupby
 from pathlib import Path
 
+from montok.corpus.listing import is_no_corpus
+from montok.corpus.readers import KNOWN_FORMATS, format_of
 from montok.corpus.sources import Source, files_in_folder, find_sources
 from montok.corpus.spec import Corpus, CorpusSpec, as_corpus
 from montok.corpus.stream import Batch, Reading, TextDigest
-from montok.corpus.suffixes import has_known_format, is_no_corpus
 from montok_manifests.errors import InputError, first_few
 from montok_manifests.languages import is_multilingual, matching_languages, parse_language
 from montok_manifests.manifest import Text
@@ -320,7 +321,7 @@ def files_by_language(address: str) -> dict[str, list[str]]:
     for path in filterfalse(is_no_corpus, files_in_folder(address)):
         if lang := language_of(path):
             named.setdefault(lang, []).append(path)
-        elif has_known_format(path) and not _FLORES_EXTRAS.match(Path(path).name):
+        elif format_of(path) in KNOWN_FORMATS and not _FLORES_EXTRAS.match(Path(path).name):
             unnamed.append(path)
     if len(named) < 2 or len(unnamed) > sum(map(len, named.values())):
         return {}

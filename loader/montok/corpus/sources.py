@@ -12,10 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from montok.corpus import listing, readers, suffixes
-from montok.corpus.fields import first_step
+from montok.corpus import listing, readers
 from montok.corpus.plain_text import undecodable
-from montok.corpus.records import read_records
+from montok.corpus.records import first_step, read_records
 from montok.corpus.spec import Corpus, Rows
 from montok.hub.repo import MAIN, PREFIX, HubAddress, HubRepo
 from montok.runtime.extras import needs_extra
@@ -69,7 +68,7 @@ class Source:
         return self.size is None and not self.is_remote
 
     def place(self, number: int) -> str:
-        unit = "row" if suffixes.suffixes_of(self.name)[0] in suffixes.BINARY else "line"
+        unit = "row" if readers.format_of(self.name) in readers.BINARY else "line"
         return f"{self.name}, {unit} {number}"
 
 
@@ -83,6 +82,52 @@ def find_sources(corpus: Corpus) -> list[Source]:
     if not any(source.is_remote and source.size is None for source in sources.values()):
         readers.refuse_unused_options([source.name for source in sources.values()], corpus)
     return list(sources.values())
+
+
+class Replay:
+    """Several passes over a corpus, of which only the first downloads it or drains its pipe.
+
+    The rows that were read from the Hub or a pipe are kept in memory. Local files are read again.
+    """
+
+    def __init__(self) -> None:
+        self._sources: dict[object, Source] = {}  # Holding a pipe's source keeps the pipe open.
+        self._rows: dict[object, list[tuple[int, bytes]]] = {}
+        self._whole: set[object] = set()
+
+    def sources(self, corpus: Corpus, keep: bool = True) -> list[Source]:
+        """Like `find_sources`. The last pass need not `keep` the rows that it is first to read."""
+        found = find_sources(corpus)
+        for index, source in enumerate(found):
+            if source.is_remote or source.is_pipe:
+                key = replace(corpus, sources=source.identity)
+                first = self._sources.setdefault(key, source)
+                found[index] = self._recorded(replace(source, rows=first.rows), key, keep)
+        return found
+
+    def close(self) -> None:
+        self._sources.clear()
+
+    def _recorded(self, source: Source, key: object, keep: bool) -> Source:
+        @contextmanager
+        def files() -> Iterator[list[Source]]:
+            assert source.files
+            with source.files() as own:
+                yield [self._recorded(file, (key, i), keep) for i, file in enumerate(own)]
+
+        if source.rows:
+            return replace(source, rows=partial(self._play, source.rows, key, keep))
+        return replace(source, files=files)
+
+    def _play(self, read: Callable[[int], Rows], key: object, keep: bool, skip: int) -> Rows:
+        kept = self._rows.setdefault(key, [])
+        yield from kept[skip:]
+        for row in () if key in self._whole else read(max(skip, len(kept))):
+            if keep:
+                kept.append(row)
+            yield row
+        if keep:
+            self._whole.add(key)
 
 
 def files_in_folder(address: str) -> list[str]:
@@ -111,15 +156,15 @@ def _file(source: Source, open: Callable[[], Any], corpus: Corpus) -> Source:
         list_members = listing.zip_members if suffix == ".zip" else listing.tar_members
         with _explaining_errors(name, corpus, _DAMAGED), open() as file:
             members = list(list_members(readers.unpacked(file, name)))
-            chosen = suffixes.choose_files(name, {path: size for path, size, _ in members}, corpus)
+            chosen = listing.choose_files(name, {path: size for path, size, _ in members}, corpus)
             named = [(f"{name}/{path}", size, own) for path, size, own in members if path in chosen]
             yield [
                 replace(source, name=path, size=size, rows=partial(rows, path, own))
                 for path, size, own in named
             ]
 
-    name, (suffix, _) = source.name, suffixes.suffixes_of(source.name)
-    if suffix in suffixes.ARCHIVES:
+    name, suffix = source.name, readers.format_of(source.name)
+    if suffix in readers.ARCHIVES:
         return replace(source, files=files)
     read = partial(rows, name, open)
     return replace(source, rows=_pipe(name, read(0)) if source.is_pipe else read)
@@ -160,7 +205,7 @@ def _local_files(address: str, corpus: Corpus) -> Iterator[Source]:
         if os.path.isdir(match):
             inside = {Path(n).relative_to(match).as_posix(): n for n in listing.files_in(match)}
             sizes = {relative: _size(name) or 0 for relative, name in inside.items()}
-            names = [inside[own] for own in sorted(suffixes.choose_files(match, sizes, corpus))]
+            names = [inside[own] for own in sorted(listing.choose_files(match, sizes, corpus))]
         for name in names:
             source = Source(os.path.realpath(name), name, public_name, _size(name))
             yield _file(source, partial(open, name, "rb"), corpus)
@@ -182,7 +227,7 @@ def _hub_files(address: str, corpus: Corpus) -> list[Source]:
         else:
             folder, found = hub.info(address)["name"].rstrip("/"), hub.find(address, detail=True)
             inside = {path.removeprefix(f"{folder}/"): found[path]["size"] for path in found}
-            chosen = sorted(suffixes.choose_files(address, inside, corpus))
+            chosen = sorted(listing.choose_files(address, inside, corpus))
             sizes = {f"hf://{folder}/{path}": inside[path] for path in chosen}
     if not sizes:
         raise InputError(f"{address} matches no file. Check the address.")

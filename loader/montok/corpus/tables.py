@@ -1,21 +1,25 @@
-"""CSV and TSV files, and the rule that finds the header of any table."""
+"""Tables: CSV and TSV files, and Excel workbooks. One rule finds the header in all of them."""
 
 import csv
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from statistics import mode
 from typing import IO, Any
 
-from montok.corpus.fields import find_field, names_field
 from montok.corpus.plain_text import decoded
+from montok.corpus.records import as_document, find_field, names_field
 from montok.corpus.spec import MAX_DOCUMENT_BYTES, Corpus, Rows
+from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError
 
 Row = tuple[int, list[str]]
 """The number of a row's first line, and its cells."""
 
-TOP_LINES = 100
+_TOP_LINES = 100
 """The header is looked for among this many lines."""
 
 NO_SEPARATOR = "\udcfe"
@@ -24,17 +28,25 @@ NO_SEPARATOR = "\udcfe"
 _LOOKAHEAD = 1 << 20
 _QUOTED_CELL = re.compile(r'"[^"]*(""[^"]*)*"')
 
+MAX_UNPACKED_BYTES = 10**9
+"""A workbook keeps its strings in one table, which is held in memory whole."""
+
+_MAX_NOTE_ROWS = 5
+"""A sheet without the text's column is taken for notes if it has no more rows than this."""
+_FORMULA = re.compile(r"=([A-Z][\w.]*\(|\$?[A-Z]{1,3}\$?\d+(\W|$))")
+_UNSAVED = "\0"  # Stands for a formula without a result. XML cannot hold this character.
+
 
 def read_table(separators: str, stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
     """Read the text's column. The last of `separators` is the one for a table of one column."""
     csv.field_size_limit(MAX_DOCUMENT_BYTES)
     with decoded(stream, corpus.encoding) as file:
         # A line such as `sep=;` is a hint for Excel.
-        top = [re.sub(r"^\ufeff?(sep=.$)?", "", line) for line in islice(file, TOP_LINES)]
-        if not any(map(str.strip, top)) and len(top) < TOP_LINES:
+        top = [re.sub(r"^\ufeff?(sep=.$)?", "", line) for line in islice(file, _TOP_LINES)]
+        if not any(map(str.strip, top)) and len(top) < _TOP_LINES:
             return
         separator, (start, first) = _layout(top, separators, corpus)
-        column, has_header = text_column(first, corpus.text_field, f"{name}, line {start}")
+        column, has_header = _text_column(first, corpus.text_field, f"{name}, line {start}")
         start = start if has_header else 1  # Without a header, a title cannot be told from text.
         least, most = max(_width(first), column + 1), len(first)
         rows = _rows(top[start - 1 :], file, start, separator, most, corpus.quotes)
@@ -50,7 +62,7 @@ def read_table(separators: str, stream: IO[bytes], name: str, corpus: Corpus) ->
                 )
 
 
-def first_full_row(top: list[Row], field: str) -> Row:
+def _first_full_row(top: list[Row], field: str) -> Row:
     """The first row that is as wide as most rows below it. The rows above it are a title.
 
     A row with a different number of cells is a title too, unless it names `field`.
@@ -64,7 +76,7 @@ def first_full_row(top: list[Row], field: str) -> Row:
     return top[0]
 
 
-def text_column(first: list[str], field: str, place: str) -> tuple[int, bool]:
+def _text_column(first: list[str], field: str, place: str) -> tuple[int, bool]:
     """The index of the text's column, and whether `first`, the first full row, is a header."""
     # pandas names columns by number if they have no other name, as in `,0,1`.
     is_name = field in first and all(map(str.isdecimal, first[1:]))
@@ -91,7 +103,7 @@ def _layout(top: list[str], separators: str, corpus: Corpus) -> tuple[str, Row]:
     def first_row(separator: str) -> tuple[str, Row]:
         rows = _parse(top, 1, separator, corpus.quotes, skipinitialspace=True)
         filled = [row for row in rows if _width(row[1])] or [(1, [""])]
-        return separator, first_full_row(filled, corpus.text_field)
+        return separator, _first_full_row(filled, corpus.text_field)
 
     def is_header(row: Row) -> bool:
         return any(names_field(cell, corpus.text_field) for cell in row[1])
@@ -151,3 +163,66 @@ def _parse(
         advice = "Fix the row or, if quotes are ordinary characters in this file, pass --no-quotes"
         # The caller puts the file's name before the reason of an OSError.
         raise OSError(0, f"line {number} has broken quoting ({error}). {advice}") from None
+
+
+def read_xlsx(stream: IO[bytes], name: str, corpus: Corpus) -> Rows:
+    """Read the text's column in each visible sheet."""
+    with needs_extra("train"):
+        import openpyxl
+
+    if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"{name} unpacks to over 1 GB, the limit for a workbook. Save it as CSV.")
+    # openpyxl gives either what was typed into the cells, or the saved results of formulas.
+    load = partial(openpyxl.load_workbook, stream, read_only=True, keep_links=False)
+    with warnings.catch_warnings(action="ignore"):  # They concern styles, which are not read.
+        typed, saved = load(), load(data_only=True)
+    found, errors = False, []
+    for title in (sheet.title for sheet in typed.worksheets if sheet.sheet_state == "visible"):
+        rows, place = _filled_rows(typed[title], saved[title]), f"{name}, sheet {title!r}, row"
+        if not (top := list(islice(rows, _TOP_LINES))):
+            continue
+        start, first = _first_full_row(top, corpus.text_field)
+        try:
+            column, has_header = _text_column(first, corpus.text_field, f"{place} {start}")
+        except InputError as error:
+            if len(top) > _MAX_NOTE_ROWS:
+                raise InputError(f"{error} To leave a sheet out, hide it.") from None
+            errors.append(error)
+            continue
+        found = True
+        for number, cells in chain(top, rows):
+            is_header = has_header and (number <= start or (cells == first and len(first) > 1))
+            if is_header or len(cells) <= column:
+                continue
+            if cells[column] == _UNSAVED:
+                raise InputError(
+                    f"{place} {number} has a formula whose result was not saved. Open the workbook "
+                    "in a spreadsheet program, and save it again."
+                )
+            yield number, as_document(cells[column])
+    if errors and not found:
+        raise errors[0]
+
+
+def _filled_rows(typed: Any, saved: Any) -> Iterator[Row]:
+    typed.reset_dimensions()  # Some programs state too few rows.
+    saved.reset_dimensions()
+    width = 0
+    for number, (row, results) in enumerate(zip(typed.rows, saved.rows, strict=True), 1):
+        cells = list(map(_text_of, row, results))
+        width = max(width, len(cells))
+        if any(map(str.strip, cells)):
+            yield number, cells + [""] * (width - len(cells))
+
+
+def _text_of(typed: Any, saved: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    value = None if saved.data_type == "e" else saved.value  # An error, such as #N/A, is no text.
+    if typed.data_type == "f" and saved.data_type != "s":
+        formula = getattr(typed.value, "text", typed.value)  # An array formula is an object.
+        if not _FORMULA.match(str(formula)):  # pandas stores any text after = as a formula.
+            value = formula
+        elif saved.value is None and saved.data_type == "n":
+            return _UNSAVED
+    return "" if value is None else str(unescape(str(value))).replace("\r\n", "\n")

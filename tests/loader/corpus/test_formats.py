@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from montok import InputError
-from montok.corpus import Corpus, plain_text, read_documents, records, spreadsheets
+from montok.corpus import Corpus, plain_text, read_documents, records, tables
 from support import generated_lines, json_lines, needs_posix_shell, parquet, table
 
 TEXTS = ["2020-01-01", "One, two", 'She said "yes"; [left]', " Қазақ тілі", "আমি পড়ি", "NA"]
@@ -239,7 +239,7 @@ def test_a_row_of_another_width_is_refused_without_a_header(tmp_path):
 def test_limits_count_what_is_unpacked(tmp_path, monkeypatch, name, content, options):
     for module in (plain_text, records):
         monkeypatch.setattr(module, "MAX_DOCUMENT_BYTES", 1000)
-    monkeypatch.setattr(spreadsheets, "MAX_UNPACKED_BYTES", len(content))
+    monkeypatch.setattr(tables, "MAX_UNPACKED_BYTES", len(content))
     with pytest.raises(InputError, match=f"{name}.*the limit for"):
         read(tmp_path / name, content, **options)
 
