@@ -116,11 +116,13 @@ def patterns_of(steps: list[Step]) -> tuple[str, ...]:
     """The expressions that a byte-level pre-tokenizer applies in turn. Empty if it does more."""
     match steps:
         case [*splits, {"type": "ByteLevel", "add_prefix_space": False} as last]:
+            if any(step["type"] == "ByteLevel" for step in splits):
+                return ()
             splits += [last] * last.get("use_regex", True)
         case _:
             return ()
     found = [LONE_DIGIT if s.get("individual_digits") else pattern_of(s) for s in splits]
-    return () if None in found else tuple(filter(None, found))
+    return tuple(filter(None, found)) if all(found) else ()
 
 
 def recognise(steps: list[Step]) -> KnownSplit | None:

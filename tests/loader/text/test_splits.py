@@ -2,7 +2,14 @@ import pytest
 
 from montok.formats.tokenizer_json import TokenizerFile, bpe_model
 from montok.text.pipeline import Pipeline
-from montok.text.splits import SPLITS, joining_marks, recognise, split_step, without_model
+from montok.text.splits import (
+    SPLITS,
+    joining_marks,
+    patterns_of,
+    recognise,
+    split_step,
+    without_model,
+)
 
 BYTES = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
 
@@ -35,6 +42,17 @@ def test_each_split_is_recognised_in_the_files_that_montok_writes(name):
 def test_a_known_pattern_that_cuts_otherwise_is_not_recognised(split, bytes):
     assert recognise([split_step(SPLITS["marks"].pattern), BYTES])
     assert recognise([split_step(SPLITS["marks"].pattern) | split, BYTES | bytes]) is None
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [[BYTES | {"use_regex": True}, BYTES], [split_step(""), BYTES | {"use_regex": True}]],
+    ids=["bytes mapped twice", "an empty expression"],
+)
+def test_a_step_beside_gpt2s_split_is_not_overlooked(steps):
+    ours, gpt2 = (without_model([], s).pre_tokenizer for s in (steps, steps_of(Pipeline("gpt2"))))
+    assert ours.pre_tokenize_str("a café") != gpt2.pre_tokenize_str("a café")
+    assert (patterns_of(steps), recognise(steps)) == ((), None)
 
 
 def test_joining_marks_keeps_words_whole_and_english_as_it_was():
