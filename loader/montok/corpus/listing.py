@@ -1,4 +1,7 @@
-"""List the files of a folder, a pattern or an archive, and choose those that are to be read."""
+"""List the files of a folder, a pattern or an archive, and choose those that are to be read.
+
+Nothing is unpacked to disk.
+"""
 
 import glob
 import logging
@@ -19,7 +22,7 @@ from montok_manifests.errors import InputError, first_few
 _log = logging.getLogger(__name__)
 
 Member = tuple[str, int, Callable[[], Any]]
-"""A file in an archive: its path, its size, and the function that opens it without unpacking it."""
+"""A file in an archive: its path, its size, and the function that opens it."""
 
 # These are source code only under `--documents files`, since train.pl is more often Polish.
 _CODE_OR_LANGUAGE = (".cs", ".ml", ".pl", ".ts")

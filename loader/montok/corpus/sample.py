@@ -217,8 +217,8 @@ class HoldOut:
     def _take_candidates(self, batch: Batch) -> Batch:
         """Keep back the documents that may be held out, and return the others."""
         self._documents += len(batch.documents)
+        limit, passed_on = self._limit, [True] * len(batch.documents)
         checksums = enumerate(map(zlib.crc32, map(bytes.strip, batch.documents)))
-        limit, numbers, documents, start = self._limit, [], [], 0
         for index, checksum in [each for each in checksums if each[1] < limit]:
             document = batch.documents[index]
             rank = checksum + _LONG * (len(document.strip()) > self._most // 4)
@@ -228,11 +228,8 @@ class HoldOut:
                 self._held[batch.source, document] = _Copies(rank, batch.numbers[index])
                 self._held_bytes += len(document)
             self._held[batch.source, document].count += 1
-            numbers += batch.numbers[start:index]
-            documents += batch.documents[start:index]
-            start = index + 1
-        numbers += batch.numbers[start:]
-        return Batch(batch.source, numbers, documents + batch.documents[start:])
+            passed_on[index] = False
+        return batch.where(passed_on)
 
     def _lowest_that_fit(self) -> list[int]:
         """Lower the limit until the candidates fit in `most` bytes, and return their ranks."""

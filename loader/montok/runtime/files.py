@@ -5,6 +5,7 @@ seen half-written. The writer holds a lock beside its staging folder. A staging 
 free was therefore left by a killed process, and the next writer removes it.
 """
 
+import glob
 import hashlib
 import json
 import os
@@ -129,14 +130,20 @@ def staged(
                 with suppress(OSError):  # Another writer has created the folder meanwhile.
                     staging.rename(folder)
                     return
-            _move_in(staging, folder, last, remove, exclusive, flag)
+            found = {p.relative_to(staging).as_posix() for p in staging.rglob("*") if p.is_file()}
+            paths = [*sorted(found - set(last)), *last]
+            if exclusive and any(os.path.lexists(folder / path) for path in paths):
+                raise InputError(f"Another command has written to {folder}. Choose another {flag}.")
+            _move_in(staging, folder, paths, set(remove) - found, flag)
 
 
 def clear_leftovers(folder: Path) -> None:
     """Remove the staging folders that killed processes have left in `folder`."""
     from filelock import FileLock  # Imported late: it loads asyncio, which reading never needs.
 
-    for staging in {path.with_suffix("") for path in _staging_entries(folder)}:
+    # This finds staging folders and their lock files, and nothing if `folder` cannot be read.
+    names = glob.glob(f"{STAGING_PREFIX}*", root_dir=folder)
+    for staging in {(folder / name).with_suffix("") for name in names}:
         # A live writer's lock gives a TimeoutError, which is an OSError.
         with suppress(OSError), FileLock(f"{staging}.lock", blocking=False):
             _discard(staging)
@@ -179,25 +186,14 @@ def _when_free(action: Callable[[], T]) -> T:
     return action()
 
 
-def _move_in(
-    staging: Path,
-    folder: Path,
-    last: Sequence[str],
-    remove: Iterable[str],
-    exclusive: bool,
-    flag: str,
-) -> None:
-    found = {path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file()}
-    paths = [*sorted(found - set(last)), *last]
-    if exclusive and any(os.path.lexists(folder / path) for path in paths):
-        raise InputError(f"Another command has written to {folder}. Choose another {flag}.")
+def _move_in(staging: Path, folder: Path, paths: list[str], remove: set[str], flag: str) -> None:
     for path in paths:  # Creating a folder can fail, so do that before any file is replaced.
         with _explaining_write_errors(folder / path, flag):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
     for path in paths:
         with _explaining_write_errors(folder / path, flag):
             _when_free(partial((staging / path).replace, folder / path))
-    for path in set(remove) - found:
+    for path in remove:
         with _explaining_write_errors(folder / path, flag):
             _when_free(partial((folder / path).unlink, missing_ok=True))
             _remove_empty(folder / parent for parent in Path(path).parents[:-1])
@@ -221,14 +217,6 @@ def _locked_staging(staging: Path, folder: Path, flag: str) -> Iterator[None]:
         stack.callback(_discard, staging)
         staging.mkdir(parents=True)
         yield
-
-
-def _staging_entries(folder: Path) -> list[Path]:
-    """Staging folders and their lock files."""
-    try:
-        return [path for path in folder.iterdir() if path.name.startswith(STAGING_PREFIX)]
-    except OSError:
-        return []
 
 
 def _discard(staging: Path) -> None:

@@ -127,21 +127,12 @@ def patterns_of(steps: list[Step]) -> tuple[str, ...]:
 
 def recognise(steps: list[Step]) -> KnownSplit | None:
     """The split of a byte-level pre-tokenizer, if it is one that the compiled code can run."""
-    match steps:
-        case [{"type": "ByteLevel", "add_prefix_space": False} as step]:
-            pattern = pattern_of(step)
-        case [
-            {"type": "Split"} as step,
-            {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
-        ]:
-            pattern = pattern_of(step)
-        case _:
-            return None
+    patterns = patterns_of(steps)
     with_split_digits = (replace(split, max_digits=1) for split in SPLITS.values())
     for split in (*SPLITS.values(), JOINED_GPT2, *with_split_digits):
-        if pattern == split.pattern:
+        if patterns == (split.pattern,):
             return KnownSplit(split, superwords=False)
-        if pattern == split.for_superwords.superword_pattern:
+        if patterns == (split.for_superwords.superword_pattern,):
             return KnownSplit(split.for_superwords, superwords=True)
     return None
 
