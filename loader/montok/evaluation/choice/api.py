@@ -63,7 +63,7 @@ def choose(
         raise InputError(f"--size {size} is over 100mb, the limit for text that is held in memory.")
     report = html and page_path(html)
     corpus = in_language(corpus, lang)
-    texts = measuring.read_texts(corpus, lang, sample_bytes, progress)
+    sample = measuring.CorpusSample(corpus, lang, sample_bytes, progress)
 
     def select_from(store: Store) -> tuple[Model, float, selection.Selection]:
         entries = _offered(store, lang)
@@ -73,11 +73,12 @@ def choose(
             return JsonCodec(TokenizerFile(store.read(entries[name].files[0]), str(name)))
 
         likely = selection.usual_near(list(entries), planned.wanted_vocab)
-        corpus_tokens, model = measuring.corpus_tokens(codec(likely), texts), planned
+        corpus_tokens, model = sample.corpus_tokens(codec(likely)), planned
         if tokens is None and MOST_PASSES * corpus_tokens < planned.tokens:
             model = planned._replace(tokens=round(MOST_PASSES * corpus_tokens))
-        measure = cache(lambda name: measuring.measure(name, codec(name), texts, model))
-        return model, corpus_tokens, selection.select(list(entries), model.wanted_vocab, measure)
+        measure = cache(lambda name: sample.measure(name, codec(name), model))
+        selected = selection.select(list(entries), model.wanted_vocab, measure, sample.is_close)
+        return model, corpus_tokens, selected
 
     model, corpus_tokens, selected = with_store(suite, revision, select_from)
     choice = selected.rivals[0].name
@@ -94,13 +95,12 @@ def choose(
             warnings.append(reasons.outside_the_suite(best_vocab, choice, command))
         place = f"repo={json.dumps(repo, ensure_ascii=False)}"
         place += f", revision={json.dumps(revision)}" if revision else ""
-        close = (*selected.close_rivals, *filter(None, [selected.close_size]))
         return Recommendation(
             choice=choice,
             load=f'montok.load("{choice}", {place})',
             reasons=tuple(reasons.reasons(model, selected)),
             warnings=(*warnings, *reasons.warnings(model, selected)),
-            too_close=tuple(candidate.name for candidate in close),
+            too_close=tuple(filter(None, [*selected.close_rivals, selected.close_size])),
             best_vocab=best_vocab,
             train_command=command,
             **model._asdict(),

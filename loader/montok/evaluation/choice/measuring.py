@@ -1,25 +1,21 @@
-"""Measure one tokenizer on a sample of the corpus."""
+"""Measure tokenizers on a sample of the corpus."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from montok.corpus import Corpus
-from montok.corpus.sample import HoldOut
-from montok.corpus.stream import Reading
-from montok.corpus.zawgyi import in_unicode
+from montok.corpus import Corpus, HoldOut, Reading, in_unicode
 from montok.evaluation.choice.results import Candidate, Model
 from montok.evaluation.codec import Codec
+from montok.evaluation.token_kinds import script_meant_by
 from montok.learning.bigrams import Bigrams, Floats, Ids
 from montok.runtime.progress import Progress
 from montok.text.characters import nfc
 from montok.text.round_trip import comes_back
-from montok.text.scripts import is_script, main_script, script_share
+from montok.text.scripts import main_script, script_share
 from montok_manifests.errors import InputError
-from montok_manifests.languages import is_multilingual
 from montok_manifests.names import Name
 
 ENOUGH_OCCURRENCES = 50
@@ -27,102 +23,83 @@ ENOUGH_OCCURRENCES = 50
 
 _HELD_OUT_ONE_IN = 5
 _LEAST_INTACT_SHARE = 0.99
+_BITS_TOLERANCE = 0.01
 
 
-@dataclass(frozen=True)
-class Texts:
-    """A sample of the corpus. The bigram model is fitted on one part and scored on the other."""
+class CorpusSample:
+    """Up to `most_bytes` of a corpus, with a fifth held out to score a bigram model on."""
 
-    fitted: list[str]
-    held_out: list[str]
-    corpus_bytes: float
-    """The size of the whole corpus, judged by its files. Infinite if a file has no known size."""
+    def __init__(self, corpus: Corpus, lang: str, most_bytes: int, progress: Progress) -> None:
+        reading = Reading(corpus, most_bytes, progress)
+        hold_out = HoldOut(most_bytes // _HELD_OUT_ONE_IN, _HELD_OUT_ONE_IN, at_least_one=True)
+        batches = hold_out.withhold(in_unicode(reading))
+        self._fitted = [text.decode() for batch in batches for text in batch.documents]
+        if (held_out := hold_out.sample()) is None:
+            raise InputError(
+                f"Only one distinct document was read from {corpus}, so none can be held out. "
+                "Break the text into lines, or raise --size."
+            )
+        self._held_out = held_out.documents
+        _check_script(corpus, lang, self._fitted)
+        sizes = [source.size or 0 for source in reading.sources]
+        on_disk = max(sum(sizes), reading.digest.bytes) if all(sizes) else math.inf
+        self._corpus_bytes = on_disk if reading.reached_budget else reading.digest.bytes
+        """The size of the whole corpus, judged by its files. Infinite if one has no known size."""
+        self._bits: dict[Name, Floats] = {}
+        """For each tokenizer that was measured, the bits of each held-out document."""
 
-    @property
-    def bytes(self) -> int:
-        return _size(self.fitted) + _size(self.held_out)
+    def corpus_tokens(self, codec: Codec) -> float:
+        """Estimate the tokens in the whole corpus, from those in the held-out text."""
+        tokens = max(sum(map(len, codec.encode(self._held_out))), 1)
+        return self._corpus_bytes * tokens / _size(self._held_out)
 
+    def measure(self, name: Name, codec: Codec, model: Model) -> Candidate:
+        """Encode the sample, score a bigram model on it, and work out what the model would cost."""
+        vocab, texts = codec.vocab_size, self._fitted + self._held_out
+        fitted, held_out = codec.encode(self._fitted), codec.encode(self._held_out)
+        fitted_ids, held_out_ids = _joined(fitted, vocab), _joined(held_out, vocab)
 
-@dataclass(frozen=True)
-class Measurement:
-    candidate: Candidate
-    bits: Floats
-    """The bits of each held-out document."""
+        # The id `vocab` separates the documents, so the bits can be summed for each one.
+        bigrams = Bigrams(fitted_ids, vocab + 1)
+        token_bits = -np.log2(bigrams.probabilities(held_out_ids[:-1], held_out_ids[1:]))
+        self._bits[name] = np.add.reduceat(token_bits, np.flatnonzero(held_out_ids[:-1] == vocab))
 
-    def is_close_to(self, other: "Measurement", tolerance: float) -> bool:
-        """Whether the bits differ by less than `tolerance`, or than twice their standard error."""
-        differences = self.bits - other.bits
+        counts = (bigrams.occurrences + np.bincount(held_out_ids))[:vocab]
+        tokens, embeddings, size = max(int(counts.sum()), 1), vocab * model.width, _size(texts)
+        # Special tokens and single bytes are in every vocabulary, whatever its size.
+        learned = [id for id, content in codec.learned.items() if len(content) > 1]
+        pairs = zip(self._held_out, codec.decode(held_out), strict=True)
+        intact = sum(comes_back(text, decoded, nfc, str.strip) for text, decoded in pairs)
+        return Candidate(
+            name=name,
+            vocab=vocab,
+            bytes_per_token=size / tokens,
+            embedding_share=embeddings / (model.parameters + embeddings),
+            operations_per_byte=6 * (model.parameters + embeddings) * tokens / size,
+            characters_in_context=model.context * sum(map(len, texts)) / tokens,
+            rare_tokens=estimate_rare(counts[learned], model.tokens / tokens),
+            bits_per_byte=float(self._bits[name].sum()) / _size(self._held_out),
+            lossless=intact >= _LEAST_INTACT_SHARE * len(held_out),
+        )
+
+    def is_close(self, name: Name, best: Name) -> bool:
+        """Whether two tokenizers' bits are within the tolerance, or twice their standard error."""
+        differences = self._bits[name] - self._bits[best]
         if len(differences) < 2:
             return True
         error = differences.std(ddof=1) * math.sqrt(len(differences))
-        return bool(abs(differences.sum()) <= max(2 * error, tolerance * other.bits.sum()))
-
-
-def read_texts(corpus: Corpus, lang: str, most_bytes: int, progress: Progress) -> Texts:
-    """Read up to `most_bytes` of the corpus, and hold out a fifth of the documents."""
-    reading = Reading(corpus, most_bytes, progress)
-    hold_out = HoldOut(most_bytes // _HELD_OUT_ONE_IN, _HELD_OUT_ONE_IN, at_least_one=True)
-    batches = hold_out.withhold(in_unicode(reading))
-    fitted = [text.decode() for batch in batches for text in batch.documents]
-    if (held_out := hold_out.sample()) is None:
-        raise InputError(
-            f"Only one distinct document was read from {corpus}, so none can be held out. "
-            "Break the text into lines, or raise --size."
-        )
-    _check_script(corpus, lang, fitted)
-    sizes = [source.size or 0 for source in reading.sources]
-    on_disk = max(sum(sizes), reading.digest.bytes) if all(sizes) else math.inf
-    whole = on_disk if reading.reached_budget else reading.digest.bytes
-    return Texts(fitted, held_out.documents, whole)
+        margin = max(2 * error, _BITS_TOLERANCE * self._bits[best].sum())
+        return bool(abs(differences.sum()) <= margin)
 
 
 def _check_script(corpus: Corpus, lang: str, texts: list[str]) -> None:
     """Tokenizers would be ranked by how they spell out a foreign script, which says nothing."""
     characters = Counter("".join(texts)[::7])  # Every seventh character is plenty.
-    has_one_script = is_script(lang[4:]) and not is_multilingual(lang)
-    if has_one_script and (share := script_share(lang[4:], characters)) < 0.5:
+    if (script := script_meant_by(lang)) and (share := script_share(script, characters)) < 0.5:
         raise InputError(
             f"Only {share:.0%} of {corpus} is in the script of {lang}, and most is in "
             f"{main_script(characters)}. Give text in that language, or another --lang."
         )
-
-
-def corpus_tokens(codec: Codec, texts: Texts) -> float:
-    """Estimate the tokens in the whole corpus, from those in the held-out text."""
-    tokens = max(sum(map(len, codec.encode(texts.held_out))), 1)
-    return texts.corpus_bytes * tokens / _size(texts.held_out)
-
-
-def measure(name: Name, codec: Codec, texts: Texts, model: Model) -> Measurement:
-    """Encode the sample, score a bigram model on it, and work out what the model would cost."""
-    vocab = codec.vocab_size
-    fitted, held_out = codec.encode(texts.fitted), codec.encode(texts.held_out)
-    fitted_ids, held_out_ids = _joined(fitted, vocab), _joined(held_out, vocab)
-
-    # The id `vocab` separates the documents, so the bits can be summed for each one.
-    bigrams = Bigrams(fitted_ids, vocab + 1)
-    token_bits = -np.log2(bigrams.probabilities(held_out_ids[:-1], held_out_ids[1:]))
-    bits = np.add.reduceat(token_bits, np.flatnonzero(held_out_ids[:-1] == vocab))
-
-    counts = (bigrams.occurrences + np.bincount(held_out_ids))[:vocab]
-    tokens, embeddings = max(int(counts.sum()), 1), vocab * model.width
-    # Special tokens and single bytes are in every vocabulary, whatever its size.
-    learned = [id for id, content in codec.learned.items() if len(content) > 1]
-    characters = sum(map(len, chain(texts.fitted, texts.held_out)))
-    pairs = zip(texts.held_out, codec.decode(held_out), strict=True)
-    intact = sum(comes_back(text, decoded, nfc, str.strip) for text, decoded in pairs)
-    candidate = Candidate(
-        name=name,
-        vocab=vocab,
-        bytes_per_token=texts.bytes / tokens,
-        embedding_share=embeddings / (model.parameters + embeddings),
-        operations_per_byte=6 * (model.parameters + embeddings) * tokens / texts.bytes,
-        characters_in_context=model.context * characters / tokens,
-        rare_tokens=estimate_rare(counts[learned], model.tokens / tokens),
-        bits_per_byte=float(bits.sum()) / _size(texts.held_out),
-        lossless=intact >= _LEAST_INTACT_SHARE * len(held_out),
-    )
-    return Measurement(candidate, bits)
 
 
 def estimate_rare(counts: Ids, scale: float) -> int:

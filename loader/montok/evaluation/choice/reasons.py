@@ -68,11 +68,11 @@ def warnings(model: Model, selection: Selection) -> Iterator[str]:
     chosen = selection.rivals[0]
     if selection.close_rivals:
         yield (
-            f"The type is too close to call: {first_few([c.name for c in selection.close_rivals])} "
+            f"The type is too close to call: {first_few(selection.close_rivals)} "
             "came within 1% of the best bits per byte, or within what chance can explain."
         )
     if other := selection.close_size:
-        yield f"The size is too close to call: {other.name.vocab:,} is about as near to the best."
+        yield f"The size is too close to call: {other.vocab:,} is about as near to the best."
     if not chosen.lossless:
         yield "This tokenizer loses some of the corpus's text. `montok doctor` shows why."
     if outside := list(_outside_the_fit(model, selection.best_vocab)):

@@ -1,12 +1,12 @@
 """The rule of `choose`: first the size, by the scaling law, then the type, by a bigram model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from montok.evaluation.choice.measuring import Measurement
 from montok.evaluation.choice.results import Candidate
-from montok_cards.markdown import grouped
+from montok_cards.markdown import group
 from montok_manifests.names import Name, parse_size
 from montok_manifests.scaling import SIZE_TOLERANCE, factor_between
 from montok_manifests.tokenizer_types import TYPES
@@ -16,7 +16,6 @@ MOST_RARE_SHARE = 1 / 3
 
 _MOST_RIVALS = 8
 _MOST_CANDIDATES = 10
-_BITS_TOLERANCE = 0.01
 _SIZE_TOLERANCE = 1.15
 
 
@@ -26,8 +25,8 @@ class Selection:
 
     rivals: list[Candidate]
     """The tokenizers of the chosen size, the best first."""
-    close_rivals: list[Candidate]
-    close_size: Candidate | None
+    close_rivals: list[Name]
+    close_size: Name | None
     """A tokenizer of another size that is about as near to the best size."""
     too_large: Candidate | None
     """The smallest tokenizer that was turned down for its rare tokens, if any was."""
@@ -36,66 +35,61 @@ class Selection:
     candidates: list[Candidate]
 
 
-def select(names: list[Name], wanted: float, measure: Callable[[Name], Measurement]) -> Selection:
+def select(
+    names: Sequence[Name],
+    wanted: float,
+    measure: Callable[[Name], Candidate],
+    is_close: Callable[[Name, Name], bool],
+) -> Selection:
     """Choose among `names`, calling `measure` for few of them. It should cache its results."""
-    by_size = grouped(sorted(names, key=_usualness), lambda name: name.vocab)
-    sizes, best_vocab, too_large = sorted(by_size), wanted, None
+    eligible = names = sorted(names, key=_usualness)
+    best_vocab, too_large = wanted, None
     while True:  # Move down from the wanted size until the text can train the vocabulary.
-        size = _nearest_size(sizes, best_vocab, by_size)
-        usual = measure(by_size[size][0]).candidate
+        usual = measure(usual_near(eligible, best_vocab))
+        size = usual.name.vocab
         if usual.rare_tokens <= MOST_RARE_SHARE * usual.vocab:
             break
         too_large, best_vocab = usual, min(best_vocab, usual.vocab - usual.rare_tokens)
-        if size == sizes[0]:
+        if not (smaller := [name for name in eligible if name.vocab < size]):
             break
-        sizes = sizes[: sizes.index(size)]
+        eligible = smaller
 
     # Take the types in turn, so that many SuperBPE transitions do not crowd out another type.
-    in_turn = chain(*zip_longest(*grouped(by_size[size], lambda name: name.type).values()))
-    rivals = [measure(name) for name in list(filter(None, in_turn))[:_MOST_RIVALS]]
-    rivals.sort(key=lambda each: (not each.candidate.lossless, each.candidate.bits_per_byte))
-    best = rivals[0].candidate
-    close = [
-        each.candidate
-        for each in rivals[1:]
-        if each.candidate.lossless == best.lossless and each.is_close_to(rivals[0], _BITS_TOLERANCE)
-    ]
+    by_type = group((name for name in names if name.vocab == size), lambda name: name.type)
+    in_turn = list(filter(None, chain(*zip_longest(*by_type))))
+    rivals = [measure(name) for name in in_turn[:_MOST_RIVALS]]
+    rivals.sort(key=lambda each: (not each.lossless, each.bits_per_byte))
+    best = rivals[0]
+    comparable = (each.name for each in rivals[1:] if each.lossless == best.lossless)
 
     # For the table and the picture, fill up with the rivals' nearest other sizes.
-    families = {each.candidate.name.family for each in rivals}
+    families = {each.name.family for each in rivals}
     related = [name for name in names if name.family in families and name.vocab != size]
-    related.sort(key=lambda name: (factor_between(name.vocab, size), _usualness(name)))
-    others = [measure(name).candidate for name in related[: _MOST_CANDIDATES - len(rivals)]]
+    related.sort(key=lambda name: factor_between(name.vocab, size))
+    others = [measure(name) for name in related[: _MOST_CANDIDATES - len(rivals)]]
     as_near = _SIZE_TOLERANCE * factor_between(size, best_vocab)
-    close_sizes = (
-        other
-        for other in others
-        if other.name.vocab in sizes and factor_between(other.vocab, best_vocab) <= as_near
-    )
-    candidates = {*(each.candidate for each in rivals), *others, too_large or best}
+    near = (each.name for each in others if factor_between(each.vocab, best_vocab) <= as_near)
+    candidates = {*rivals, *others, too_large or best}
     return Selection(
-        rivals=[each.candidate for each in rivals],
-        close_rivals=close,
-        close_size=next(close_sizes, None),
+        rivals=rivals,
+        close_rivals=[name for name in comparable if is_close(name, best.name)],
+        close_size=next((name for name in near if name in eligible), None),
         too_large=too_large,
         best_vocab=best_vocab,
         candidates=sorted(candidates, key=lambda each: (each.name.vocab, _usualness(each.name))),
     )
 
 
-def usual_near(names: Sequence[Name], vocab: float) -> Name:
-    """The most usual tokenizer of the size that `select` would try first for `vocab`."""
-    by_size = grouped(sorted(names, key=_usualness), lambda name: name.vocab)
-    return by_size[_nearest_size(list(by_size), vocab, by_size)][0]
+def usual_near(names: Sequence[Name], wanted: float) -> Name:
+    """The most usual tokenizer of the size to try for a `wanted` vocabulary.
 
-
-def _nearest_size(sizes: Sequence[int], wanted: float, by_size: Mapping[int, list[Name]]) -> int:
-    """Among the sizes that are near enough, prefer one at which more types can be compared."""
-    nearest_first = sorted(sizes, key=lambda size: factor_between(size, wanted))
+    Among the sizes that are near enough, one at which more types can be compared is preferred.
+    """
+    types_at = Counter(size for size, _ in {(name.vocab, name.type) for name in names})
+    nearest_first = sorted(types_at, key=lambda size: (factor_between(size, wanted), size))
     near = [size for size in nearest_first if factor_between(size, wanted) <= SIZE_TOLERANCE]
-    return max(
-        near, key=lambda size: len({n.type for n in by_size[size]}), default=nearest_first[0]
-    )
+    size = max(near, key=types_at.__getitem__, default=nearest_first[0])
+    return min((name for name in names if name.vocab == size), key=_usualness)
 
 
 def _usualness(name: Name) -> tuple[float, ...]:
