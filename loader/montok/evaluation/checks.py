@@ -5,8 +5,7 @@ Each check returns a message about the fault, or None if there is none. Nothing 
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterable, Sequence
 
 from tokenizers import Tokenizer
 
@@ -17,9 +16,6 @@ from montok.formats.transformers_folder import roles_of
 from montok.text.characters import any_of
 from montok.text.round_trip import EDGE_CASE_STRINGS, Change
 from montok_manifests.errors import InputError
-
-if TYPE_CHECKING:
-    from sentencepiece import SentencePieceProcessor
 
 
 def wrong_size(tokenizer: Tokenizer, expected: int, known: int = 0) -> str | None:
@@ -92,7 +88,24 @@ def disagreement(
     pieces = {processor.IdToPiece(id): id for id in range(processor.GetPieceSize())}
     if pieces != tokenizer.get_vocab():
         return "its .model has another vocabulary"
-    differing = list(_differing(tokenizer, processor, normalize, documents))
+
+    def differs(text: str) -> bool:
+        return bool(tokenizer.encode(text, add_special_tokens=False).ids != processor.Encode(text))
+
+    # sentencepiece never matches the unknown, BOS, EOS or padding token in text. After any other
+    # special token, its Unigram scores are no longer exact. So the special tokens and the text
+    # between them are compared separately.
+    special = _special_tokens(tokenizer)
+    ids = processor.unk_id(), processor.bos_id(), processor.eos_id(), processor.pad_id()
+    with_roles = {tokenizer.id_to_token(id) for id in ids if id >= 0}
+    differing = [token for token in special if token not in with_roles and differs(token)]
+    between = re.compile(any_of(special)).split
+    for text in EDGE_CASE_STRINGS:
+        differing += filter(differs, between(text))
+    for text in documents:
+        # A .model's NFC table cannot reorder every run of marks, so a difference counts only if
+        # it remains after normalising. The edge cases above have shown that the table is there.
+        differing += (part for part in between(text) if differs(part) and differs(normalize(part)))
     return _listing("texts to which the .model gives other ids", differing)
 
 
@@ -117,31 +130,6 @@ def sentencepiece_losses(tokenizer: Tokenizer, normalize: Change, byte_fallback:
         return "".join(parts)
 
     return change
-
-
-def _differing(
-    tokenizer: Tokenizer,
-    processor: "SentencePieceProcessor",
-    normalize: Change,
-    documents: Sequence[str],
-) -> Iterator[str]:
-    def differs(text: str) -> bool:
-        return bool(tokenizer.encode(text, add_special_tokens=False).ids != processor.Encode(text))
-
-    # sentencepiece never matches the unknown, BOS, EOS or padding token in text. After any other
-    # special token, its Unigram scores are no longer exact. So the special tokens and the text
-    # between them are compared separately.
-    special = _special_tokens(tokenizer)
-    ids = processor.unk_id(), processor.bos_id(), processor.eos_id(), processor.pad_id()
-    with_roles = {tokenizer.id_to_token(id) for id in ids if id >= 0}
-    yield from filter(differs, (token for token in special if token not in with_roles))
-    between = re.compile(any_of(special)).split
-    for text in EDGE_CASE_STRINGS:
-        yield from filter(differs, between(text))
-    for text in documents:
-        # A .model's NFC table cannot reorder every run of marks, so a difference counts only if
-        # it remains after normalising. The edge cases above have shown that the table is there.
-        yield from (part for part in between(text) if differs(part) and differs(normalize(part)))
 
 
 def _special_tokens(tokenizer: Tokenizer) -> list[str]:

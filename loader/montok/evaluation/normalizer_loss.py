@@ -7,7 +7,7 @@ get the same tokens. No new token can repair that, because the model never sees 
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from montok.text.characters import code_point, is_in_word, name_of, nfc
 
@@ -15,29 +15,9 @@ SERIOUS_SHARE = 0.01
 """English loses far less than this to a normaliser that strips accents, and French far more."""
 
 
-@dataclass(frozen=True)
-class NormalizerLoss:
-    characters: Counter[str]
-    """How often each letter or mark is removed. For `é`, that is the acute accent."""
-    share: float
-    """Their share of all the letters and marks of the text."""
-    example: tuple[str, ...]
-    """Different words of the text that the normaliser makes equal. It may be empty."""
-
-    @property
-    def is_serious(self) -> bool:
-        return self.share >= SERIOUS_SHARE
-
-    @property
-    def message(self) -> str:
-        ((commonest, _),) = self.characters.most_common(1)
-        message = (
-            f"The normaliser removes {self.share:.1%} of the letters and marks of this text, "
-            f"most often {code_point(commonest)} {name_of(commonest)}."
-        )
-        if self.example:
-            message += f" So {' and '.join(map(repr, self.example))} get the same tokens."
-        return message
+class NormalizerLoss(NamedTuple):
+    message: str
+    is_serious: bool
 
 
 def normalizer_loss(
@@ -48,7 +28,7 @@ def normalizer_loss(
     A change of case, of normal form or of compatibility form is no loss.
     """
     words = Counter(" ".join(documents).split())
-    lost: Counter[str] = Counter()
+    lost: Counter[str] = Counter()  # If `é` becomes `e`, this counts the acute accent.
     total = 0
     for word, count in words.items():  # Whole words, since a normaliser may look at the context.
         letters = _letters(word)
@@ -58,7 +38,14 @@ def normalizer_loss(
                 lost[letter] += count * times
     if not lost:
         return None
-    return NormalizerLoss(lost, lost.total() / total, _merged_words(normalize, words))
+    share, ((commonest, _),) = lost.total() / total, lost.most_common(1)
+    message = (
+        f"The normaliser removes {share:.1%} of the letters and marks of this text, "
+        f"most often {code_point(commonest)} {name_of(commonest)}."
+    )
+    if example := _merged_words(normalize, words):
+        message += f" So {' and '.join(map(repr, example))} get the same tokens."
+    return NormalizerLoss(message, share >= SERIOUS_SHARE)
 
 
 def _letters(text: str) -> str:
