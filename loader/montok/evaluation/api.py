@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from montok.corpus import CorpusSpec, Reading, as_corpus
+from montok.evaluation import texts
 from montok.evaluation.codec import open_codec
 from montok.evaluation.results import (
     DEFAULT_CONTEXT,
@@ -13,6 +14,7 @@ from montok.evaluation.results import (
     Result,
     VocabReport,
 )
+from montok.evaluation.selection import Selection, is_suite, parse_vocab_filter
 from montok.evaluation.vocabulary import report_of
 from montok.opening.lookup import TokenizerSpec
 from montok.runtime.extras import needs_extra
@@ -36,9 +38,6 @@ def evaluate(
     One tokenizer on one corpus gives one result. A list of either, a suite, or a folder of
     languages gives a list, even if there is only one result.
     """
-    with needs_extra("train"):
-        from montok.evaluation.selection import is_suite
-
     tokenizers: Any = tokenizer if isinstance(tokenizer, list | tuple) else [tokenizer]
     corpora: Any = corpus if corpus is None or isinstance(corpus, list | tuple) else [corpus]
     results = list(build_report(tokenizers, corpora, **options).results)
@@ -76,7 +75,7 @@ def build_report(
     findings and samples that an HTML page shows.
     """
     with needs_extra("train"):
-        from montok.evaluation import scoring, selection, texts
+        from montok.evaluation import scoring
 
     _check_one_text(corpora, documents)
     if not 0 < context <= 10**12:
@@ -92,15 +91,14 @@ def build_report(
     else:
         measured = [texts.text_in_memory(documents)]
     if wanted := texts.languages_meant(_listed(langs), measured):
-        with_suite = not tokenizers or any(map(selection.is_suite, tokenizers))
+        with_suite = not tokenizers or any(map(is_suite, tokenizers))
         measured = texts.in_languages(measured, wanted, with_suite)
     texts.mark_reference(measured, reference)
     if max_bytes or max_documents:
         texts.limit(measured, max_bytes, max_documents)
-    sizes = set(map(selection.parse_vocab_filter, _listed(vocab)))
-    from_suite = selection.SuiteFilter(wanted, set(map(parse_type, _listed(type))), sizes)
+    sizes, types = set(map(parse_vocab_filter, _listed(vocab))), set(map(parse_type, _listed(type)))
     return scoring.report_of(
-        selection.select_tokenizers(tokenizers, from_suite, repo, revision),
+        Selection(tokenizers, wanted, types, sizes, repo, revision),
         measured,
         context=context,
         words=_listed(probes),
@@ -126,14 +124,14 @@ def diagnose(
     ...     print(finding.message, finding.cause, finding.fix)
     """
     with needs_extra("train"):
-        from montok.evaluation import doctor, texts
-        from montok.evaluation.counts.tokens import TokenCounter, count_text
+        from montok.evaluation import doctor
+        from montok.evaluation.counts.tokens import count_text
 
     _check_one_text(corpus, documents)
     text = texts.text_in_memory(documents or ()) if corpus is None else texts.text_of(corpus)
-    text.max_bytes, counter = max_bytes, TokenCounter(open_codec(tokenizer, repo, revision))
-    totals, (counts,) = count_text([counter], text.batches(), progress)
-    return doctor.examine(doctor.Evidence(counter, totals, counts), counter.codec.file.label, text)
+    text.max_bytes, codec = max_bytes, open_codec(tokenizer, repo, revision)
+    totals, (counts,) = count_text([codec], text.batches(), progress)
+    return doctor.examine(doctor.Evidence(codec, totals, counts), codec.file.label, text)
 
 
 def inspect_vocab(
@@ -165,11 +163,11 @@ def inspect_vocab(
     codec, counts = open_codec(tokenizer, repo, revision), None
     if corpus is not None:
         with needs_extra("train"):
-            from montok.evaluation.counts.tokens import TokenCounter, count_text
+            from montok.evaluation.counts.tokens import count_text
 
         corpus = as_corpus(corpus)
         reading = Reading(corpus, None if size is None else parse_size(size))
-        _, (counts,) = count_text([TokenCounter(codec)], (b.documents for b in reading), progress)
+        _, (counts,) = count_text([codec], (b.documents for b in reading), progress)
     report = report_of(codec, lang, str(corpus) if corpus else None, counts)
     if file:
         page.write_vocabulary_page(report, file)

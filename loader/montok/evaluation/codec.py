@@ -40,7 +40,7 @@ class Codec(ABC):
     def __init__(self) -> None:
         self.bytes_of = cache(self._bytes_of)
         self.once: Callable[[Callable[[Codec], Any]], Any] = cache(lambda examine: examine(self))
-        """`once(f)` is `f(self)`, cached, since a page examines a vocabulary for each language."""
+        """`once(f)` is `f(self)`, cached, since one tokenizer may be measured on many texts."""
 
     @cached_property
     def ids(self) -> Sequence[int]:

@@ -1,9 +1,9 @@
 """Results as rows of plain text, for a terminal, Markdown and a page alike."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from statistics import fmean
+from typing import NamedTuple
 
 from montok.evaluation.results import Comparison, Diagnosis, Result
 from montok_cards.markdown import group
@@ -16,8 +16,7 @@ _Columns = dict[str, Callable[[Result], str]]
 """Each heading, with the function that writes its cell for a result."""
 
 
-@dataclass(frozen=True)
-class ResultTable:
+class ResultTable(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -130,9 +130,8 @@ def doctor(size: str | None, as_json: bool, **options: Any) -> None:
         print_json(asdict(diagnosis))
     else:
         reports.print_diagnosis(diagnosis)
-        if commands := [
-            f"  montok {command_line(c)}" for c in _next_commands(diagnosis, **options)
-        ]:
+        commands = [f"  montok {command_line(c)}" for c in _next_commands(diagnosis, **options)]
+        if commands:
             say("", "Next, with a large text in this language:", *commands)
     if not diagnosis.passed:
         click.get_current_context().exit(1)

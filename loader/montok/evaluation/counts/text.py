@@ -7,7 +7,6 @@ whitespace beside it, the words on both sides stay in one chunk.
 import sys
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -26,6 +25,8 @@ SAMPLE_BYTES = 10**6
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 # The kinds of characters.
 _WHITESPACE, _JOINS_SPACE = 1, 2
+_SPACES = [point for point in range(0x3001) if chr(point).isspace()]
+"""The code points at which `str.split` splits. The highest is U+3000."""
 
 
 class Chunks(NamedTuple):
@@ -92,14 +93,8 @@ class TextCounts:
 def _kinds(joining: tuple[int, ...]) -> Bytes:
     """A table of the kind of each code point. No chunk ends with one of the `joining` ones."""
     kinds = np.zeros(sys.maxunicode + 1, np.uint8)
-    kinds[list(joining)], kinds[_whitespace()] = _JOINS_SPACE, _WHITESPACE
+    kinds[list(joining)], kinds[_SPACES] = _JOINS_SPACE, _WHITESPACE
     return kinds
-
-
-@cache
-def _whitespace() -> list[int]:
-    """The code points at which `str.split` splits. The highest is U+3000."""
-    return [point for point in range(0x3001) if chr(point).isspace()]
 
 
 @kernel

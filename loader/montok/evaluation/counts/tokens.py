@@ -36,7 +36,6 @@ MAX_CHUNK_BYTES = 8 * 10**6
 LARGE_CORPUS_BYTES = 10**6
 """After this much text, the kernels save more time than they take to index the vocabulary."""
 
-_EXAMPLES = 3
 # The origin of a chunk or a token is the number of its only document, or one of these.
 _UNSEEN, _SEVERAL = -1, -2
 _LAST_POINT = sys.maxunicode
@@ -53,8 +52,8 @@ class TokenCounts:
     cuts: Counter[str] = field(default_factory=Counter)
     """How many token boundaries fell inside each character."""
     documents: Counter[Fidelity] = field(default_factory=Counter)
-    changed: dict[Fidelity, list[str]] = field(default_factory=dict)
-    """The first few documents that a round trip altered, and the first few that lost text."""
+    changed: dict[Fidelity, str] = field(default_factory=dict)
+    """The first document that a round trip altered, and the first that lost text."""
     buckets: Int64s = field(default_factory=lambda: np.zeros(BUCKETS, np.int64))
     """The tokens of document n are added to bucket n modulo `BUCKETS`."""
 
@@ -162,18 +161,14 @@ class TokenCounter:
         for grade in Fidelity:
             found = np.flatnonzero(grades == grade)
             counts.documents[grade] += len(found)
-            if grade >= Fidelity.ALTERED:
-                examples = counts.changed.setdefault(grade, [])
-                wanted = found[: _EXAMPLES - len(examples)]
-                examples += (batch.documents[i].decode() for i in wanted)
+            if grade >= Fidelity.ALTERED and len(found) and grade not in counts.changed:
+                counts.changed[grade] = batch.documents[found[0]].decode()
 
     def _flush(self) -> None:
         """Count each chunk's tokens as often as the chunk occurred."""
-        if self._encoded:
-            self._add_tokens(concatenate(self._encoded))
-        self._empty_cache()
-
-    def _add_tokens(self, encoded: Sequences) -> None:
+        if not self._encoded:
+            return
+        encoded = concatenate(self._encoded)
         counts, (ids, places) = self._counts, _numbered(encoded.items)
         weights = np.repeat(self._tally.counts().weights, self._lengths)
         uses = np.bincount(places, weights).astype(np.int64)
@@ -190,13 +185,15 @@ class TokenCounter:
         for point in np.flatnonzero(split[: highest + 1]).tolist():
             counts.split[chr(point)] += int(split[point])
             counts.cuts[chr(point)] += int(cuts[point])
+        self._empty_cache()
 
 
 def count_text(
-    counters: Sequence[TokenCounter], batches: Iterable[list[bytes]], progress: Progress = silent
+    codecs: Sequence[Codec], batches: Iterable[list[bytes]], progress: Progress = silent
 ) -> tuple[TextCounts, list[TokenCounts]]:
-    """Read a text once, and return its totals and each counter's counts."""
-    totals = TextCounts()
+    """Read a text once, and return its totals and each tokenizer's counts."""
+    # A codec keeps its counter, so that the kernels index each vocabulary only once.
+    totals, counters = TextCounts(), [codec.once(TokenCounter) for codec in codecs]
 
     def scan(documents: list[bytes]) -> TextBatch:
         totals.add(batch := TextBatch(documents))

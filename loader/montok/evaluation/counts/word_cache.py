@@ -7,7 +7,6 @@ documents are encoded whole.
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache
 from itertools import dropwhile
 from typing import Any, NamedTuple
@@ -39,8 +38,7 @@ _PART = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class ChunkRule:
+class ChunkRule(NamedTuple):
     """How to cut a text into chunks that one tokenizer can encode separately."""
 
     may_end_with: Callable[[str], bool] = lambda _: True

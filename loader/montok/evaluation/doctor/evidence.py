@@ -4,8 +4,9 @@ from collections import Counter
 from functools import cached_property
 
 from montok.corpus.zawgyi import ZawgyiConverter
+from montok.evaluation.codec import Codec
 from montok.evaluation.counts.text import TextCounts
-from montok.evaluation.counts.tokens import TokenCounter, TokenCounts, count_text
+from montok.evaluation.counts.tokens import TokenCounts, count_text
 from montok.text.characters import NORMAL_FORMS
 
 # Shares of the corpus's tokens.
@@ -16,13 +17,12 @@ Advice = tuple[str, str]
 
 
 class Evidence:
-    def __init__(self, counter: TokenCounter, totals: TextCounts, written: TokenCounts) -> None:
+    def __init__(self, codec: Codec, totals: TextCounts, written: TokenCounts) -> None:
         """`written` holds the counts of the whole corpus, as it is written."""
-        codec = counter.codec
         self.codec, self.totals, self.written = codec, totals, written
 
         def count(texts: list[str]) -> TokenCounts:
-            return count_text([counter], [[text.encode() for text in texts]])[1][0]
+            return count_text([codec], [[text.encode() for text in texts]])[1][0]
 
         self.sample = [document.decode(errors="ignore") for document in totals.sample.values()]
         self.words = Counter(" ".join(self.sample).split())

@@ -77,7 +77,7 @@ def round_trip_faults(evidence: Evidence) -> Iterator[Finding]:
         if changed := counts.documents[grade]:
             lost = grade == Fidelity.LOST
             what = "lose text" if lost else "change in spacing, case or compatibility forms"
-            example = _difference(codec, counts.changed[grade][0])
+            example = _difference(codec, counts.changed[grade])
             message = f"{changed:,} of {total:,} documents {what} in a round trip: {example}."
             advice = _why_changed(evidence, lost)
             yield Finding("round_trip", "error" if lost else "warning", message, *advice)
