@@ -4,12 +4,11 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import created_on_trial, output_folder
-from montok.runtime.progress import Progress, labelled, silent
+from montok.runtime.progress import Progress, silent
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
 from montok_manifests.errors import MontokError, first_few
@@ -21,8 +20,6 @@ from montok_publisher.steps.write import Mode, check_destination, conclude
 
 with needs_extra("train"):
     from montok_publisher.steps.language import BuildOutcome, build_language
-
-__all__ = ["BuildOutcome", "build_suite", "train"]
 
 _log = logging.getLogger(__name__)
 
@@ -75,9 +72,12 @@ def build_suite(
     check_destination(folder)
     check_references(jobs, folder)
     mode = Mode.RECIPE | Mode.OVERWRITE if overwrite else Mode.RECIPE
-    run = partial(_on_workers, executor) if executor else _here
-    outcomes = []
-    for outcome in run(ordered, folder, Resources(threads, memory, progress), mode):
+    resources, outcomes = Resources(threads, memory, progress), []
+    if executor:
+        running = _on_workers(executor, ordered, folder, resources, mode)
+    else:
+        running = (build_language(own, folder, resources, mode) for wave in ordered for own in wave)
+    for outcome in running:
         report(outcome)
         outcomes.append(outcome)
     _warn_of_leftovers(jobs, outcomes, FolderStore(folder).manifests(), whole)
@@ -102,14 +102,6 @@ def _warn_of_leftovers(
                 "`montok retire` withdraws a tokenizer.",
                 first_few(unasked, _MOST_NAMES),
             )
-
-
-def _here(
-    ordered: _Waves, folder: Path, resources: Resources, mode: Mode
-) -> Iterator[BuildOutcome]:
-    for jobs in chain.from_iterable(ordered):
-        progress = labelled(resources.progress, jobs[0].language)
-        yield build_language(jobs, folder, replace(resources, progress=progress), mode)
 
 
 def _on_workers(

@@ -196,6 +196,12 @@ class Job:
         return TYPES[self.type]
 
     @property
+    def mixture(self) -> Mixture:
+        """The corpus to train on. A plain corpus is a mixture of one part."""
+        corpus = self.corpus
+        return corpus if isinstance(corpus, Mixture) else Mixture([as_corpus(corpus)])
+
+    @property
     def first_entries(self) -> int:
         """The number of vocabulary entries before the learned ones: reserved tokens and bytes."""
         has_bytes = self.row.byte_level or self.sentencepiece.byte_fallback
@@ -242,14 +248,12 @@ class Job:
 
     def parts(self) -> list[tuple[Corpus, int | None]]:
         """Each corpus, with the most bytes to read from it."""
-        budget = self.budget()
-        if not isinstance(self.corpus, Mixture):
-            return [(as_corpus(self.corpus), budget)]
-        if budget is None and self.corpus.shares and not (self.upsample or self.row.balances):
+        budget, mixture = self.budget(), self.mixture
+        if budget is None and mixture.shares and not (self.upsample or self.row.balances):
             raise InputError(
                 f"Shares are fractions of a size. Give --size, as in {DEFAULT_SIZE}, or --upsample."
             )
-        shares = zip(self.corpus.corpora, self.corpus.fractions, strict=True)
+        shares = zip(mixture.corpora, mixture.fractions, strict=True)
         return [(corpus, budget and round(budget * fraction)) for corpus, fraction in shares]
 
     def budget(self) -> int | None:
@@ -268,7 +272,7 @@ class Job:
 
         Most defaults are omitted, so that adding an option changes no training key.
         """
-        pipeline, row = self.pipeline, self.row
+        pipeline, row, mixture = self.pipeline, self.row, self.mixture
         settings: dict[str, Any] = {}
         if "pretokenizer" in row.options:
             settings |= {"pretokenizer": pipeline.pretokenizer, "pattern": pipeline.pattern}
@@ -281,7 +285,7 @@ class Job:
         else:  # SentencePiece types record this even when it is false.
             settings["split_digits"] = pipeline.split_digits
         settings |= pipeline.given
-        if documents := {corpus.documents for corpus, _ in self.parts()} - {Corpus.documents}:
+        if documents := {corpus.documents for corpus in mixture.corpora} - {Corpus.documents}:
             settings["documents"] = ", ".join(sorted(documents))
         if row.thinning:
             settings |= asdict(row.thinning)
@@ -289,9 +293,8 @@ class Job:
             settings["superword_pattern"] = pipeline.for_superwords().pattern
             settings["max_words"] = MAX_WORDS
         mixing: dict[str, object] = {"upsample": self.upsample, "temperature": self.temperature}
-        if isinstance(self.corpus, Mixture):
-            mixing["shares"] = self.corpus.shares and self.corpus.fractions
-            mixing["source_languages"] = list(self.corpus.langs)
+        mixing["shares"] = mixture.shares and mixture.fractions
+        mixing["source_languages"] = list(mixture.langs)
         settings |= {key: value for key, value in mixing.items() if value}
         if row.trainer_version > 1:
             settings["trainer_version"] = row.trainer_version
@@ -317,16 +320,15 @@ class Job:
         return split | balancing | asdict(self.sentencepiece)
 
     def _check_mixing(self) -> None:
-        has_shares = isinstance(self.corpus, Mixture) and self.corpus.shares
         if not 0 <= self.fairness <= 1:
             raise InputError(f"{self.fairness} is not a fairness. Give 0 to 1, as in 0.9.")
         if self.temperature is not None and not 1 <= self.temperature <= 1000:
             raise InputError(f"{self.temperature} is not a temperature. Give 1 to 1000, as in 3.3.")
         if self.row.balances and (self.upsample or self.temperature):
             raise InputError(f"{self.type} weights its languages itself. Leave upsampling out.")
-        if self.temperature and has_shares:
+        if self.temperature and self.mixture.shares:
             raise InputError("A temperature sets the shares itself. Give either, not both.")
-        if self.upsample and not (has_shares or self.temperature):
+        if self.upsample and not (self.mixture.shares or self.temperature):
             raise InputError("Upsampling needs shares to aim for. Give --shares or --temperature.")
 
     def _check_sizes(self) -> None:

@@ -1,8 +1,9 @@
 """From names to manifest entries: train what the suite lacks, then check and score it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 from montok.corpus.sample import Sample
@@ -11,11 +12,14 @@ from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.workers import side_by_side
 from montok.suites.stores import FolderStore
+from montok.text.round_trip import Counts
 from montok_manifests import changes
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
+from montok_manifests.languages import byte_premiums, gini
 from montok_manifests.lookup import find_entry
 from montok_manifests.manifest import (
     Entry,
+    LanguageScore,
     Manifest,
     Score,
     Skip,
@@ -25,53 +29,39 @@ from montok_manifests.manifest import (
 )
 from montok_manifests.names import Name, ShortName, format_path, parse_target
 from montok_manifests.parallel import are_parallel
+from montok_manifests.tokenizer_types import TYPES
 from montok_publisher.job import Job
-from montok_publisher.steps.earlier_releases import SAMPLING_VERSION, EarlierReleases, is_outdated
 from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import digest, training_key
-from montok_publisher.steps.scores import counted_apart, score_of
 from montok_publisher.steps.write import ConflictError, Mode
 from montok_publisher.trainers import trainer_of
 from montok_publisher.trainers.optimal_size import SizeSearch
 from montok_publisher.trainers.shared import Result, TooLittleText, Trained
 from montok_publisher.validation.tokenizer import check_tokenizer
 
+SAMPLING_VERSION = 2
+"""Raise this whenever hold-out or `--size` picks other documents from the same corpus."""
 
-@dataclass
-class PendingEntries:
+
+class PendingEntries(NamedTuple):
     """Validated tokenizers, skips and targets that are ready to be written to a suite."""
 
     manifest: Manifest
-    files: dict[str, bytes] = field(default_factory=dict)
-    trained: set[Name] = field(default_factory=set)
+    files: dict[str, bytes]
+    trained: set[Name]
     """The names that were trained in this run, and not reused from the suite."""
 
-    def add(self, other: "PendingEntries") -> None:
-        self.manifest = changes.add(self.manifest, other.manifest)
-        self.files |= other.files
-        self.trained |= other.trained
 
-
-class _Candidate(NamedTuple):
-    """What a trainer or the suite gave for a name, before it is checked and scored."""
-
-    name: Name
-    result: Result
-    stored: Entry | None = None
-    """The suite's entry, if the files are reused from the suite."""
+def is_outdated(entry: Entry) -> bool:
+    """Whether today's trainer or sampling differs from the one that made `entry`."""
+    versions = entry.settings.get("trainer_version", 1), entry.settings.get("sampling_version", 1)
+    return versions != (TYPES[entry.name.type].trainer_version, SAMPLING_VERSION)
 
 
 class EntryMaker:
-    """Makes the tokenizers of one job, reusing those that the suite already has."""
+    """Makes either the listed or the optimal sizes of one job, reusing what the suite has."""
 
-    def __init__(
-        self,
-        job: Job,
-        inputs: TrainingInputs,
-        earlier: EarlierReleases,
-        store: FolderStore,
-        mode: Mode,
-    ) -> None:
+    def __init__(self, job: Job, inputs: TrainingInputs, store: FolderStore, mode: Mode) -> None:
         self._job, self._inputs, self._store, self._mode = job, inputs, store, mode
         self._findings = FindingCounter(job.language)
         self._reachable = 0
@@ -82,34 +72,54 @@ class EntryMaker:
         self._keys: set[str | None] = {self._key}
         """The training keys of what can be reused."""
         if Mode.OVERWRITE not in mode:
-            self._keys |= {e.key for e in self._suite.tokenizers if earlier.trained(e, job)}
+            self._keys |= {e.key for e in self._suite.tokenizers if self._trained_earlier(e)}
+        self._reusable = {e.name: e for e in self._suite.tokenizers if e.key in self._keys}
+        self._trained: set[Name] = set()
 
     def listed_sizes(self) -> PendingEntries:
         """Make the sizes in the job's `vocab`."""
-        return self._make(self._job.names(self._inputs.read.bytes), optimal=False)
+        return self._make(self._job.names(self._inputs.read.bytes))
 
     def optimal_sizes(self, unsaved: Manifest) -> PendingEntries:
         """Make the sizes that the job's targets choose. A reference may still be `unsaved`."""
         targets = list(self._targets(unsaved))
         counts = {target.name: target.count for target in targets if target.reached}
-        pending = self._make(sorted(counts, key=Name.sort_key), optimal=True)
+        pending = self._make(sorted(counts, key=Name.sort_key), targets)
         for entry in filter(is_outdated, pending.manifest.tokenizers):
             if entry.scores[0].tokens != counts[entry.name]:
                 # Today's trainer chose a size at which the suite has an earlier release's ids.
                 conflict = changes.Conflict(entry.name, "the ids of an earlier release")
                 raise ConflictError(conflict.message("the suite"))
-        pending.manifest = pending.manifest.adding((), (), targets)
         return pending
+
+    def _trained_earlier(self, entry: Entry) -> bool:
+        """Whether an earlier release trained `entry` for this job and text, by another method.
+
+        Its training key differs from today's. Training it again could change its ids although the
+        user changed nothing, so it is reused.
+        """
+        job, inputs, stored = self._job, self._inputs, entry.settings
+        if entry.name.type != job.type or not is_outdated(entry) or not job.asks_for(stored):
+            return False
+        if job.balance and stored.get("balance_sha256") != inputs.settings["balance_sha256"]:
+            return False
+        # The key is the only record of whether the job held text out.
+        if entry.key not in (None, training_key(job, entry.corpus, stored)):
+            return False
+        if entry.corpus.sha256 in (inputs.read.sha256, inputs.text.sha256):
+            return True
+        was_read_in_order = job.size is not None and "sampling_version" not in stored
+        return was_read_in_order and entry.corpus.sha256 == inputs.sha256_in_order
 
     def _targets(self, unsaved: Manifest) -> Iterator[Target]:
         """Search for the size of each target, unless the suite records the same search."""
         job, inputs, sample = self._job, self._inputs, self._inputs.samples[0]
-        wanted = dict(self._target_count(parse_target(t), unsaved) for t in job.target_tokens)
+        wanted = [self._target_count(parse_target(t), unsaved) for t in job.target_tokens]
         keys = {key: digest(key, sample.text.sha256, job.max_vocab) for key in self._keys}
         for family in job.families(inputs.read.bytes):
             known = (t for t in self._suite.targets if t.name in family and t.key in keys.values())
             found = {target.tokens: target for target in known}
-            missing = sorted(set(wanted.values()) - set(found))
+            missing = sorted({count for count, _ in wanted} - set(found))
             search = SizeSearch(family, missing, sample.documents, job.max_vocab)
             sizes = trainer_of(job.type).find_sizes(inputs.shared, search) if missing else iter(())
             for done, count in enumerate(missing):
@@ -117,14 +127,13 @@ class EntryMaker:
                 vocab, tokens, reached = next(sizes)
                 name, key = family.name(vocab), keys[self._key]
                 found[count] = Target(count, sample.text, reached, name, tokens, key=key)
-            for asked, count in wanted.items():
-                reference = asked if isinstance(asked, Name) else None
+            for count, reference in wanted:
                 yield replace(found[count], text=sample.text, reference=reference, arrival=0)
 
-    def _target_count(self, target: int | ShortName, unsaved: Manifest) -> tuple[int | Name, int]:
-        """A target and its token count. A reference stands for its count on a parallel text."""
+    def _target_count(self, target: int | ShortName, unsaved: Manifest) -> tuple[int, Name | None]:
+        """A target's token count and reference. A reference gives its count on a parallel text."""
         if isinstance(target, int):
-            return target, target
+            return target, None
         manifest, sample = self._store.manifest(target.family.lang), self._inputs.samples[0]
         if manifest.lang == unsaved.lang:
             manifest = changes.add(manifest, unsaved)
@@ -135,31 +144,32 @@ class EntryMaker:
             )
         for score in entry.scores:
             if not score.held_out and are_parallel(score, sample.profile):
-                return entry.name, score.tokens
+                return score.tokens, entry.name
         raise InputError(
             f"Token counts are comparable only on parallel text, and the reference {entry.name} "
             f"has no score on a line-by-line translation of {', '.join(sample.text.sources)} "
             f"({sample.text.documents:,} documents). Train it again with such text as --also-eval."
         )
 
-    def _make(self, names: Sequence[Name], optimal: bool) -> PendingEntries:
-        resources, entries = self._inputs.resources, []
-        pending = PendingEntries(Manifest(self._job.language, about=self._job.about))
+    def _make(self, names: Sequence[Name], targets: Sequence[Target] = ()) -> PendingEntries:
+        """Make each of `names`. If there are `targets`, they chose these sizes."""
+        resources, entries, files = self._inputs.resources, [], {}
         skipped = {skip.name: skip for skip in self._lasting_skips() if skip.name in names}
         wanted = [name for name in names if name not in skipped]
-        candidates = self._candidates(wanted, pending.trained)
         self._reachable = self._inputs.reachable
-        results = side_by_side(partial(self._checked, optimal), candidates, resources.checkers())
-        for done, (made, files) in enumerate(results, 1):
+        check = partial(self._checked, bool(targets))
+        results = side_by_side(check, self._candidates(wanted), resources.checkers())
+        for done, (made, contents) in enumerate(results, 1):
             resources.progress("Validating", done, len(wanted))
             if isinstance(made, Skip):
                 skipped[made.name] = made
             else:
                 entries.append(made)
-                pending.files |= files
+                files.update(contents)
         self._inputs.reachable = self._reachable  # Only now have all the checks passed.
-        pending.manifest = pending.manifest.adding(entries, skipped.values())
-        return pending
+        empty = Manifest(self._job.language, about=self._job.about)
+        manifest = empty.adding(entries, skipped.values(), targets)
+        return PendingEntries(manifest, files, self._trained)
 
     def _lasting_skips(self) -> list[Skip]:
         """The suite's skips that training would only repeat. A build also keeps deleted names."""
@@ -172,31 +182,31 @@ class EntryMaker:
         texts = [sample.text.sha256 for sample in self._inputs.samples]
         return digest(training_key, texts, asdict(self._job.floors))
 
-    def _candidates(self, names: Sequence[Name], trained: set[Name]) -> Iterator[_Candidate]:
-        """Take each name from the suite, or else train it and add it to `trained`."""
+    def _candidates(self, names: Sequence[Name]) -> Iterator[tuple[Name, Result]]:
+        """Take each name from the suite, or else train it."""
         job, missing = self._job, []
-        reusable = {e.name: e for e in self._suite.tokenizers if e.key in self._keys}
         for name in names:
-            if name in reusable and (files := _read_files(self._store, reusable[name])):
-                yield _Candidate(name, files, reusable[name])
+            if name in self._reusable and (files := _read_files(self._store, self._reusable[name])):
+                yield name, files
             else:
                 missing.append(name)
         if missing:
             trainer = trainer_of(job.type)
             for name, result in trainer.train(self._inputs.shared, missing, job.sentencepiece):
                 if isinstance(result, Trained):
-                    trained.add(name)
-                yield _Candidate(name, result)
+                    self._trained.add(name)
+                yield name, result
 
     def _checked(
-        self, optimal: bool, candidate: _Candidate
+        self, optimal: bool, candidate: tuple[Name, Result]
     ) -> tuple[Entry | Skip, dict[str, bytes]]:
         """A candidate's entry and its files by path, or the reason why it is skipped."""
-        job, inputs, (name, result, stored) = self._job, self._inputs, candidate
+        job, inputs, (name, result) = self._job, self._inputs, candidate
         if isinstance(result, str):
             return Skip(name, result, key=self._key), {}
         if isinstance(result, TooLittleText):
             return Skip(name, result.reason, key=self._key, largest_vocab=result.entries), {}
+        stored = None if name in self._trained else self._reusable[name]
         # An outdated tokenizer keeps the record of how it was made. It was trained on the text
         # that is held out now, so it also keeps its own held-out scores.
         outdated = stored if stored and is_outdated(stored) else None
@@ -245,7 +255,7 @@ class EntryMaker:
             trained.file.content,
             name,
             self._job.pipeline.normalize,
-            *(own.documents for sample in samples for own in counted_apart(sample)),
+            *(own.documents for sample in samples for own in _counted_apart(sample)),
             model=trained.model.content if trained.model else None,
             byte_fallback=self._job.sentencepiece.byte_fallback,
             reachable=min(trained.from_bpe, taken),
@@ -256,7 +266,7 @@ class EntryMaker:
                 "Check the pre-tokenizer and the special tokens."
             )
         counts = iter(results.counts)
-        scores = [score_of(s, [next(counts) for _ in counted_apart(s)]) for s in samples]
+        scores = [_score(s, [next(counts) for _ in _counted_apart(s)]) for s in samples]
         return scores, Validation(passed=True, checks=tuple(results.checks))
 
 
@@ -283,3 +293,51 @@ def _stored_scores(
             return None
     scores = [replace(known[s.text.sha256], text=s.text, chose_size=False) for s in samples]
     return scores, stored.validation
+
+
+def _counted_apart(sample: Sample) -> list[Sample]:
+    """The texts to count: one for each language of the sample, or else the sample itself."""
+    return list(sample.languages.values()) or [sample]
+
+
+def _score(sample: Sample, counts: Sequence[Counts]) -> Score:
+    """The score on a sample. `counts` has an item for each text that `_counted_apart` returns."""
+    tokens, words = sum(own.tokens for own in counts), sum(own.words for own in counts)
+    ratios = _ratios(Counts(tokens, words, sum(own.bytes for own in counts), ()))
+    by_language = dict(zip(sample.languages, counts, strict=False))
+    documents = {lang: own.text.documents for lang, own in sample.languages.items()}
+    profiles = [own.profile for own in sample.languages.values()]
+    parallel = bool(profiles) and not sample.held_out and are_parallel(*profiles)
+    costs = _costs(by_language, parallel)
+    languages = tuple(
+        LanguageScore(lang, documents[lang], own.tokens, *_ratios(own), costs.get(lang))
+        for lang, own in by_language.items()
+    )
+    inequality = gini(list(costs.values()))
+    return Score(
+        *(sample.text, sample.held_out, tokens, words, *ratios),
+        balanced=sample.balanced,
+        parallel=parallel,
+        languages=languages,
+        gini=inequality and round(inequality, 4),
+        lengths="" if sample.held_out or sample.languages else sample.profile.lengths,
+    )
+
+
+def _ratios(counts: Counts) -> tuple[float, float]:
+    return round(counts.fertility, 4), round(counts.bytes_per_token, 4)
+
+
+def _costs(counts: dict[str, Counts], parallel: bool) -> dict[str, float]:
+    """Each language's tokens for the same content, divided by the mean of all languages.
+
+    If the texts are not parallel, byte premiums tell how many bytes say the same in each language.
+    """
+    premiums = byte_premiums()
+    if not parallel and not counts.keys() <= premiums.keys():
+        return {}
+    costs = {
+        lang: own.tokens if parallel else premiums[lang] / own.bytes_per_token
+        for lang, own in counts.items()
+    }
+    return {lang: round(cost / fmean(costs.values()), 4) for lang, cost in costs.items()}

@@ -4,11 +4,13 @@ import hashlib
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from itertools import chain
 
 from montok.corpus import Batch, Corpus, EvalCorpus, HoldOut, Mixture, Reading, as_corpus, parts
 from montok.corpus.parts import Find, Part
 from montok.corpus.sample import HELD_OUT_BYTES, Sample, read_sample
+from montok.corpus.stream import TextDigest
 from montok.learning.counts.pretokens import count_corpus
 from montok.runtime.progress import READING, Progress, silent
 from montok.runtime.workers import Resources
@@ -34,10 +36,10 @@ class TrainingInputs:
         self._job = job = jobs[0]
         _warn_of_missing_markers(job)
         self.resources = resources
-        self.parts = _planned(job, find, resources.progress)
-        self._readings = [part.reading(silent) for part in self.parts]
+        self._parts = _planned(job, find, resources.progress)
+        self._readings = [part.reading(silent) for part in self._parts]
         has_many = job.row.balances or is_multilingual(job.language)
-        self._languages = parts.sources_by_language(self.parts) if has_many else {}
+        self._languages = parts.sources_by_language(self._parts) if has_many else {}
         self._filters = TextFilters(job)
         self._hold_outs: list[HoldOut] = []
         self.samples = [self._sample(corpus, find) for corpus in job.scored_on]
@@ -51,7 +53,7 @@ class TrainingInputs:
         self.shared = self._count_apart(needs, find) if job.row.balances else self._count(needs)
         self._check_amounts()
         self._filters.check_script()
-        self.read = joined([reading.digest.text() for reading in self._readings])
+        self.read = _joined([reading.digest.text() for reading in self._readings])
         """All the text that was read."""
         self.text = self._filters.recorded_in(self.read)
         """The text that was read, less any evaluation text that was removed from it."""
@@ -59,6 +61,17 @@ class TrainingInputs:
             self.text = hold_out.without_removed(self.text)
         self.reachable = 0
         """How many of the shared BPE's first entries an earlier check has found reachable."""
+
+    @cached_property
+    def sha256_in_order(self) -> str | None:
+        """The digest of the text that `--size` gives under sampling version 1.
+
+        That version reads the files in order until the budget is full. Doing so takes another pass
+        over the corpus, so with a pipe the digest is unknown.
+        """
+        if any(source.is_pipe for part in self._parts for source in part.langs):
+            return None
+        return _joined([_first_documents(part) for part in self._parts]).sha256
 
     def _sample(self, corpus: Corpus, find: Find) -> Sample:
         if self._languages:
@@ -82,7 +95,7 @@ class TrainingInputs:
 
     def _count(self, needs: Sequence[Needs]) -> SharedText:
         hold_out = HoldOut(0 if self._job.eval else HELD_OUT_BYTES, evaluation=self.samples)
-        batches = parts.repeated(self._batches(self._readings, hold_out), self.parts)
+        batches = parts.repeated(self._batches(self._readings, hold_out), self._parts)
         shared = self._shared_text(batches, needs)
         if whole := hold_out.sample():
             held = {lang: hold_out.sample(set(own)) for lang, own in self._languages.items()}
@@ -119,7 +132,10 @@ class TrainingInputs:
             counts = count_corpus([batch], job.pipeline, threads=1).pretokens
             shared.languages.append(LanguageCounts(lang, pretokens, counts, amount))
         # The score on the balancing text comes last, because that text is no independent test.
-        balance = balance or _pooled(held)
+        if not balance:
+            pooled = [document for sample in held.values() for document in sample.documents]
+            text = _joined([sample.text for sample in held.values()])
+            balance = Sample("held-out text", pooled, text, held_out=True, languages=held)
         others = [other for other in self.samples if other.text.sha256 != balance.text.sha256]
         self.samples = [*others, replace(balance, balanced=True)]
         self.settings = {"balance_sha256": balance.text.sha256, "languages": list(self._languages)}
@@ -130,7 +146,7 @@ class TrainingInputs:
         job = self._job
         short = [r for r in self._readings if r.budget and not r.reached_budget]
         if short and not job.row.balances:
-            repeat = " To repeat a short part, give --upsample." * (len(self.parts) > 1)
+            repeat = " To repeat a short part, give --upsample." * (len(self._parts) > 1)
             raise InputError(
                 f"{short[0].corpus} holds {short[0].digest.bytes:,} bytes of text, and {job.size} "
                 f"{job.scaling} needs {short[0].budget:,}. Give a smaller size, or none to read "
@@ -143,8 +159,7 @@ class TrainingInputs:
 
 def _planned(job: Job, find: Find, progress: Progress) -> list[Part]:
     """The parts of the job's corpus, each with how much of it to read and to repeat."""
-    corpus = job.corpus if isinstance(job.corpus, Mixture) else as_corpus(job.corpus)
-    found = parts.parts_of(corpus, find)
+    corpus, found = job.corpus, parts.parts_of(job.mixture, find)
     by_language = bool(parts.sources_by_language(found))
     if job.row.balances and not by_language:
         unnamed = (s.name for part in found for s, lang in part.langs.items() if lang is None)
@@ -163,12 +178,6 @@ def _planned(job: Job, find: Find, progress: Progress) -> list[Part]:
     return parts.with_budgets(found, job.budget())
 
 
-def _pooled(held: dict[str, Sample]) -> Sample:
-    documents = [document for sample in held.values() for document in sample.documents]
-    text = joined([sample.text for sample in held.values()])
-    return Sample("held-out text", documents, text, held_out=True, languages=held)
-
-
 def _warn_of_missing_markers(job: Job) -> None:
     if missing := missing_markers(job.pipeline.chat_template or "", job.pipeline.reserved_tokens):
         _log.warning(
@@ -178,7 +187,17 @@ def _warn_of_missing_markers(job: Job) -> None:
         )
 
 
-def joined(texts: list[Text]) -> Text:
+def _first_documents(part: Part) -> Text:
+    digest = TextDigest()
+    for batch in replace(part, budget=None).reading(silent):
+        for document in batch.documents:
+            if part.budget and digest.bytes + len(document) + 1 > part.budget:
+                return digest.text()
+            digest.add(batch.source.public_name, [document])
+    return digest.text()
+
+
+def _joined(texts: list[Text]) -> Text:
     """One record for several texts, in this order."""
     if len(texts) == 1:
         return texts[0]

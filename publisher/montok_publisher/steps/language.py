@@ -6,19 +6,20 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from montok.corpus import Corpus, Replay, Source, as_corpus
+from montok.runtime.progress import labelled
 from montok.runtime.workers import Resources
 from montok.suites.stores import FolderStore
 from montok.text.backtracking import explaining_panics
-from montok_manifests.changes import difference
+from montok_manifests import changes
 from montok_manifests.errors import MontokError, first_few
 from montok_manifests.manifest import Entry, Manifest
 from montok_manifests.names import Family, Name
 from montok_publisher.job import Job
-from montok_publisher.steps.earlier_releases import EarlierReleases, is_outdated
-from montok_publisher.steps.entries import EntryMaker, PendingEntries
+from montok_publisher.steps.entries import EntryMaker, PendingEntries, is_outdated
 from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import recipe_key
 from montok_publisher.steps.write import ConflictError, Mode, conclude, refuse_conflicts, save
@@ -49,6 +50,8 @@ def build_language(
     on. Otherwise everything is written at the end, and an error means that nothing is written.
     In both cases, a refusal to give a name other ids leaves the language as it was.
     """
+    if Mode.RECIPE in mode:
+        resources = replace(resources, progress=labelled(resources.progress, jobs[0].language))
     run, groups = _LanguageRun(jobs, folder, resources, mode), _sharing_inputs(jobs)
     try:
         with closing(Replay()) as replay:
@@ -57,15 +60,14 @@ def build_language(
                     run.make(group, replay, keep_text=group is not groups[-1])
         if not run.errors:
             with run.step():
-                _check_something_was_made(jobs[0], run.done.manifest)
+                _check_something_was_made(jobs[0], run.made)
         with run.step():
             run.finish()
     except ConflictError as refusal:
         if Mode.RECIPE not in mode:
             raise
         return BuildOutcome(Manifest(jobs[0].language), errors=(*run.errors, str(refusal)))
-    errors = tuple(dict.fromkeys(run.errors))
-    return BuildOutcome(run.done.manifest, frozenset(run.done.trained), errors)
+    return BuildOutcome(run.made, frozenset(run.trained), tuple(dict.fromkeys(run.errors)))
 
 
 class _LanguageRun:
@@ -74,11 +76,11 @@ class _LanguageRun:
     def __init__(self, jobs: Sequence[Job], folder: Path, resources: Resources, mode: Mode) -> None:
         self._jobs, self._resources, self._mode = jobs, resources, mode
         self._store = FolderStore(folder)
-        corpora = [c for job in jobs for c in (*(c for c, _ in job.parts()), *job.scored_on)]
+        corpora = [c for job in jobs for c in (*job.mixture.corpora, *job.scored_on)]
         corpora += [as_corpus(job.balance) for job in jobs if job.balance]
         self._paths = ["~/*", str(folder / "*"), *(a for c in corpora for a in c.addresses)]
         """The local paths that an error message may contain."""
-        self.done = PendingEntries(Manifest(jobs[0].language))
+        self.made, self.trained = Manifest(jobs[0].language), set[Name]()
         self.errors: list[str] = []
         self._before = self._store.manifest(jobs[0].language)
         names = [entry.name for entry in self._before.tokenizers]
@@ -109,46 +111,40 @@ class _LanguageRun:
             self._paths.extend(source.name for source in sources)
             return sources
 
-        inputs = TrainingInputs(group, self._resources, find)
-        earlier = EarlierReleases(inputs)
-
-        def maker(job: Job) -> EntryMaker:
-            return EntryMaker(job, inputs, earlier, self._store, self._mode)
-
-        searching = []
+        inputs, searching = TrainingInputs(group, self._resources, find), []
+        maker = partial(EntryMaker, inputs=inputs, store=self._store, mode=self._mode)
         for job in group:
             with self.step():
                 self._keep(job, maker(job).listed_sizes(), ends_job=not job.target_tokens)
                 searching += [job] if job.target_tokens else []
         for job in searching:
             with self.step():
-                self._keep(job, maker(job).optimal_sizes(self.done.manifest), ends_job=True)
+                self._keep(job, maker(job).optimal_sizes(self.made), ends_job=True)
 
     def finish(self) -> None:
         """Write whatever is still unsaved, and record whether the language succeeded."""
-        folder, made, failure = self._store.folder, self.done.manifest, self._failure()
-        self._save()
+        folder, made, failure = self._store.folder, self.made, self._failure()
         if Mode.RECIPE not in self._mode:
             self._resources.progress("Writing")
-            save(folder, replace(made, failure=failure), self.done.files, self._mode)
-        elif self._jobs[0].only_as_reference:
-            conclude(folder, Manifest(made.lang))
+            files = {path: c for each in self._unsaved for path, c in each.files.items()}
+            save(folder, replace(made, failure=failure), files, self._mode)
         else:
+            self._save()
             recipe = None if failure else recipe_key(self._jobs)
-            conclude(folder, Manifest(made.lang, failure=failure, recipe=recipe))
-        _log_notes(self._store.manifest(made.lang), self.done, folder)
+            ending = Manifest(made.lang, failure=failure, recipe=recipe)
+            conclude(folder, Manifest(made.lang) if self._jobs[0].only_as_reference else ending)
+        _log_notes(self._store, made, self.trained)
 
     def _keep(self, job: Job, made: PendingEntries, ends_job: bool) -> None:
         if job in self._may_conflict:
             refuse_conflicts(self._before, made.manifest)
             if ends_job:
                 self._may_conflict.remove(job)
-        if Mode.RECIPE in self._mode:
-            self._unsaved.append(made)
-            made = replace(made, files={})
-        if not self._may_conflict:
+        self._unsaved.append(made)
+        if Mode.RECIPE in self._mode and not self._may_conflict:
             self._save()
-        self.done.add(made)
+        self.made = changes.add(self.made, made.manifest)
+        self.trained |= made.trained
 
     def _save(self) -> None:
         while self._unsaved:
@@ -157,7 +153,7 @@ class _LanguageRun:
 
     def _failure(self) -> str | None:
         errors = [_without_folders(error, self._paths) for error in self.errors]
-        if below := sum(skip.failed for skip in self.done.manifest.skipped):
+        if below := sum(skip.failed for skip in self.made.skipped):
             errors.append(f"Tokenizers that missed a quality threshold: {below}.")
         return " ".join(dict.fromkeys(errors)) or None
 
@@ -197,22 +193,24 @@ def _check_something_was_made(job: Job, made: Manifest) -> None:
     raise MontokError(f"Nothing was made from {job.corpus}. {reasons} {advice}")
 
 
-def _log_notes(suite: Manifest, done: PendingEntries, folder: Path) -> None:
+def _log_notes(store: FolderStore, done: Manifest, trained: set[Name]) -> None:
     """Say where the suite now behaves in a way that its publisher may not expect."""
-    made, offered = done.manifest.tokenizers, suite.offered.tokenizers
+    suite = store.manifest(done.lang)
+    made, offered = done.tokenizers, suite.offered.tokenizers
     for family, new in {entry.name.family: entry for entry in made}.items():
         for old in offered:
-            if old.name.family == family and old.name != new.name and (how := difference(old, new)):
+            is_other_size = old.name.family == family and old.name != new.name
+            if is_other_size and (how := changes.difference(old, new)):
                 _log.warning("%s was trained with %s, unlike %s.", old.name, how, new.name)
                 break
-    arrivals = {_request_for(e): e.arrival for e in offered if e.name in done.trained}
+    arrivals = {_request_for(e): e.arrival for e in offered if e.name in trained}
     older = [e.name for e in offered if e.arrival < arrivals.get(_request_for(e), 0)]
     if older:
         _log.warning(
             "Requests without a corpus size still load the older tokenizers, so that their ids do "
             "not change. To switch to the new ones: montok retire %s --reason TEXT --repo %s",
             " ".join(map(str, older)),
-            folder,
+            store,
         )
     if outdated := [entry.name for entry in made if is_outdated(entry)]:
         _log.warning(
