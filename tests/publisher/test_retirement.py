@@ -139,6 +139,14 @@ def test_what_a_recipe_dropped_is_named_and_never_cut_from(cli, tmp_path):
     assert ("keeps bpe_afr_latn_300" in notes, LARGE in notes) == (True, False)
 
 
+@pytest.mark.parametrize("key", ["languages", "Languages", " languages "])
+def test_a_language_that_an_override_leaves_out_is_not_called_dropped(cli, tmp_path, key):
+    suite, recipe = tmp_path / "suite", write_recipe(tmp_path, languages="afr_latn,eng_latn")
+    cli("build", recipe, "--out", suite)
+    result = cli("build", recipe, f"{key}=eng_latn", "--out", suite)
+    assert (result.exit_code, "afr_latn" in result.output) == (0, False)
+
+
 @pytest.mark.parametrize("has_successor", [False, True])
 def test_a_successor_that_is_retired_in_turn_is_no_longer_advised(suite, has_successor):
     retire(LARGE, repo=suite, reason="Bad", use=SMALL, delete=True)

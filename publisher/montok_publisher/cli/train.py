@@ -279,7 +279,7 @@ def build(
         plan.check_references(jobs, out)
         _print_plan(loaded.document, jobs)
         return
-    options["whole"] = shard is None and not any(o.startswith("languages=") for o in overrides)
+    options["whole"] = shard is None and loaded.has_all_languages
     outcomes = run(montok_publisher.build_suite, jobs, out or "", report=_print_outcome, **options)
     if failed := [outcome.manifest.lang for outcome in outcomes if outcome.failed]:
         warn(f"Failed: {', '.join(failed)}. Fix the cause and run again; finished work is kept.")

@@ -32,6 +32,8 @@ class Recipe:
     document: dict[str, Any]
     """The recipe after its overrides, with every shorthand written out."""
     jobs: list[Job]
+    has_all_languages: bool
+    """False if an override changed the languages, and so may have left some out."""
 
 
 def load_recipe(path: str | Path, overrides: Sequence[str] = ()) -> Recipe:
@@ -41,7 +43,7 @@ def load_recipe(path: str | Path, overrides: Sequence[str] = ()) -> Recipe:
     has_all_languages = document.get("languages") == original.get("languages")
     try:
         document = checked(document)
-        return Recipe(document, _all_jobs(document, has_all_languages))
+        return Recipe(document, _all_jobs(document, has_all_languages), has_all_languages)
     except InputError as error:
         raise InputError(f"{path}{' with its overrides' * bool(overrides)}: {error}") from None
 
