@@ -20,11 +20,7 @@ def tag_commit(repo: str, tag: str, commit: str) -> None:
     """Validate a commit of a suite, and tag it. If the tag is there already, do nothing."""
     if not is_hash(commit):
         raise InputError(f"{commit!r} is not a commit. Give the whole hash, as read_suite does.")
-    dataset, tag = HubRepo(repo), parse_tag(tag)
-    if not tagged(dataset, tag):
-        faults = validate_suite(f"{PREFIX}{repo}", revision=commit).faults
-        refuse_faults(faults, f"{repo} is not valid, and was not tagged")
-    create_tag(dataset, tag, commit)
+    create_tag(HubRepo(repo), parse_tag(tag), commit)
 
 
 def parse_tag(tag: str) -> str:
@@ -43,10 +39,15 @@ def tagged(repo: HubRepo, tag: str) -> str | None:
 
 
 def create_tag(repo: HubRepo, tag: str, commit: str) -> None:
+    """Tag a commit. A suite is validated first, as the tag also covers what others published."""
+
     def create() -> None:
         if not tagged(repo, tag):
             api().create_tag(repo.id, tag=tag, revision=commit, repo_type=repo.kind, exist_ok=True)
 
+    if repo.kind == "dataset" and not tagged(repo, tag):
+        faults = validate_suite(f"{PREFIX}{repo}", revision=commit).faults
+        refuse_faults(faults, f"{repo} is not valid, and was not tagged")
     call(repo, create)
     if (there := tagged(repo, tag)) != commit:
         raise InputError(

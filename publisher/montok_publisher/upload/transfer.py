@@ -20,7 +20,7 @@ from montok_manifests.names import Name
 from montok_publisher.upload.branch import Branch
 from montok_publisher.upload.checks import check_card
 from montok_publisher.upload.remote import Commit, OnDisk, Remote
-from montok_publisher.upload.tags import create_tag, parse_tag, tag_commit, tagged
+from montok_publisher.upload.tags import create_tag, parse_tag, tagged
 
 _log = logging.getLogger(__name__)
 
@@ -123,10 +123,7 @@ def send(
         sent([])
         commit = branch.push(upload.commits, sent) if plan.commits else head
     if to.tag and not has_tag:
-        if repo.kind == "dataset":  # The tag also covers what others have published.
-            tag_commit(repo.id, to.tag, commit)
-        else:
-            create_tag(repo, to.tag, commit)
+        create_tag(repo, to.tag, commit)
     return Outcome(plan, branch.url, commit)
 
 
