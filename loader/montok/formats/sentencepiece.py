@@ -21,6 +21,7 @@ from montok.formats.tokenizer_json import (
     TokenizerFile,
     added_token,
     bpe_model,
+    unigram_model,
 )
 from montok.text.characters import any_of
 from montok.text.pipeline import Pipeline, first_keys
@@ -211,10 +212,7 @@ def tokenizer_json(reserved: Reserved, learned: Learned, pipeline: Pipeline) -> 
     if reserved.byte_fallback and learned.merges is None:
         # Unigram in tokenizers would take the text "<0x41>" for that byte. Cutting it changes
         # nothing else, since no learned piece joins a digit to a letter.
-        pattern = {"Regex": "<0(?=x[0-9A-F]{2}>)"}
-        steps.append(
-            {"type": "Split", "pattern": pattern, "behavior": "MergedWithPrevious", "invert": False}
-        )
+        steps.append(split_step("<0(?=x[0-9A-F]{2}>)") | {"behavior": "MergedWithPrevious"})
     scores, unknown = _all_scores(reserved, learned), reserved.roles["unk_token"]
     document = {
         **first_keys(reserved.tokens, pipeline.added_tokens, pipeline.normalize),
@@ -243,12 +241,10 @@ def model_file(reserved: Reserved, learned: Learned, normalizer: bytes) -> bytes
         # Only a control piece can have a role, though sentencepiece then never finds it in text.
         kinds[token] = CONTROL
     kinds[reserved.roles["unk_token"]] = UNKNOWN
-    pieces = [
-        _field(
-            1, _field(1, piece.encode()) + _field(2, score) + _field(3, kinds.get(piece, NORMAL))
-        )
-        for piece, score in _all_scores(reserved, learned).items()
-    ]
+    pieces = []
+    for piece, score in _all_scores(reserved, learned).items():
+        entry = _field(1, piece.encode()) + _field(2, score) + _field(3, kinds.get(piece, NORMAL))
+        pieces.append(_field(1, entry))
     # The last value of a field wins: name, add_dummy_prefix, remove_extra_whitespaces and
     # escape_whitespaces.
     name = _field(1, b"nfc" if normalizer else b"identity")
@@ -268,10 +264,9 @@ def _json_model(
 ) -> dict[str, Any]:
     ids = {piece: id for id, piece in enumerate(scores)}
     if merges is None:
-        model = {"type": "Unigram", "unk_id": ids[unknown], "vocab": list(scores.items())}
-    else:
-        model = bpe_model(ids, merges) | {"unk_token": unknown, "fuse_unk": True}
-    return model | {"byte_fallback": byte_fallback}
+        return unigram_model(scores.items(), ids[unknown], byte_fallback)
+    for_unknown_text = {"unk_token": unknown, "fuse_unk": True, "byte_fallback": byte_fallback}
+    return bpe_model(ids, merges) | for_unknown_text
 
 
 def _json_steps(spec: Any) -> dict[str, Step]:

@@ -79,10 +79,8 @@ class TokenizerFile:
     @cached_property
     def exact(self) -> Tokenizer:
         """The tokenizer without padding, truncation or dropout, so only the text decides ids."""
-        document = self._document
-        if not (
-            document.get("padding") or document.get("truncation") or self._model.get("dropout")
-        ):
+        sets_length = self._document.get("padding") or self._document.get("truncation")
+        if not (sets_length or self._model.get("dropout")):
             return self.tokenizer
         return self._with(padding=None, truncation=None)._with_model(dropout=None).tokenizer
 
@@ -188,18 +186,14 @@ class TokenizerFile:
     @property
     def unknown_token(self) -> str | None:
         id = self._model.get("unk_id")
-        token: str | None = (
-            self._model.get("unk_token") if id is None else self._model["vocab"][id][0]
-        )
+        token = self._model.get("unk_token") if id is None else self._model["vocab"][id][0]
         return token or None
 
-    @property
+    @cached_property
     def unknown_id(self) -> int | None:
-        token = self._model.get("unk_token")
-        if token and token not in self.vocab:
-            return next((id for added, id in self.entries() if added == token), None)
-        id: int | None = self.vocab[token] if token else self._model.get("unk_id")
-        return id
+        if token := self._model.get("unk_token"):
+            return next((id for entry, id in self.entries() if entry == token), None)
+        return self._model.get("unk_id")
 
     @property
     def byte_fallback(self) -> bool:

@@ -200,7 +200,8 @@ def default_companions(
 ) -> dict[str, bytes]:
     """The files that go beside the `tokenizer.json` of a suite."""
     config = default_config(tokenizer, max_length, settings)
-    return _config_file(config | {"add_bos_token": _adds_bos(tokenizer, config)})
+    config |= {"add_bos_token": _adds_bos(tokenizer, config), "tokenizer_class": _GENERIC_CLASS}
+    return _config_file(config)
 
 
 def inherited_companions(
@@ -236,7 +237,6 @@ def _adds_bos(tokenizer: Tokenizer, config: Mapping[str, Any]) -> bool:
 
 
 def _config_file(config: dict[str, Any]) -> dict[str, bytes]:
-    config = config | {"tokenizer_class": config.get("tokenizer_class", _GENERIC_CLASS)}
     return {CONFIG_FILE: (json.dumps(config, indent=2, ensure_ascii=False) + "\n").encode()}
 
 

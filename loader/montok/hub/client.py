@@ -3,7 +3,8 @@
 import errno
 import logging
 import os
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -85,29 +86,18 @@ def list_files(repo: HubAddress, commit: str) -> dict[str, Blob]:
 
 def download(repo: HubAddress, commit: str, path: str, force: bool) -> Path | None:
     """Download a file into the client's cache. Return None if the commit has no such file."""
-
-    def into(cache_dir: str | None) -> Path | None:
-        try:
-            copy = hf.hf_hub_download(
-                repo.id,
-                path,
-                repo_type=repo.kind,
-                revision=commit,
-                cache_dir=cache_dir,
-                force_download=force,
-                library_name="montok",
-            )
-        except errors.RemoteEntryNotFoundError:
-            return None
-        return Path(copy)
+    options = {"repo_type": repo.kind, "revision": commit, "library_name": "montok"}
+    fetch = partial(hf.hf_hub_download, repo.id, path, force_download=force, **options)
 
     def ask() -> Path | None:
-        try:
-            return into(None)
-        except OSError as error:  # Network errors are OSErrors too.
-            if error.errno not in _CANNOT_WRITE:
-                raise
-        return into(_temporary_cache().name)
+        with suppress(errors.RemoteEntryNotFoundError):
+            try:
+                return Path(fetch())
+            except OSError as error:  # Network errors are OSErrors too.
+                if error.errno not in _CANNOT_WRITE:
+                    raise
+            return Path(fetch(cache_dir=_temporary_cache().name))
+        return None
 
     return call(repo, ask, _ATTEMPTS_ON_TOP, commit)
 

@@ -63,6 +63,10 @@ class FoundTokenizer:
     entry: Entry | None = field(default=None, repr=False)
     """The manifest entry that holds them, for a montok name."""
 
+    def __post_init__(self) -> None:
+        file = self.file  # Parse the file now, so that a damaged one fails before any work.
+        _ = file.tokenizer if isinstance(file, TokenizerFile) else file.processor
+
     def json_file(self) -> TokenizerFile:
         """The file as a `tokenizer.json`. A SentencePiece model is converted."""
         return self.file if isinstance(self.file, TokenizerFile) else self.file.converted()
@@ -89,15 +93,6 @@ def open_tokenizer(
     """
     if isinstance(spec, FoundTokenizer):
         return spec
-    opened = _find(spec, repo, revision, more_files)
-    file = opened.file
-    _ = file.tokenizer if isinstance(file, TokenizerFile) else file.processor  # Fail before work.
-    return opened
-
-
-def _find(
-    spec: object, repo: Repo | None, revision: str | None, more_files: Sequence[str]
-) -> FoundTokenizer:
     if isinstance(spec, Name):
         return _from_suite(spec, repo, revision)
     if not isinstance(spec, str | os.PathLike):

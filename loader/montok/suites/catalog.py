@@ -76,10 +76,8 @@ def resolve(store: Store, query: Query) -> Entry:
     family, manifest = query.family, store.manifest(query.family.lang)
     if query.vocab is None:
         return resolve(store, Query(_size_for_target(store, manifest, query)))
-    wanted, entry = (
-        family.name(query.vocab),
-        find_entry(manifest, family, query.vocab, query.derive),
-    )
+    wanted = family.name(query.vocab)
+    entry = find_entry(manifest, family, query.vocab, query.derive)
     if entry and entry.name.vocab == query.vocab:
         return entry
     try:
