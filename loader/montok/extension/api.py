@@ -11,9 +11,8 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from montok.corpus import CorpusSpec
-from montok.extension import checks
 from montok.extension.base import Base
-from montok.extension.folder import checked_files
+from montok.extension.checks import check_result
 from montok.extension.plan import ExtensionPlan, ExtensionRequest
 from montok.formats.extension_record import RECORD_FILE, SUMMARY_FILE, Extension
 from montok.opening.lookup import TokenizerSpec
@@ -78,7 +77,20 @@ def extend(
     plan = ExtensionPlan(base, request)
     if out is not None:
         check_destination(out, overwrite, plan.base)  # Refuse now, and not after the work.
-    return finish(_extended(plan, progress), out, overwrite)
+    with needs_extra("train"):  # These modules import NumPy, which a dry run does not need.
+        from montok.extension import inputs, methods, summary
+        from montok.extension.record import record_of
+
+    task = inputs.Task(plan, progress)
+    grown = methods.grow(task)
+    file = plan.base.stored_alike(grown.file)
+
+    progress("Checking")
+    record = record_of(task, grown)
+    source = plan.donor if plan.donor and method == "swap" else plan.base.file
+    files, warnings = check_result(plan.base, source, file, record, task.examples, grown.tokens)
+    report = summary.summarise(task, file, record, warnings)
+    return finish(Extended(file.tokenizer, record, report, files, plan.base), out, overwrite)
 
 
 def finish(result: Extended, out: str | Path | None, overwrite: bool) -> Extended:
@@ -106,27 +118,3 @@ def check_destination(out: str | Path, overwrite: bool, base: Base | None) -> Pa
         refuse_other_tokenizer(folder)
     check_writable(folder)
     return folder
-
-
-def _extended(plan: ExtensionPlan, progress: Progress) -> Extended:
-    """Read the text, learn the new tokens, and check and score the result."""
-    with needs_extra("train"):  # These modules import NumPy, which a dry run does not need.
-        from montok.extension import inputs, methods, summary
-        from montok.extension.record import record_of
-
-    base, text = plan.base, inputs.read_inputs(plan, progress)
-    task = methods.Task(plan, text, progress)
-    grown = methods.grow(task)
-    file = base.stored_alike(grown.file)
-
-    progress("Checking")
-    record = record_of(base, grown, task)
-    texts = checks.texts_to_try(file, text.examples, grown.tokens)
-    if plan.donor and plan.request.method == "swap":
-        checks.check_swap(plan.donor, file, texts)
-    else:
-        checks.check_extension(base.file, file, record, texts)
-    files = checked_files(base, file, texts)
-    scores = [summary.score(sample, base.file, file, record.id_map) for sample in text.samples]
-    report = summary.summarise(task, record, scores, checks.check_conversion(base, text.examples))
-    return Extended(file.tokenizer, record, report, files, base)

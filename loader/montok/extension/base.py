@@ -1,7 +1,8 @@
 """Open the base, which is the tokenizer to extend or trim, and refuse kinds that cannot change."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from montok.formats.byte_level import BYTE_ALPHABET
@@ -13,30 +14,46 @@ from montok.formats.vocabulary_edits import with_fixed_ids, with_string_merges
 from montok.opening.auto_tokenizer import Loaded, describe_object, has_transformers, load_folder
 from montok.opening.lookup import FoundTokenizer
 from montok.suites.folders import real_paths_in
+from montok.text.round_trip import encoded
 from montok.text.scripts import letters_of
 from montok_manifests.errors import InputError
 
-MASKS = ("[MASK]", "<mask>")
+SENTINEL = re.compile(r"▁?<extra_id_\d+>")
+"""The tokens that stand for the masked spans in T5's training."""
 _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _SUPPORTED = "montok takes WordPiece, and BPE or Unigram that is byte-level or SentencePiece-style"
 _SPACES = SPACE + BYTE_ALPHABET[ord(" ")]
 
 
-@dataclass(frozen=True)
 class Base:
     """A tokenizer as its own loader builds it: `AutoTokenizer`, or else its file's library."""
 
-    file: TokenizerFile
-    """It includes every added token, at an id that stays the same when the vocabulary grows."""
-    identity: BaseIdentity
-    settings: Settings = field(repr=False)
-    paths: frozenset[str]
-    """The real paths of the base's files, which montok must never overwrite."""
-    folder: Path | None
-    model: SentencePieceFile | None = field(repr=False)
-    """The `.model` that montok converted to `file`, if transformers did not do the conversion."""
-    loaded: Loaded | None = field(repr=False)
-    has_string_merges: bool
+    def __init__(self, found: FoundTokenizer) -> None:
+        stored, settings = extendable(found.json_file()), found.settings()
+        model = found.file if isinstance(found.file, SentencePieceFile) else None
+        if loaded := _load(found, stored, settings):
+            file = extendable(TokenizerFile(loaded.content, stored.label))
+            file = with_fixed_ids(file, file.added_tokens)
+            settings, model = settings.with_loaded(loaded.config), None
+        else:
+            # The ids that `tokenizers` assigns are the real ones, even if the file states others.
+            id_of = stored.tokenizer.token_to_id
+            own = [t | {"id": id_of(t["content"])} for t in stored.added_tokens if t["content"]]
+            listed = [token for token in settings.added_tokens if id_of(token["content"]) is None]
+            file = with_fixed_ids(stored, own + listed)
+        if len(set(file.vocab.values())) < len(file.vocab) or not file.vocab:
+            raise InputError(
+                f"{file.label} does not give each token an id of its own. Fix it first."
+            )
+        self.file = file
+        """It includes every added token, at an id that stays the same when the vocabulary grows."""
+        self.model = model
+        """The `.model` that montok converted to `file`, unless transformers did the conversion."""
+        self.paths = _paths_of(found)
+        """The real paths of the base's files, which montok must never overwrite."""
+        self.identity = BaseIdentity(public_label(file.label), file.size, stored.fingerprint)
+        self.settings, self.folder, self.loaded = settings, found.folder, loaded
+        self._has_string_merges = stored.has_string_merges
 
     @property
     def has_fixed_pipeline(self) -> bool:
@@ -56,35 +73,7 @@ class Base:
 
     def stored_alike(self, file: TokenizerFile) -> TokenizerFile:
         """Store merges in the base's form, so that every library that reads the base reads this."""
-        return with_string_merges(file) if self.has_string_merges else file
-
-
-def open_base(found: FoundTokenizer) -> Base:
-    stored = json_file_of(found)
-    settings = found.settings()
-    model = found.file if isinstance(found.file, SentencePieceFile) else None
-    if loaded := _load(found, stored, settings):
-        file = _extendable(TokenizerFile(loaded.content, stored.label))
-        file = with_fixed_ids(file, file.added_tokens)
-        settings, model = settings.with_loaded(loaded.config), None
-    else:
-        # The ids that `tokenizers` assigns are the real ones, even if the file states others.
-        id_of = stored.tokenizer.token_to_id
-        own = [t | {"id": id_of(t["content"])} for t in stored.added_tokens if t["content"]]
-        listed = [token for token in settings.added_tokens if id_of(token["content"]) is None]
-        file = with_fixed_ids(stored, own + listed)
-    if len(set(file.vocab.values())) < len(file.vocab) or not file.vocab:
-        raise InputError(f"{file.label} does not give each token an id of its own. Fix it first.")
-    return Base(
-        file=file,
-        identity=BaseIdentity(public_label(file.label), file.size, stored.fingerprint),
-        settings=settings,
-        paths=_paths_of(found),
-        folder=found.folder,
-        model=model,
-        loaded=loaded,
-        has_string_merges=stored.has_string_merges,
-    )
+        return with_string_merges(file) if self._has_string_merges else file
 
 
 def _load(found: FoundTokenizer, stored: TokenizerFile, settings: Settings) -> Loaded | None:
@@ -110,11 +99,7 @@ def public_label(label: str) -> str:
     return Path(os.path.abspath(path)).name if os.path.exists(path) else label  # noqa: PTH110
 
 
-def json_file_of(found: FoundTokenizer) -> TokenizerFile:
-    return _extendable(found.json_file())
-
-
-def _extendable(file: TokenizerFile) -> TokenizerFile:
+def extendable(file: TokenizerFile) -> TokenizerFile:
     if file.is_extendable:
         return file
     if file.kind not in ("BPE", "Unigram"):
@@ -122,6 +107,11 @@ def _extendable(file: TokenizerFile) -> TokenizerFile:
     if file.prefix or file.suffix:
         raise InputError(f"{file.label} marks the ends or middles of words. {_SUPPORTED}.")
     raise InputError(f"{file.label} writes a space neither as Ġ nor as ▁. {_SUPPORTED}.")
+
+
+def ids_of(file: TokenizerFile, texts: Sequence[str]) -> Iterator[list[int]]:
+    """The ids of each text, without the special tokens that the tokenizer would put around it."""
+    return (ids for _, batch in encoded(file.exact, texts) for ids in batch)
 
 
 def added_texts(file: TokenizerFile) -> set[str]:

@@ -1,72 +1,101 @@
-"""Check a new vocabulary against its base. Nothing is written unless these checks pass."""
+"""Check a new vocabulary against its base, and check that `AutoTokenizer` loads it faithfully.
 
-from collections.abc import Sequence
+Nothing is written unless these checks pass.
+"""
 
-from tokenizers import Tokenizer
+import json
+from collections.abc import Iterator, Sequence
 
 from montok.evaluation.checks import lost_text, unreachable_tokens
-from montok.extension.base import Base, added_texts, bytes_in_text
+from montok.extension.base import Base, added_texts, bytes_in_text, ids_of
 from montok.formats.extension_record import Extension
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
-from montok.text.round_trip import EDGE_CASE_STRINGS, encoded, measure
+from montok.formats.transformers_folder import (
+    JSON_FILE,
+    MODEL_CONFIG_FILE,
+    SPELLINGS_FILE,
+    inherited_companions,
+)
+from montok.opening.auto_tokenizer import Behaviour, has_transformers, reload_files
+from montok.suites.folders import read_files
+from montok.text.round_trip import EDGE_CASE_STRINGS, measure
 from montok_manifests.errors import InputError, ValidationError
 
 
-def texts_to_try(file: TokenizerFile, examples: Sequence[str], tokens: Sequence[str]) -> list[str]:
-    """Edge-case strings, part of the corpus, and each added token between two of `tokens`."""
-    texts = (bytes_in_text(file, token).decode(errors="ignore") for token in reversed(tokens))
+def check_result(
+    base: Base,
+    source: TokenizerFile,
+    file: TokenizerFile,
+    record: Extension,
+    examples: Sequence[str],
+    tokens: Sequence[str],
+) -> tuple[dict[str, bytes], list[str]]:
+    """Check the new `file`, and return the files that transformers reads, and any warnings.
+
+    `source` is the file that `file` was made from: the base's, or after a swap the donor's.
+    The checks use edge cases, some `examples`, and each added token between two of `tokens`.
+    """
+    around = (bytes_in_text(file, token).decode(errors="ignore") for token in reversed(tokens))
     added = _some_of(sorted(added_texts(file)))
-    between = [text + token + text for token, text in zip(added, texts, strict=False)]
-    return [*EDGE_CASE_STRINGS, *_some_of(examples), *between]
+    between = [text + token + text for token, text in zip(added, around, strict=False)]
+    texts = [*EDGE_CASE_STRINGS, *_some_of(examples), *between]
+    if record.method == "swap":
+        fault = _swap_fault(source, file, texts)
+    else:
+        find_fault = _trim_fault if record.method == "trim" else _extension_fault
+        fault = _moved(source, file, record) or find_fault(source, file, record, texts)
+    if fault:
+        raise ValidationError(
+            f"Changing {source.label} gave {fault}. Nothing was written. Please report this."
+        )
+    return _checked_files(base, file, texts), _check_conversion(base, examples)
 
 
 def _some_of(texts: Sequence[str]) -> Sequence[str]:
     return texts[:: 1 + len(texts) // 100]
 
 
-def check_extension(
+def _moved(base: TokenizerFile, after: TokenizerFile, record: Extension) -> str | None:
+    expected = {token: record.id_map[id] for token, id in base.vocab.items()}
+    expected |= {token.token: token.id for token in record.tokens}
+    moved = (token for token, id in expected.items() if after.exact.token_to_id(token) != id)
+    return next((f"tokens that lost their ids, such as {token!r}" for token in moved), None)
+
+
+def _extension_fault(
     base: TokenizerFile, after: TokenizerFile, record: Extension, texts: Sequence[str]
-) -> None:
-    """Tokens have the ids on record, new tokens are reachable, and text still round-trips."""
+) -> str | None:
+    """New tokens must be reachable, and a text that round-trips with the base must still do so."""
     # With `ignore_merges`, every token would be reachable, because the model would look it up.
     merging = after.using_merges() if after.ignores_merges else after
+    unreachable = unreachable_tokens(merging.exact, ids=[token.id for token in record.tokens])
     lost = measure(after.exact, texts).lost
-    _refuse(
-        base,
-        _moved(base, after.exact, record)
-        or unreachable_tokens(merging.exact, ids=[token.id for token in record.tokens])
-        or lost_text(sorted({*lost} - {*measure(base.exact, lost).lost})),
-    )
+    return unreachable or lost_text(sorted({*lost} - {*measure(base.exact, lost).lost}))
 
 
-def check_trim(
-    base: TokenizerFile, after: Tokenizer, record: Extension, texts: Sequence[str]
-) -> None:
-    """A text whose tokens are all kept is encoded as before."""
-    changed = (
-        text
-        for text, old, new in zip(texts, _ids(base.exact, texts), _ids(after, texts), strict=True)
-        if base.unknown_id not in old and None not in (kept := [record.id_map[id] for id in old])
-        if kept != new
-    )
-    fault = next((f"other tokens for {text[:60]!r}" for text in changed), None)
-    _refuse(base, _moved(base, after, record) or fault)
+def _trim_fault(
+    base: TokenizerFile, after: TokenizerFile, record: Extension, texts: Sequence[str]
+) -> str | None:
+    """A text whose tokens are all kept must be encoded as before."""
+    for text, old, new in zip(texts, ids_of(base, texts), ids_of(after, texts), strict=True):
+        kept = [record.id_map[id] for id in old]
+        if base.unknown_id not in old and None not in kept and kept != new:
+            return f"other tokens for {text[:60]!r}"
+    return None
 
 
-def check_swap(donor: TokenizerFile, after: TokenizerFile, texts: Sequence[str]) -> None:
-    """A text without added tokens gets the same tokens as from the donor."""
+def _swap_fault(donor: TokenizerFile, after: TokenizerFile, texts: Sequence[str]) -> str | None:
+    """A text without added tokens must get the same tokens as from the donor."""
     added = added_texts(donor) | added_texts(after)
     texts = [text for text in texts if not any(token in text for token in added)]
-    theirs, ours = (
-        [list(map(file.exact.id_to_token, ids)) for ids in _ids(file.exact, texts)]
-        for file in (donor, after)
-    )
-    changed = (text for text, a, b in zip(texts, theirs, ours, strict=True) if a != b)
-    _refuse(after, next((f"other tokens than the donor for {t[:60]!r}" for t in changed), None))
+    for text, old, new in zip(texts, ids_of(donor, texts), ids_of(after, texts), strict=True):
+        if list(map(donor.exact.id_to_token, old)) != list(map(after.exact.id_to_token, new)):
+            return f"other tokens than the donor for {text[:60]!r}"
+    return None
 
 
-def check_conversion(base: Base, examples: Sequence[str]) -> list[str]:
+def _check_conversion(base: Base, examples: Sequence[str]) -> list[str]:
     """Refuse a `.model` whose conversion to `tokenizer.json` gives other ids, and return warnings.
 
     The two libraries use the same normalisation table, but apply it differently to a few runs of
@@ -78,9 +107,9 @@ def check_conversion(base: Base, examples: Sequence[str]) -> list[str]:
     # sentencepiece never finds a control symbol in text.
     special = [token["content"] for token in base.file.added_tokens if token["special"]]
     texts = [text for text in _some_of(examples) if not any(token in text for token in special)]
-    differing = _differing(model, base.file.exact, texts)
+    differing = _differing(model, base.file, texts)
     normalized = [model.processor.Normalize(text).replace(SPACE, " ") for text in differing]
-    if faults := _differing(model, base.file.exact, probes + normalized):
+    if faults := _differing(model, base.file, probes + normalized):
         raise InputError(
             f"No tokenizer.json gives the ids of {model.label} for {faults[0][:60]!r}. "
             "Give the model's folder instead, so that transformers defines the tokenizer."
@@ -92,25 +121,70 @@ def check_conversion(base: Base, examples: Sequence[str]) -> list[str]:
     return [warning] if differing else []
 
 
-def _differing(model: SentencePieceFile, tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
+def _differing(model: SentencePieceFile, file: TokenizerFile, texts: Sequence[str]) -> list[str]:
     """Unigram's ties, such as `0 00` and `00 0`, depend on rounding, so order does not count."""
-    pairs = zip(texts, _ids(tokenizer, texts), strict=True)
+    pairs = zip(texts, ids_of(file, texts), strict=True)
     return [text for text, ids in pairs if sorted(ids) != sorted(model.processor.Encode(text))]
 
 
-def _refuse(base: TokenizerFile, fault: str | None) -> None:
-    if fault:
-        raise ValidationError(
-            f"Changing {base.label} gave {fault}. Nothing was written. Please report this."
+def _checked_files(base: Base, file: TokenizerFile, texts: Sequence[str]) -> dict[str, bytes]:
+    """The folder for `file`, by file name. It names the base's class if that class still fits.
+
+    Most classes rebuild their own split and normaliser, so other steps need the generic class.
+    """
+    same_steps = file.kind == base.file.kind and all(
+        file.steps(stage) == base.file.steps(stage)
+        for stage in ("normalizer", "pre_tokenizer", "decoder")
+    )
+    advice = f"Check the tokenizer_config.json of {file.label}"
+    if not same_steps:
+        advice = (
+            f"The tokenizer class of {base.file.label} allows no other split or kind of "
+            "vocabulary. Use --method add, without --join-marks or --for"
         )
+        if base.settings.forces_its_split and not has_transformers():
+            raise InputError(f"{advice}. Nothing was written.")
+    choices = [True, False] if same_steps else [False]
+    if base.loaded and base.loaded.has_own_methods:
+        choices = [True]
+    for own_class in choices:
+        files = {
+            JSON_FILE: file.content,
+            **inherited_companions(file, base.settings, own_class=own_class),
+            **(read_files(base.folder, [SPELLINGS_FILE]) if base.folder else {}),
+        }
+        faults = _loading_faults(base, file, files, texts, same_steps)
+        if not has_transformers() or not (fault := next(faults, None)):
+            return files
+    raise ValidationError(f"{fault}. {advice}. Nothing was written.")
 
 
-def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
-    return [ids for _, batch in encoded(tokenizer, texts) for ids in batch]
+def _loading_faults(
+    base: Base, file: TokenizerFile, files: dict[str, bytes], texts: Sequence[str], same_steps: bool
+) -> Iterator[str]:
+    if (config := base.settings.model_config) is not None:  # The model's type may choose the class.
+        files = files | {MODEL_CONFIG_FILE: json.dumps(config).encode()}
+    reloaded = reload_files(files, texts)
+    if isinstance(reloaded, str):
+        yield f"AutoTokenizer cannot open the result: {reloaded}"
+        return
+    expected = (encoding.ids for encoding in file.exact.encode_batch_fast(texts))
+    for text, theirs, ours in zip(texts, reloaded.ids, expected, strict=True):
+        # Unigram's ties, such as `0 00` and `00 0`, depend on how the scores were parsed.
+        if (sorted(theirs) != sorted(ours)) if file.scores else (theirs != ours):
+            yield (
+                f"AutoTokenizer and tokenizer.json give other ids for {text[:60]!r}, because "
+                f"AutoTokenizer opens the result with {reloaded.class_name}"
+            )
+    if base.loaded:
+        for change in _changes(base.loaded.behaviour, reloaded.behaviour, same_steps):
+            yield f"In AutoTokenizer, the result has other {change} than the base"
 
 
-def _moved(base: TokenizerFile, after: Tokenizer, record: Extension) -> str | None:
-    expected = {token: record.id_map[id] for token, id in base.vocab.items()}
-    expected |= {token.token: token.id for token in record.tokens}
-    moved = (token for token, id in expected.items() if after.token_to_id(token) != id)
-    return next((f"tokens that lost their ids, such as {token!r}" for token in moved), None)
+def _changes(old: Behaviour, new: Behaviour, same_steps: bool) -> Iterator[str]:
+    """Name what differs. Texts that have new tokens are expected to differ, and are skipped."""
+    yield from (name for name, value in old.settings.items() if new.settings[name] != value)
+    for text, tokens in old.tokens.items():
+        for use, result in old.results[text].items() if new.tokens.get(text) == tokens else ():
+            if new.results[text][use] != result and (same_steps or use != "decoding"):
+                yield f"{use} for {text[:60]!r}"

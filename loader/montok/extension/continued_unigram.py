@@ -12,17 +12,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from montok.extension.continued_bpe import Goal
-from montok.extension.own_script import character_counts
+from montok.extension.goal import Goal, character_counts
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.pretokens import characters_of
-from montok.learning.merging import learn_merges
-from montok.learning.sequences import Int64s, Sequences
+from montok.learning.sequences import Int64s
 from montok.learning.unigram import kernels
 from montok.learning.unigram.kernels import Edges, Floats, Splits
 from montok.learning.unigram.lattice import Lattices, build_lattices
 from montok.learning.unigram.prune import BYTES, MAX_PIECE_BYTES, edges_of, expected_uses
-from montok.runtime.progress import Progress
 
 _PROPOSALS_PER_PIECE = 4
 _SHARE_KEPT = 0.8
@@ -33,26 +30,28 @@ _IMPOSSIBLE = -60.0
 """The score of a byte that is not a piece. The lattice needs an edge at every byte."""
 
 
-def continue_unigram(base: TokenizerFile, goal: Goal, threads: int) -> dict[str, float]:
+def continue_unigram(goal: Goal) -> dict[str, float]:
     """Up to `wanted` new pieces with their scores, beginning with characters that the base lacks.
 
     No score is below the base's lowest, because the unknown token's score is derived from that.
     """
-    pretokens, _, wanted, min_frequency, accepts, progress = goal
-    text = characters_of(pretokens)
+    base, text = goal.base, characters_of(goal.pretokens)
     counts = character_counts(text)
     alphabet = list(counts)
 
     def is_new(piece: str) -> bool:
-        return base.token_of(piece.encode()) not in base.vocab and accepts(piece.encode())
+        return goal.is_new(base.token_of(piece.encode()))
 
     # A byte-level base can spell any character, so there a character competes like other pieces.
     lacking = sorted(filter(is_new, alphabet), key=counts.__getitem__, reverse=True)
-    missing, optional = ([], lacking) if base.byte_level else (lacking[:wanted], [])
+    missing, optional = ([], lacking) if base.byte_level else (lacking[: goal.wanted], [])
     old = _usable_pieces(base, alphabet)
-    room = wanted - len(missing)
+    room = goal.wanted - len(missing)
     merges = _PROPOSALS_PER_PIECE * room + len(old) if room else 0
-    proposed = filter(is_new, _proposals(text, alphabet, merges, goal))
+    code_points = list(map(ord, alphabet))
+    text = text._replace(items=np.searchsorted(code_points, text.items).astype(np.int32))
+    found = dict.fromkeys(goal.proposals(text, goal.origins, alphabet, merges))
+    proposed = (p for p in found if len(p.encode()) <= MAX_PIECE_BYTES and is_new(p))
     new = [piece.encode() for piece in (*missing, *optional, *proposed)]
 
     single_bytes = [bytes([byte]) for byte in range(BYTES)]
@@ -60,13 +59,10 @@ def continue_unigram(base: TokenizerFile, goal: Goal, threads: int) -> dict[str,
     places = {piece: place for place, piece in enumerate(seed)}
     at = np.array([places[piece] for piece in new], np.int64)
     scores = np.array([old.get(piece, _IMPOSSIBLE) for piece in seed])
-    fit = _Fit(build_lattices(pretokens, seed, threads), scores, at, min(base.scores.values()))
-    fit.prune(np.sort(at[len(missing) :]), room, min_frequency, threads, progress)
-    return {
-        base.token_of(piece): float(fit.scores[place])
-        for piece, place in zip(new, at, strict=True)
-        if fit.kept[place]
-    }
+    lowest = min(base.scores.values())
+    fit = _Fit(build_lattices(goal.pretokens, seed, goal.threads), scores, at, lowest)
+    fit.prune(np.sort(at[len(missing) :]), room, goal)
+    return {base.token_of(seed[place]): float(fit.scores[place]) for place in at[fit.kept[at]]}
 
 
 def _usable_pieces(base: TokenizerFile, alphabet: Sequence[str]) -> dict[bytes, float]:
@@ -79,18 +75,6 @@ def _usable_pieces(base: TokenizerFile, alphabet: Sequence[str]) -> dict[bytes, 
     }
 
 
-def _proposals(text: Sequences, alphabet: Sequence[str], merges: int, goal: Goal) -> list[str]:
-    """The pieces that BPE finds in `text`, which holds code points of the sorted `alphabet`."""
-    pieces, places = list(alphabet), np.searchsorted(list(map(ord, alphabet)), text.items)
-    text = text._replace(items=places.astype(np.int32))
-    new_ids = range(len(pieces), len(pieces) + min(merges, len(text.items)))
-    learned = learn_merges(text, new_ids, goal.min_frequency, goal.progress, origins=goal.origins)
-    for left, right, _ in learned.tolist():
-        pieces.append(pieces[left] + pieces[right])
-    distinct = dict.fromkeys(pieces[len(alphabet) :])
-    return [piece for piece in distinct if len(piece.encode()) <= MAX_PIECE_BYTES]
-
-
 class _Fit:
     """The scores of all pieces in the lattice. Only those at the indices `new` change."""
 
@@ -98,15 +82,13 @@ class _Fit:
         self._lattices, self._new, self._lowest = lattices, np.sort(new), lowest
         self.scores, self.kept = scores, np.ones(len(scores), np.bool_)
 
-    def prune(
-        self, proposed: Int64s, size: int, min_frequency: int, threads: int, progress: Progress
-    ) -> None:
+    def prune(self, proposed: Int64s, size: int, goal: Goal) -> None:
         """Keep up to `size` of the pieces at the indices `proposed`."""
         total = len(proposed)
         while True:
-            progress("Pruning", total - len(proposed), max(total - size, 1))
+            goal.progress("Pruning", total - len(proposed), max(total - size, 1))
             parts = self._score_new_pieces()[proposed]
-            uses = expected_uses(self._lattices, self._edges(), threads)[proposed]
+            uses = expected_uses(self._lattices, self._edges(), goal.threads)[proposed]
             if len(proposed) <= size:
                 break
             # One use is not counted, since a piece that occurs once is unlikely to occur again.
@@ -114,7 +96,7 @@ class _Fit:
             staying = max(int(len(proposed) * _SHARE_KEPT), size)
             self.kept[proposed[by_saving[staying:]]] = False
             proposed = proposed[self.kept[proposed]]
-        self.kept[proposed[np.rint(uses) < min_frequency]] = False
+        self.kept[proposed[np.rint(uses) < goal.min_frequency]] = False
 
     def _score_new_pieces(self) -> Int64s:
         """Score each above its best split into other pieces, and return the splits' lengths."""

@@ -5,31 +5,30 @@ so the proposals that it uses least are dropped, in a few rounds.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 from tokenizers.models import WordPiece
 
-from montok.extension.continued_bpe import Goal
+from montok.extension.goal import Goal
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.pretokens import parts_of
-from montok.learning.merging import learn_merges
-from montok.learning.sequences import pack
+from montok.learning.sequences import Int64s, Sequences, pack
 from montok.text.round_trip import encoded
 
 _PROPOSALS_PER_PIECE = (3, 2, 1.4, 1.15, 1)
 """The number of proposals for each wanted piece: at first, and after each round of pruning."""
 
 
-def continue_wordpiece(base: TokenizerFile, goal: Goal) -> list[str]:
+def continue_wordpiece(goal: Goal) -> list[str]:
     """Up to `wanted` new entries, beginning with the characters that the base lacks."""
-    pretokens, origins, wanted, min_frequency, accepts, progress = goal
+    base = goal.base
     longest = base.tokenizer.model.max_input_chars_per_word
-    texts = [text.decode() for part in parts_of(pretokens) for text in part.texts]
-    weighted = zip(texts, pretokens.weights.tolist(), strict=True)
+    texts = [text.decode() for part in parts_of(goal.pretokens) for text in part.texts]
+    weighted = zip(texts, goal.pretokens.weights.tolist(), strict=True)
     words = {word: weight for word, weight in weighted if weight and len(word) <= longest}
-    missing = _missing_characters(words, base, accepts)[:wanted]
-    room = wanted - len(missing)
+    missing = _missing_characters(words, base, goal)[: goal.wanted]
+    room = goal.wanted - len(missing)
     if not room:
         return missing
     # The pieces of other alphabets cannot occur, and would slow every round.
@@ -41,24 +40,22 @@ def continue_wordpiece(base: TokenizerFile, goal: Goal) -> list[str]:
         for word, weight in words.items()
         if word[0] in known and all(base.prefix + character in known for character in word[1:])
     }
-    if origins is not None:
-        origins = origins[[word in words for word in texts]]
+    origins = None if goal.origins is None else goal.origins[[word in words for word in texts]]
+    text = pack(_encode(words, fixed, base), words.values())
     most, *sizes = (int(share * room) for share in _PROPOSALS_PER_PIECE)
-    proposed = _proposals(words, fixed, base, goal._replace(wanted=most, origins=origins))
+    proposed = _proposals(text, origins, fixed, most, goal)
     for done, size in enumerate(sizes):
-        progress("Pruning", done, len(sizes))
+        goal.progress("Pruning", done, len(sizes))
         uses = [0] * (len(fixed) + len(proposed))
         for ids, weight in zip(_encode(words, fixed + proposed, base), words.values(), strict=True):
             for id in ids:
                 uses[id] += weight
         counts = Counter(dict(zip(proposed, uses[len(fixed) :], strict=True)))
-        proposed = [piece for piece, count in counts.most_common(size) if count >= min_frequency]
+        proposed = [piece for piece, n in counts.most_common(size) if n >= goal.min_frequency]
     return missing + proposed
 
 
-def _missing_characters(
-    words: dict[str, int], base: TokenizerFile, accepts: Callable[[bytes], bool]
-) -> list[str]:
+def _missing_characters(words: dict[str, int], base: TokenizerFile, goal: Goal) -> list[str]:
     """The commonest first. One character without an entry makes its whole word unknown."""
     counts: Counter[str] = Counter()
     inner: Counter[str] = Counter()
@@ -70,27 +67,19 @@ def _missing_characters(
     # A letter gets both forms, since it may start or continue a word that the corpus lacks.
     for letter in {character for word in words if len(word) > 1 for character in word}:
         counts.update({letter: 0, base.prefix + letter: 0})
-    lacking = (token for token in counts if token not in base.vocab and accepts(token.encode()))
-    return sorted(lacking, key=lambda token: (-counts[token], token))
+    return sorted(filter(goal.is_new, counts), key=lambda token: (-counts[token], token))
 
 
 def _proposals(
-    words: dict[str, int], fixed: list[str], base: TokenizerFile, goal: Goal
+    text: Sequences, origins: Int64s | None, fixed: list[str], most: int, goal: Goal
 ) -> list[str]:
-    """The first pieces that BPE finds, starting from the words as `fixed` spells them."""
-    _, origins, wanted, min_frequency, accepts, progress = goal
-    text = pack(_encode(words, fixed, base), words.values())
-    asked = wanted
+    """The first new pieces that BPE finds, starting from the words as `fixed` spells them."""
+    asked = most
     while True:
-        tokens = list(fixed)
-        new_ids = range(len(fixed), len(fixed) + min(asked, len(text.items)))
-        merges = learn_merges(text, new_ids, min_frequency, progress, origins=origins).tolist()
-        for left, right, _ in merges:
-            tokens.append(tokens[left] + tokens[right].removeprefix(base.prefix))
-        new = [token for token in dict.fromkeys(tokens[len(fixed) :]) if token not in base.vocab]
-        new = [token for token in new if accepts(token.encode())]
-        if len(new) >= wanted or len(merges) < asked:
-            return new[:wanted]
+        found = goal.proposals(text, origins, fixed, asked)
+        new = list(filter(goal.is_new, dict.fromkeys(found)))
+        if len(new) >= most or len(found) < asked:
+            return new[:most]
         asked *= 2
 
 

@@ -4,85 +4,34 @@ To add a method, write its function here, list it in `_METHODS`, and name it in 
 `formats/extension_record.py`.
 """
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
 from montok.extension import pipeline
-from montok.extension.base import bytes_in_text, prepends_in_normalizer, tokens_of_script
-from montok.extension.continued_bpe import Addition, Goal, continue_bpe
+from montok.extension.base import (
+    SENTINEL,
+    bytes_in_text,
+    ids_of,
+    prepends_in_normalizer,
+    tokens_of_script,
+)
+from montok.extension.continued_bpe import Additions, continue_bpe
 from montok.extension.continued_unigram import continue_unigram
 from montok.extension.continued_wordpiece import continue_wordpiece
-from montok.extension.inputs import ExtensionInputs, pretokens_of
-from montok.extension.own_script import OwnScript, belongs_to, main_scripts
-from montok.extension.plan import ExtensionPlan
-from montok.extension.swap import swap
-from montok.formats.tokenizer_json import TokenizerFile, added_token
-from montok.formats.vocabulary_edits import IdMap, reordered, with_fixed_ids, with_pieces, without
-from montok.runtime.progress import Progress
-from montok.runtime.workers import available_cores
+from montok.extension.goal import Goal
+from montok.extension.inputs import Task
+from montok.formats import vocabulary_edits as edits
+from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile, added_token
 from montok.text.characters import is_in_word
-from montok.text.round_trip import encoded
-from montok.text.scripts import main_script, script_share
+from montok.text.splits import Step
 from montok_manifests.errors import InputError
 
 EXPAND_SKIPS_ASCII = (
     "expand makes no token of ASCII letters alone, because such a token would cut up English "
     "words. For a language that needs them, use --method add."
 )
-SENTINEL = re.compile(r"▁?<extra_id_\d+>")
-"""The tokens that stand for the masked spans in T5's training."""
-_LEAST_SHARE = 0.01
-"""A corpus with fewer of its letters in the script of `--lang` is taken to be the wrong corpus."""
-
-
-class Task:
-    """A plan and its text, with what the text decides: the scripts, split and normaliser."""
-
-    def __init__(self, plan: ExtensionPlan, text: ExtensionInputs, progress: Progress) -> None:
-        self.plan, self.request, self.text, self.progress = plan, plan.request, text, progress
-        self.characters = Counter("".join(text.examples))
-        self.scripts = [plan.script] if plan.script else main_scripts(self.characters)
-        self.script = next(iter(self.scripts), None)
-        self.only_scripts = self.scripts if self.request.only_script else []
-        """The scripts to which changes are limited. Empty if there is no such limit."""
-        self.start = plan.base.file
-        """The file to add tokens to: the base's, with the repairs that the text needs."""
-        self.floor: pipeline.SplitFloor | None = None
-        self.marks_joined = self.normalizer_repaired = False
-        if self.request.method != "swap":
-            self._check_script()
-            self._choose_split()
-            self._repair_normalizer()
-
-    def _check_script(self) -> None:
-        named = self.plan.script
-        if named and self.only_scripts and script_share(named, self.characters) < _LEAST_SHARE:
-            raise InputError(
-                f"--lang {self.request.lang} selects the script {named}, but the text is in "
-                f"{main_script(self.characters)}. Check --lang and the corpus."
-            )
-
-    def _choose_split(self) -> None:
-        request, base = self.request, self.plan.base
-        if request.method != "expand":  # Added tokens are matched before the split.
-            self.floor = pipeline.split_floor(base.file, self.text.examples)
-        join_marks = request.join_marks
-        if join_marks is None:
-            join_marks = self.floor is not None and not base.has_fixed_pipeline
-        self.start = pipeline.with_split(base, request.method, join_marks, request.runtime)
-        self.marks_joined = self.start.steps("pre_tokenizer") != base.file.steps("pre_tokenizer")
-
-    def _repair_normalizer(self) -> None:
-        if self.request.keep_normalizer or not pipeline.inner_normalizers(self.start):
-            return
-        own = {character for character in self.characters if belongs_to(self.scripts, character)}
-        words = [word for word in " ".join(self.text.examples).split() if not own.isdisjoint(word)]
-        repaired = pipeline.with_marks_kept(self.plan.base, self.start, self.scripts, words)
-        self.start, self.normalizer_repaired = repaired, repaired is not self.start
 
 
 @dataclass(frozen=True)
@@ -90,7 +39,7 @@ class Grown:
     """What a method returns."""
 
     file: TokenizerFile
-    id_map: IdMap
+    id_map: edits.IdMap
     tokens: list[str]
     """The new tokens in order of id, written as the vocabulary writes tokens."""
 
@@ -112,16 +61,16 @@ def grow(task: Task) -> Grown:
 
 def _add(base: TokenizerFile, task: Task) -> Grown:
     """Continue the base's training, and append the new tokens to its vocabulary."""
+    goal = Goal(base, task)
     if base.kind == "BPE":
-        additions = continue_bpe(base, _goal(base, task))
-        tokens = [token for token, _ in additions]
-        file = base.with_tokens(tokens, [merge for _, merge in additions if merge])
+        additions = continue_bpe(goal)
+        tokens = list(additions)
+        file = base.with_tokens(tokens, list(filter(None, additions.values())))
     elif base.kind == "Unigram":
-        threads = task.request.threads or available_cores()
-        scores = continue_unigram(base, _goal(base, task), threads)
-        tokens, file = list(scores), with_pieces(base, scores)
+        scores = continue_unigram(goal)
+        tokens, file = list(scores), edits.with_pieces(base, scores)
     else:
-        tokens = continue_wordpiece(base, _goal(base, task))
+        tokens = continue_wordpiece(goal)
         file = base.with_tokens(tokens)
     return Grown(file, tuple(range(base.size)), tokens)
 
@@ -134,36 +83,57 @@ def _replace(base: TokenizerFile, task: Task) -> Grown:
     space = " " if base.kind == "WordPiece" else ""
     of_script = tokens_of_script(base, task.script)
     longer = [token for token in of_script if len(_text_of(base, token).removeprefix(space)) > 1]
-    smaller, id_map = without(base, longer)
+    smaller, id_map = edits.without(base, longer)
     return replace(_add(smaller, task), id_map=id_map)
 
 
 def _expand(base: TokenizerFile, task: Task) -> Grown:
     """Learn as `add` does, but store the result as added tokens, which may span combining marks."""
     joined = pipeline.with_marks_joined(base) or base
-    tokens = [
-        token for token, _ in continue_bpe(joined, _goal(joined, task), partial(_usable, base))
-    ]
-    names = [_added_name(base, token) for token in tokens]
-    return Grown(_with_added(base, names), tuple(range(base.size)), tokens)
+    tokens = list(continue_bpe(Goal(joined, task), partial(_usable, base)))
+    return Grown(_with_added(base, tokens), tuple(range(base.size)), tokens)
 
 
 def _swap(base: TokenizerFile, task: Task) -> Grown:
-    assert task.plan.donor
-    file, id_map = swap(base, task.plan.donor)
+    """Take the donor's vocabulary, split and normaliser, and keep the base's special tokens.
+
+    The id map pairs the tokens that have the same text.
+    """
+    donor = task.plan.donor
+    assert donor
+    # Pythia's added tokens for runs of spaces are dropped, as they would hide the donor's tokens.
+    ours = {
+        t["content"]: t["id"] for t in base.added_tokens if t["special"] or t["content"].strip()
+    }
+    inserted = edits.inserted_ids(base)
+    ours |= {token: id for token, id in base.vocab.items() if id in inserted}
+    dropped = {t["content"] for t in donor.added_tokens if t["special"]} - {donor.unknown_token}
+    dropped -= {part for merge in donor.merges for part in (*merge, "".join(merge))}
+    theirs = {token: id for token, id in donor.entries() if token not in dropped}
+    tokens = _arranged(ours, theirs)
+    ids = {token: id for id, token in enumerate(tokens)}
+
+    id_map: list[int | None] = [None] * base.size
+    for token, id in ours.items():
+        id_map[id] = ids[token]
+    adapted = edits.with_fixed_ids(base, list(map(_adapted_to_donor, base.added_tokens)))
+    file = edits.with_special_tokens_of(
+        edits.with_vocabulary(donor, tokens), adapted, tuple(id_map)
+    )
+    file = file.with_added_tokens(
+        token | {"id": ids[token["content"]]}
+        for token in donor.added_tokens
+        if token["content"] not in dropped and token["content"] not in ours
+    )
+    new_by_text = _by_text(donor, {t: ids[t] for t in theirs if t not in ours})
+    old_by_text = _by_text(base, {t: id for t, id in base.vocab.items() if t not in ours})
+    for text, id in old_by_text.items():
+        id_map[id] = new_by_text.get(text)
     old = set(id_map)
-    return Grown(file, id_map, [token for token, id in file.vocab.items() if id not in old])
+    return Grown(file, tuple(id_map), [token for token, id in file.vocab.items() if id not in old])
 
 
 _METHODS = {"add": _add, "replace": _replace, "expand": _expand, "swap": _swap}
-
-
-def _goal(base: TokenizerFile, task: Task) -> Goal:
-    pretokens, origins = pretokens_of(task.text.chunks, base, task.progress)
-    own, request = OwnScript(task.only_scripts, pretokens, base), task.request
-    # Unigram and WordPiece get the whole text, and rely on `accepts` alone.
-    text = own.pretokens if base.kind == "BPE" else pretokens
-    return Goal(text, origins, request.wanted, request.min_frequency, own.accepts, task.progress)
 
 
 def _with_sentinels_last(base: TokenizerFile, grown: Grown) -> Grown:
@@ -175,9 +145,9 @@ def _with_sentinels_last(base: TokenizerFile, grown: Grown) -> Grown:
         return grown
     from_the_end = sorted(base.vocab, key=base.vocab.__getitem__, reverse=True)
     sentinels = set(takewhile(SENTINEL.fullmatch, from_the_end))
-    file = with_fixed_ids(grown.file, grown.file.added_tokens)
+    file = edits.with_fixed_ids(grown.file, grown.file.added_tokens)
     order = sorted(file.vocab, key=lambda token: (token in sentinels, file.vocab[token]))
-    file, moved = reordered(file, order)
+    file, moved = edits.reordered(file, order)
     id_map = tuple(None if id is None else moved[id] for id in grown.id_map)
     return replace(grown, file=file, id_map=id_map)
 
@@ -186,22 +156,26 @@ def _text_of(base: TokenizerFile, token: str) -> str:
     return bytes_in_text(base, token).decode(errors="replace")
 
 
-def _usable(base: TokenizerFile, additions: list[Addition]) -> list[Addition]:
+# For `expand`
+
+
+def _usable(base: TokenizerFile, additions: Additions) -> list[str]:
     """The tokens that work as added tokens: they are found in text, and decode to that text.
 
     A decoder treats an added token like an entry of the vocabulary, so a byte-level base turns
     `Türkçe` into garbage. The only sure test is to try each token.
     """
-    candidates = [addition for addition in additions if _is_candidate(base, addition.token)]
-    tokenizer = _with_added(base, [_added_name(base, token) for token, _ in candidates]).exact
+    candidates = [token for token in additions if _is_candidate(base, token)]
+    trial = _with_added(base, candidates)
     # Digits surround each text, because no candidate has a digit that could start another match.
-    texts = [f"0{_text_of(base, token)}0" for token, _ in candidates]
-    works: list[bool] = []
-    for batch, encodings in encoded(tokenizer, texts):
-        decoded = tokenizer.decode_batch(encodings)
-        for text, ids, back in zip(batch, encodings, decoded, strict=True):
-            works.append(base.size + len(works) in ids and back == text)
-    return [candidate for candidate, good in zip(candidates, works, strict=True) if good]
+    texts = [f"0{_text_of(base, token)}0" for token in candidates]
+    encodings = list(ids_of(trial, texts))
+    tried = zip(candidates, texts, encodings, trial.exact.decode_batch(encodings), strict=True)
+    return [
+        token
+        for id, (token, text, ids, decoded) in enumerate(tried, base.size)
+        if id in ids and decoded == text
+    ]
 
 
 def _is_candidate(base: TokenizerFile, token: str) -> bool:
@@ -222,8 +196,47 @@ def _added_name(base: TokenizerFile, token: str) -> str:
     return text.removeprefix(" ") if prepends_in_normalizer(base) else text
 
 
-def _with_added(base: TokenizerFile, names: Sequence[str]) -> TokenizerFile:
+def _with_added(base: TokenizerFile, tokens: Sequence[str]) -> TokenizerFile:
+    names = (_added_name(base, token) for token in tokens)
     # A normalised token is matched after the special tokens, and in text of any normal form.
     return base.with_added_tokens(
         added_token(id, name, {"normalized": True}) for id, name in enumerate(names, base.size)
     )
+
+
+# For `swap`
+
+
+def _adapted_to_donor(token: Step) -> Step:
+    """Make an added token of the base work with the donor's normaliser and split."""
+    # If it were normalised, the donor might put a space before it, and it would no longer match.
+    # A mask stands for a word with its space, so it must take the space before it.
+    is_mask = token["content"] in ("[MASK]", "<mask>")
+    return token | {"normalized": False, "lstrip": token["lstrip"] or is_mask}
+
+
+def _arranged(ours: dict[str, int], theirs: dict[str, int]) -> list[str]:
+    """Order the tokens so that each keeps its id if that id is free.
+
+    The base's tokens choose first, because RoBERTa counts positions from its padding id.
+    """
+    wanted = theirs | ours
+    places: list[str | None] = [None] * len(wanted)
+    displaced = []
+    for token in dict.fromkeys([*ours, *theirs]):
+        if wanted[token] < len(places) and places[wanted[token]] is None:
+            places[wanted[token]] = token
+        else:
+            displaced.append(token)
+    rest = iter(displaced)
+    return [next(rest) if token is None else token for token in places]
+
+
+def _by_text(file: TokenizerFile, ids: dict[str, int]) -> dict[tuple[bytes, bool], int]:
+    """Index ids by their text. The flag tells the fallback byte `<0x41>` from the token `A`."""
+    fallback = set(BYTE_PIECES)
+    found = {(bytes_in_text(file, t), False): id for t, id in ids.items() if t not in fallback}
+    for token in sorted(fallback & ids.keys()):
+        text = file.bytes_of(token)
+        found[text, (text, False) in found] = ids[token]
+    return found

@@ -8,7 +8,7 @@ from functools import partial
 from montok.corpus import CorpusSpec, as_corpus, find_sources
 from montok.corpus.sample import in_language
 from montok.corpus.spec import each_of
-from montok.extension.base import Base, json_file_of, open_base, pre_tokenizer_prepends
+from montok.extension.base import Base, extendable, pre_tokenizer_prepends
 from montok.extension.pipeline import with_split
 from montok.formats import llama_cpp
 from montok.formats.extension_record import METHODS
@@ -76,10 +76,6 @@ class ExtensionRequest:
         if self.donor is not None and self.size is not None:
             raise InputError("--size limits a corpus, and --donor reads none. Leave out --size.")
 
-    @property
-    def wanted(self) -> int:
-        return self.add or 0
-
     def _check_swap(self) -> None:
         if self.donor is None:
             raise InputError("--method swap needs --donor, the tokenizer whose vocabulary to take.")
@@ -109,11 +105,11 @@ class ExtensionPlan:
             find_sources(corpus)  # Refuses a missing file now, even in a dry run.
 
         suite = request.repo, request.revision
-        self.base = open_base(open_tokenizer(base, *suite))
+        self.base = Base(open_tokenizer(base, *suite))
         _check_base(self.base, request)
         self.donor: TokenizerFile | None = None
         if request.donor is not None:
-            self.donor = json_file_of(open_tokenizer(request.donor, *suite))
+            self.donor = extendable(open_tokenizer(request.donor, *suite).json_file())
             if request.method == "swap" and request.runtime:
                 self.donor = llama_cpp.base_for(self.donor, request.method, join_marks=False)
 

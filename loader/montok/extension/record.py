@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from montok.extension.base import Base, bytes_in_text, is_whole, tokens_of_script
-from montok.extension.methods import Grown, Task
+from montok.extension.base import bytes_in_text, is_whole, tokens_of_script
+from montok.extension.inputs import Task
+from montok.extension.methods import Grown
 from montok.extension.pipeline import inner_normalizers
 from montok.formats import byte_level
 from montok.formats.extension_record import Extension, NewToken
@@ -18,14 +19,15 @@ _Pieces = list[tuple[int, bytes]]
 """Ids of the base, each with the text that it covers."""
 
 
-def record_of(base: Base, grown: Grown, task: Task) -> Extension:
+def record_of(task: Task, grown: Grown) -> Extension:
+    base = task.plan.base
     of_script = tokens_of_script(base.file, task.script)
     return Extension(
         method=task.request.method,
         base=base.identity,
         size=grown.file.size,
         id_map=grown.id_map,
-        tokens=tuple(_new_tokens(base, grown)),
+        tokens=tuple(_new_tokens(base.file, grown)),
         script=task.script,
         script_ids=tuple(sorted(base.file.vocab[token] for token in of_script)),
         roles_guessed=base.settings.config is None,
@@ -33,21 +35,21 @@ def record_of(base: Base, grown: Grown, task: Task) -> Extension:
     )
 
 
-def _new_tokens(base: Base, grown: Grown) -> Iterator[NewToken]:
+def _new_tokens(base: TokenizerFile, grown: Grown) -> Iterator[NewToken]:
     """Each new token with the base's pieces for its text, from which its embedding will start."""
     # Tokens that were learned under another normaliser must pass through the base's first.
-    is_normalized = grown.file.steps("normalizer") == base.file.steps("normalizer")
-    steps = [] if is_normalized else inner_normalizers(base.file)
+    is_normalized = grown.file.steps("normalizer") == base.steps("normalizer")
+    steps = [] if is_normalized else inner_normalizers(base)
     normalize = without_model(steps, []).normalizer.normalize_str
     # A base with neither byte fallback nor an unknown token has no piece for a new character.
-    unknown = base.file.unknown_id
-    last_resort = (min(base.file.vocab.values()) if unknown is None else unknown,)
+    unknown = base.unknown_id
+    last_resort = (min(base.vocab.values()) if unknown is None else unknown,)
     new_ids = sorted(set(range(grown.file.size)).difference(grown.id_map))
     names = {id: name for name, id in grown.file.entries()}  # An added token is plain text.
     for id, token in zip(new_ids, grown.tokens, strict=True):
         text = bytes_in_text(grown.file, token)
         plain = normalize(text.decode()).encode() if steps and is_whole(text) else text
-        pieces = [] if names[id] == grown.file.unknown_token else _pieces(base.file, plain)
+        pieces = [] if names[id] == grown.file.unknown_token else _pieces(base, plain)
         width, characters = _USUAL_WIDTH, []
         for _, part in pieces:
             covered, width = _covered_by(part, width)

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from montok.corpus.sample import Sample
-from montok.extension.base import prepends_in_normalizer, public_label
-from montok.extension.methods import EXPAND_SKIPS_ASCII, Task
+from montok.extension.base import ids_of, prepends_in_normalizer, public_label
+from montok.extension.inputs import Task
+from montok.extension.methods import EXPAND_SKIPS_ASCII
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.vocabulary_edits import IdMap
 from montok.opening.auto_tokenizer import has_transformers
-from montok.text.round_trip import count_words, encoded, fertility
+from montok.text.round_trip import count_words, fertility
 from montok.text.scripts import is_unspaced, main_script, script_share
 
 Score = dict[str, Any]
@@ -26,12 +27,11 @@ def score(sample: Sample, before: TokenizerFile, after: TokenizerFile, id_map: I
     """An entry of `scores`: fertility before and after, and how many documents change."""
     words, changed = count_words(sample.documents), 0
     old_uses, new_uses = Counter[int | None](), Counter[int | None]()
-    encodings = (encoded(file.exact, sample.documents) for file in (before, after))
-    for (_, olds), (_, news) in zip(*encodings, strict=True):
-        for old, new in zip(olds, news, strict=True):
-            changed += [id_map[id] for id in old] != new
-            old_uses.update(old)
-            new_uses.update(new)
+    encodings = (ids_of(file, sample.documents) for file in (before, after))
+    for old, new in zip(*encodings, strict=True):
+        changed += [id_map[id] for id in old] != new
+        old_uses.update(old)
+        new_uses.update(new)
     return {
         "text": sample.label,
         "documents": len(sample.documents),
@@ -75,9 +75,10 @@ def common_fields(
 
 
 def summarise(
-    task: Task, record: Extension, scores: list[Score], warnings: Sequence[str]
+    task: Task, file: TokenizerFile, record: Extension, warnings: Sequence[str]
 ) -> dict[str, Any]:
     plan = task.plan
+    scores = [score(sample, plan.base.file, file, record.id_map) for sample in task.samples]
     source = public_label(plan.donor.label) if plan.donor else [s.public_name for s in plan.sources]
     summary = common_fields(record, source, plan.request.add or len(record.tokens), scores)
     summary |= {
@@ -85,7 +86,7 @@ def summarise(
         "marks_joined": task.marks_joined,
         "normalizer_repaired": task.normalizer_repaired,
         "split_floor": task.floor._asdict() if task.floor else None,
-        "words_cleaned": task.text.words_cleaned,
+        "words_cleaned": task.words_cleaned,
     }
     summary["warnings"] = [*warnings, *_warnings(task, summary)]
     summary["notes"] += _notes(task, record, summary)
@@ -115,7 +116,7 @@ def _warnings(task: Task, summary: Mapping[str, Any]) -> Iterator[str]:
             "may cut numbers and punctuation in another way than the base's, in every language. "
             "To keep the base's split, pass --no-join-marks."
         )
-    if made < request.wanted:
+    if request.add and made < request.add:
         remedy = "a larger donor" if plan.donor else "more text or a lower --min-frequency"
         yield f"Only {made:,} of {request.add:,} tokens were found. For more, give {remedy}."
     if summary["scores"]:

@@ -3,15 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from montok.corpus import Batch, HoldOut
 from montok.corpus.sample import Sample
 from montok.evaluation.codec import JsonCodec
 from montok.evaluation.counts.text import TextBatch
 from montok.evaluation.counts.tokens import TokenCounter
-from montok.extension.examples import Examples
+from montok.extension.inputs import Examples
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.text.characters import is_in_word
 from montok_manifests.errors import InputError
@@ -23,8 +23,7 @@ _PLACES_TO_CUT = re.compile(rb"(?<=\S) (?=\S)"), re.compile(rb"[^\x80-\xbf]|\Z")
 """Before a word if there is one nearby, and otherwise before any character."""
 
 
-@dataclass(frozen=True)
-class TokenUses:
+class TokenUses(NamedTuple):
     all: Counter[int]
     """The uses of each id in the documents."""
     not_held_out: Counter[int]
@@ -61,17 +60,13 @@ def _in_parts(batch: Batch) -> Iterator[Batch]:
 
     The parts overlap, so that a token which one part cuts through is whole in the next.
     """
-    short = Batch(batch.source, [], [])
-    for number, document in zip(batch.numbers, batch.documents, strict=True):
-        if len(document) <= _PART_BYTES:
-            short.numbers.append(number)
-            short.documents.append(document)
-            continue
+    long = batch.where([len(document) > _PART_BYTES for document in batch.documents])
+    for number, document in zip(long.numbers, long.documents, strict=True):
         for offset in range(0, len(document), _PART_BYTES):
             start = _cut_near(document, offset) if offset else 0
             if part := document[start : _cut_near(document, offset + _PART_BYTES + _OVERLAP_BYTES)]:
                 yield Batch(batch.source, [number], [part])
-    if short.documents:
+    if (short := batch.where([len(each) <= _PART_BYTES for each in batch.documents])).documents:
         yield short
 
 
@@ -100,13 +95,10 @@ class _LineBreaks:
         self._codec, self._starts, self._endings = codec, TokenCounter(codec), Counter[str]()
 
     def add(self, documents: Sequence[bytes]) -> None:
-        firsts = (
-            each[:_EDGE_BYTES].partition(b" ")[0].decode(errors="ignore") for each in documents
-        )
-        self._starts.add(TextBatch([f"\n{word}".encode() for word in firsts]))
-        for last, count in Counter(
-            each[-_EDGE_BYTES:].rpartition(b" ")[2] for each in documents
-        ).items():
+        firsts = (each[:_EDGE_BYTES].partition(b" ")[0] for each in documents)
+        self._starts.add(TextBatch([b"\n" + w.decode(errors="ignore").encode() for w in firsts]))
+        lasts = Counter(each[-_EDGE_BYTES:].rpartition(b" ")[2] for each in documents)
+        for last, count in lasts.items():
             word = last.decode(errors="ignore")
             punctuation = "".join(takewhile(_is_symbol, reversed(word)))[::-1]
             self._endings[(" " if punctuation == word else "a") + punctuation] += count

@@ -1,32 +1,39 @@
 """`montok.trim`: keep only the tokens that a corpus needs."""
 
+import json
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-from montok.corpus import CorpusSpec, Reading, as_corpus, find_sources
+from montok.corpus import CorpusSpec, Reading, as_corpus
 from montok.corpus.spec import each_of
-from montok.extension import checks
 from montok.extension.api import Extended, check_destination, finish
-from montok.extension.base import added_texts, open_base
-from montok.extension.folder import checked_files
+from montok.extension.base import SENTINEL, Base, added_texts
+from montok.extension.checks import check_result
 from montok.extension.pipeline import with_split
 from montok.extension.plan import check_positive
 from montok.formats import llama_cpp
+from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
-from montok.formats.vocabulary_edits import IdMap, without
+from montok.formats.transformers_folder import GENERATION_FILE
+from montok.formats.vocabulary_edits import IdMap, inserted_ids, without
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
 from montok.runtime.extras import needs_extra
+from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
 from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
-_Parts = Callable[[str], Iterable[str]]
-"""Gives the tokens that must stay if a given token stays."""
+_MORE_CONFIGS = (GENERATION_FILE, "config_sentence_transformers.json")
+"""With `config.json`, the files of a model that may name a token or hold a prompt."""
+_NAMES_TOKENS = re.compile(r"(_ids?|_index|suppress_tokens|prefix|prompts?)$")
 
 
 def trim(
@@ -52,21 +59,20 @@ def trim(
     """
     with needs_extra("train"):
         from montok.extension import inputs, summary
-        from montok.extension.required_tokens import MORE_CONFIGS, required_tokens
         from montok.extension.token_uses import count_uses
 
     if vocab is not None:
         check_positive("--vocab", vocab)
     llama_cpp.check_runtime(runtime)
-    text, budget = as_corpus(corpus), None if size is None else parse_size(size)
-    reading = Reading(text, budget, progress, find_sources(text))
+    budget = None if size is None else parse_size(size)
+    reading = Reading(as_corpus(corpus), budget, progress)
     given = inputs.read_evaluation(each_of(eval), None)
     progress("Opening the base")
-    opened = open_base(open_tokenizer(base, repo, revision, MORE_CONFIGS))
+    opened = Base(open_tokenizer(base, repo, revision, _MORE_CONFIGS))
     if out is not None:
         check_destination(out, overwrite, opened)
     start = with_split(opened, "trim", False, runtime)
-    trimmer = _Trimmer(start, required_tokens(opened, start), vocab)
+    trimmer = _Trimmer(start, _required_tokens(opened, start), vocab)
 
     uses = count_uses(start, reading, given)
     file, id_map = trimmer.trimmed(uses.all + uses.line_breaks)
@@ -78,11 +84,7 @@ def trim(
     progress("Checking")
     guessed = opened.settings.config is None
     record = Extension("trim", opened.identity, file.size, id_map, (), None, (), guessed)
-    texts = checks.texts_to_try(file, uses.examples, list(file.vocab))
-    checks.check_trim(start, file.exact, record, texts)
-    files = checked_files(opened, file, texts)
-
-    warnings = checks.check_conversion(opened, uses.examples)
+    files, warnings = check_result(opened, start, file, record, uses.examples, list(file.vocab))
     lost = sum(count for id, count in uses.all.items() if id_map[id] is None)
     coverage = 1 - lost / max(uses.all.total(), 1)
     if lost:
@@ -105,9 +107,7 @@ class _Trimmer:
 
     def __init__(self, file: TokenizerFile, required: set[str], vocab: int | None) -> None:
         self._file, self._vocab, self._parts_of = file, vocab, _parts_of(file)
-        self._required: set[str] = set()
-        for token in required:
-            self._required |= self._with_parts(token, self._required)
+        self._required = self._with_parts(required, set())
         if vocab is not None and vocab >= len(file.vocab):
             raise InputError(
                 f"{file.label} has {len(file.vocab):,} tokens. Give a smaller --vocab."
@@ -127,14 +127,14 @@ class _Trimmer:
         for token in ranked:
             if len(kept) == vocab:
                 break
-            more = self._with_parts(token, kept)
+            more = self._with_parts([token], kept)
             if vocab is None or len(kept) + len(more) <= vocab:
                 kept |= more
         return without(file, file.vocab.keys() - kept)
 
-    def _with_parts(self, token: str, kept: set[str]) -> set[str]:
-        """The token, its parts, their parts and so on, except for those that are `kept` already."""
-        found, left = set(), [token]
+    def _with_parts(self, tokens: Iterable[str], kept: set[str]) -> set[str]:
+        """The tokens, their parts, the parts of those and so on, except for any that is `kept`."""
+        found, left = set(), list(tokens)
         while left:
             if (token := left.pop()) not in kept and token not in found:
                 found.add(token)
@@ -147,19 +147,18 @@ class _Trimmer:
         The uses of a token also count for its parts.
         """
         file, worth = self._file, Counter(uses)
-        by_length: list[set[str]] = [set() for _ in range(max(map(len, uses), default=0) + 2)]
-        for token in uses:
-            by_length[len(token.removeprefix(file.prefix))].add(token)
-        for tokens in reversed(by_length[2:]):
-            for token in tokens:
-                for part in self._parts_of(token):
-                    worth[part] += worth[token]
-                    by_length[len(part.removeprefix(file.prefix))].add(part)
-        return sorted(worth, key=lambda t: (t not in by_length[1], -worth[t], file.vocab[t]))
+        lengths = {t: len(t.removeprefix(file.prefix)) for t in self._with_parts(uses, set())}
+        for token in sorted(lengths, key=lengths.__getitem__, reverse=True):
+            for part in self._parts_of(token):
+                worth[part] += worth[token]
+        return sorted(worth, key=lambda t: (lengths[t] != 1, -worth[t], file.vocab[t]))
 
 
-def _parts_of(file: TokenizerFile) -> _Parts:
-    """In a BPE, the two tokens that a token is merged from. In other models, its characters."""
+def _parts_of(file: TokenizerFile) -> Callable[[str], Iterable[str]]:
+    """Return a function that gives the tokens that must stay if a given token stays.
+
+    In a BPE, those are the two tokens that it is merged from. In other models, its characters.
+    """
     vocab, prefix = file.vocab, file.prefix
     ranks = {(left, right): rank for rank, (left, right) in enumerate(file.merges)}
 
@@ -184,3 +183,53 @@ def _parts_of(file: TokenizerFile) -> _Parts:
     # Fallback bytes and added tokens have no parts, unless a merge makes them too.
     whole = {*BYTE_PIECES, *added_texts(file)}.difference(map("".join, file.merges))
     return cache(lambda token: [] if token in whole else parts(token))
+
+
+def _required_tokens(base: Base, file: TokenizerFile) -> set[str]:
+    """The tokens that stay whatever the corpus is, because the model's own files use them."""
+    configs = [base.settings.model_config]
+    configs += [read_json(base.folder / name) for name in _MORE_CONFIGS if base.folder]
+    values = [*_leaves(configs, wanted=False), *_chat_texts(base)]
+    ids = {token["id"] for token in file.added_tokens} | inserted_ids(file) | {file.unknown_id}
+    ids.update(value for value in values if isinstance(value, int))
+    for text in {value for value in values if isinstance(value, str)}:
+        for placed in (text, f"{text}a", f"\n{text}"):  # What adjoins a text changes its ends.
+            ids.update(file.exact.encode(placed, add_special_tokens=False).ids)
+    tokens = {t for t, id in file.vocab.items() if id in ids or SENTINEL.fullmatch(t)}
+    tokens |= file.vocab.keys() & (BYTE_ALPHABET if file.byte_level else BYTE_PIECES)
+    tokens.update(base.model.symbols if base.model else ())
+    if file.scores:  # The unknown token's score is derived from the lowest score.
+        tokens.add(min(file.scores, key=file.scores.__getitem__))
+    return tokens
+
+
+def _leaves(value: Any, wanted: bool = True) -> Iterator[Any]:
+    """The numbers and strings at any depth. Unless `wanted`, only those under `_NAMES_TOKENS`."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, wanted or bool(_NAMES_TOKENS.search(key)))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, wanted)
+    elif wanted:
+        yield value
+
+
+def _chat_texts(base: Base) -> Iterator[str]:
+    """Some rendered conversations, and the fixed text of every branch of every chat template."""
+    with needs_extra("train"):
+        import jinja2
+
+    yield from base.loaded.chats if base.loaded else ()
+    sources = [(base.settings.config or {}).get("chat_template") or []]
+    for name, content in base.settings.templates.items():
+        is_json = name.endswith(".json")
+        sources.append(json.loads(content) if is_json else content.decode(errors="replace"))
+    lexer = jinja2.Environment(trim_blocks=True, lstrip_blocks=True)  # As transformers sets it up.
+    for source in _leaves(sources):
+        with suppress(jinja2.TemplateSyntaxError, UnicodeError):  # The model cannot use it either.
+            for _, kind, text in lexer.lex(str(source)):
+                if kind == "data":
+                    yield text
+                elif kind == "string":
+                    yield text[1:-1].encode("ascii", "backslashreplace").decode("unicode-escape")

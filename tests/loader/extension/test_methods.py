@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders
 
 import montok
-from montok.extension.base import open_base
+from montok.extension.base import Base
 from montok.extension.inputs import pretokens_of
 from montok.extension.pipeline import with_marks_joined
 from montok.formats import byte_level
@@ -178,7 +178,7 @@ def test_counting_by_chunks_gives_the_pre_tokens_of_the_real_split(layout, join_
 
 @cache
 def resplit(layout, join_marks):
-    base = open_base(open_tokenizer(base_of(layout))).file
+    base = Base(open_tokenizer(base_of(layout))).file
     base = with_marks_joined(base) if join_marks else base
     return base, base.tokenizer
 
