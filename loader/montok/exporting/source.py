@@ -64,15 +64,9 @@ class ExportSource:
         stated_class = (settings.config or {}).get("tokenizer_class")
         self.fixed_pipeline = settings.forces_its_split or "Qwen" in str(stated_class)
         """Whether transformers imposes a split and NFC on this tokenizer, as it does on Qwen's."""
-
-    @property
-    def has_weights(self) -> bool:
-        return bool(self.folder and files_in(self.folder, ["*.safetensors"]))
-
-    @property
-    def keeps_nfc(self) -> bool:
+        self.keeps_nfc = self.fixed_pipeline and file.byte_level and bool(file.steps("normalizer"))
         """Whether the tokenizer has an NFC normaliser that transformers lets nobody remove."""
-        return self.fixed_pipeline and self.file.byte_level and bool(self.file.steps("normalizer"))
+        self.has_weights = bool(found.folder and files_in(found.folder, ["*.safetensors"]))
 
     def owns(self, path: Path) -> bool:
         """Whether writing to `path` would change this tokenizer or its model."""
