@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from montok_cards import tables
+from montok_cards.advice import advice_table, nearest
 from montok_cards.front_matter import as_list, split_card, with_metadata, with_text
 from montok_cards.index import INDEX_PATH, render_index
 from montok_cards.markdown import (
@@ -22,7 +23,6 @@ from montok_cards.plots import FAIRNESS_PATH, PREMIUMS_PATH, SIZE_CURVE_PATH, re
 from montok_manifests.errors import one_line
 from montok_manifests.languages import language_name
 from montok_manifests.manifest import About, Entry, Manifest
-from montok_manifests.scaling import SIZE_TOLERANCE, factor_between, law_vocab
 from montok_manifests.tokenizer_types import TYPES
 
 CARD_PATH = "README.md"
@@ -40,7 +40,6 @@ _DETAIL = ((False, 10_000), (True, 10_000), (True, 100), (True, 50), (True, 10),
 _TITLE = "montok tokenizers"
 _HUB = "https://huggingface.co"
 _EXAMPLE_VOCAB = 32768  # The card's snippets load the tokenizer that is nearest to this size.
-_MODELS = {"100M parameters": 100e6, "1B parameters": 1e9, "7B parameters": 7e9}
 
 
 def derived_files(
@@ -87,8 +86,8 @@ def derived_files(
             fairness_plot=FAIRNESS_PATH in plots and FAIRNESS_PATH,
             monolingual=not any(entry.is_shared for entry in entries),
             most_rows=most_rows,
-            example=_nearest(entries, _EXAMPLE_VOCAB) if entries else None,
-            advice=_advice(entries),
+            example=nearest(entries, _EXAMPLE_VOCAB) if entries else None,
+            advice=advice_table(entries),
             purposes={type: row.purpose for type, row in TYPES.items() if type in types},
             languages={lang for entry in entries for lang in entry.languages},
             holdings=tables.kinds(grid) if brief else tables.families(grid),
@@ -127,36 +126,6 @@ def own_notes(card: bytes) -> bytes | None:
     """Return what a person wrote below a generated card, or None if the card is not montok's."""
     end = re.search(rb"^%s\r?$\n?" % re.escape(END_OF_CARD).encode(), card, re.MULTILINE)
     return card[end.end() :] if end else None
-
-
-def _advice(entries: Sequence[Entry]) -> tables.CardTable:
-    """Tabulate which of a language's tokenizers suits each size of model, by the scaling law."""
-
-    def cell(own: Sequence[Entry], best: float) -> str:
-        name = _nearest(own, best).name
-        if factor_between(name.vocab, best) <= SIZE_TOLERANCE:
-            return str(name)
-        return f"{name} ({'larger' if name.vocab > best else 'smaller'} than best)"
-
-    sizes = {model: law_vocab(parameters) for model, parameters in _MODELS.items()}
-    rows = [
-        [tables.language_label(own[0].name.lang), *(cell(own, best) for best in sizes.values())]
-        for own in group(entries, lambda entry: entry.name.lang)
-    ]
-    titles = (f"{model} (best size {round(best, -3):,.0f})" for model, best in sizes.items())
-    return tables.CardTable(["Language", *titles], rows)
-
-
-def _nearest(entries: Sequence[Entry], vocab: float) -> Entry:
-    """Return the most widely supported tokenizer near the size `vocab`, or else the nearest."""
-
-    def rank(entry: Entry) -> tuple[float, ...]:
-        name = entry.name
-        distance = factor_between(name.vocab, vocab)
-        usualness = list(TYPES).index(name.type), entry.is_optimal, name.scaling == "scaled"
-        return max(distance, SIZE_TOLERANCE), *usualness, distance
-
-    return min(entries, key=rank)
 
 
 def _metadata(

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from montok.extension.base import bytes_in_text
-from montok.extension.inputs import Task, belongs_to, pretokens_of
+from montok.extension.inputs import Task, belongs_to
 from montok.extension.pipeline import JOINERS
+from montok.extension.pretokens import pretokens_of
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.pretokens import characters_of
 from montok.learning.merging import learn_merges

@@ -6,12 +6,8 @@ sample of it then decides the split, and `pretokens_of` cuts the distinct chunks
 
 import logging
 import math
-import re
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from fontTools.unicodedata import script_extension
@@ -26,24 +22,19 @@ from montok.extension.base import (
     pre_tokenizer_prepends,
     prepends_in_normalizer,
 )
+from montok.extension.examples import Examples
 from montok.extension.plan import ExtensionPlan
-from montok.formats import byte_level
-from montok.formats.tokenizer_json import SPACE, TokenizerFile
+from montok.extension.pretokens import parts_with_progress
+from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.copies import marking_copies
 from montok.learning.counts.documents import FEWEST_ORIGINS
 from montok.learning.counts.pretokens import (
     Counted,
-    Strings,
     count_chunks,
-    count_parts,
-    normalized,
-    parts_of,
 )
-from montok.learning.sequences import Sequences, pack, padded, texts_of
-from montok.runtime.progress import Progress, silent
-from montok.text.characters import any_of
+from montok.learning.sequences import pack
+from montok.runtime.progress import Progress
 from montok.text.scripts import main_script, script_share, share_letters
-from montok.text.splits import SPLITS, Step, recognise, without_model
 from montok_manifests.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -52,11 +43,9 @@ _MAX_EVAL_BYTES = 10 * 10**6
 _DONOR_EXAMPLES = 5000
 _DONOR_CORPUS_SIZE = 10**9
 """A donor's tokens get the counts that they would have in a corpus of this many tokens."""
-_WINDOW_BYTES, _MAX_WINDOWS = 2000, 100
 _LEAST_SHARE = 0.01
 """A corpus with fewer of its letters in the script of `--lang` is taken to be the wrong corpus."""
 _SECOND_SCRIPT_SHARE = 0.1
-_LONE_DIGITS = {"type": "Digits", "individual_digits": True}
 
 
 class Task:
@@ -102,7 +91,7 @@ class Task:
         """Apply `--clean` to the chunks, and return the share of the words that it changed."""
         chunks, changed = self.chunks.pretokens, 0
         cleaned: list[bytes] = []
-        for texts, weights in _parts_with_progress("Cleaning", chunks, self.progress):
+        for texts, weights in parts_with_progress("Cleaning", chunks, self.progress):
             new = texts
             for clean in self.plan.cleaners.values():
                 new = [clean(text.decode()).encode() for text in new]
@@ -136,46 +125,6 @@ class Task:
         words = [word for word in " ".join(self.examples).split() if not own.isdisjoint(word)]
         repaired = pipeline.with_marks_kept(self.plan.base, self.start, self.scripts, words)
         self.start, self.normalizer_repaired = repaired, repaired is not self.start
-
-
-class Examples:
-    """Takes a small, evenly spread sample of a corpus while it is being read.
-
-    It keeps the text in evenly spaced windows, and doubles their distance as the corpus grows.
-    A long document is cut into parts of a window's size, and a part is kept if it begins in a
-    window. So every byte is equally likely to be kept, however the corpus is cut into batches.
-    """
-
-    def __init__(self) -> None:
-        self._parts: dict[int, bytes] = {}  # By their offset in the corpus.
-        self._read, self._distance = 0, _WINDOW_BYTES
-
-    def noting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            starts = list(accumulate(map(len, batch.documents), initial=self._read))
-            self._read = starts[-1]
-            while self._read > _MAX_WINDOWS * self._distance:
-                self._thin_out()
-            for window in range(starts[0] - starts[0] % self._distance, self._read, self._distance):
-                self._note(window, batch.documents, starts)
-            yield batch
-
-    def texts(self) -> list[str]:
-        # A part may begin or end within a character.
-        return [part.decode(errors="ignore") for part in self._parts.values()]
-
-    def _thin_out(self) -> None:
-        self._distance *= 2
-        parts = self._parts.items()
-        self._parts = {at: part for at, part in parts if at % self._distance < _WINDOW_BYTES}
-
-    def _note(self, window: int, documents: Sequence[bytes], starts: Sequence[int]) -> None:
-        first = max(bisect_right(starts, window) - 1, 0)
-        stop = min(bisect_right(starts, window + _WINDOW_BYTES - 1), len(documents))
-        for document, start in zip(documents[first:stop], starts[first:stop], strict=True):
-            at = window + (start - window) % _WINDOW_BYTES
-            if part := document[at - start : at - start + _WINDOW_BYTES]:
-                self._parts[at] = part
 
 
 def read_evaluation(corpora: Iterable[CorpusSpec], lang: str | None) -> list[Sample]:
@@ -230,70 +179,3 @@ def belongs_to(scripts: Sequence[str], character: str) -> bool:
     is_fullwidth = "\uff01" <= character <= "\uff60"  # Unicode lists no script for these forms.
     codes = {"Hani"} if is_fullwidth else script_extension(character)
     return any(share_letters(script, code.lower()) for script in scripts for code in codes)
-
-
-def pretokens_of(chunks: Counted, base: TokenizerFile, progress: Progress = silent) -> Counted:
-    """Count the pre-tokens that the base's model would get for these chunks, as plain UTF-8."""
-    # A chunk has its space already, so skip the steps that remove spaces and put them back.
-    keeps_spaces = base.kind != "WordPiece" and not base.byte_level
-    left_out = ("Metaspace", "WhitespaceSplit") if keeps_spaces else ("Metaspace",)
-    steps = [
-        step | {"add_prefix_space": False} if step["type"] == "ByteLevel" else step
-        for step in base.steps("pre_tokenizer")
-        if step["type"] not in left_out
-    ]
-    numbered = chunks.pretokens._replace(weights=np.arange(len(chunks.pretokens.weights)))
-    parts: Iterable[Strings] = _parts_with_progress("Splitting", numbered, progress)
-    if added := added_texts(base):
-        parts = map(partial(_without_added, re.compile(any_of(added).encode())), parts)
-    parts = map(partial(_normalized, pipeline.inner_normalizers(base)), parts)
-    if base.kind == "WordPiece":
-        return count_parts(chunks, map(_splitter(steps), parts))
-    if not base.byte_level:
-        # The file may have no split, but SentencePiece trained it with one. Without a split here,
-        # montok would learn phrases and numbers of a kind that the model has never seen.
-        parts = map(_with_plain_spaces, map(_splitter(steps), parts) if steps else parts)
-        return count_parts(chunks, parts, SPLITS["marks"], lone_digits=True)
-    lone_digits = steps[:1] == [_LONE_DIGITS]
-    if (known := recognise(steps[lone_digits:])) and not known.superwords:
-        return count_parts(chunks, parts, known.split, lone_digits)
-    return count_parts(chunks, map(_splitter(steps), parts))
-
-
-def _parts_with_progress(stage: str, chunks: Sequences, progress: Progress) -> Iterator[Strings]:
-    done = 0
-    for part in parts_of(chunks):
-        progress(stage, done, len(chunks.weights))
-        yield part
-        done += len(part.texts)
-
-
-def _without_added(added: re.Pattern[bytes], part: Strings) -> Strings:
-    """Cut out the added tokens, as the tokenizer does before its model sees a text."""
-    return _cut_each(added.split, part) if added.search(b"\xff".join(part.texts)) else part
-
-
-def _normalized(steps: list[Step], part: Strings) -> Strings:
-    if not steps:
-        return part
-    if steps == [{"type": "NFC"}]:
-        return part._replace(texts=texts_of(normalized(padded(part.texts), "nfc")))
-    normalize = without_model(steps, []).normalizer.normalize_str
-    return part._replace(texts=[normalize(text.decode()).encode() for text in part.texts])
-
-
-def _with_plain_spaces(part: Strings) -> Strings:
-    space = SPACE.encode()
-    return part._replace(texts=[text.replace(space, b" ") for text in part.texts])
-
-
-def _splitter(steps: list[Step]) -> Callable[[Strings], Strings]:
-    split = without_model([], steps).pre_tokenizer.pre_tokenize_str
-    plain = byte_level.bytes_of if any(s["type"] == "ByteLevel" for s in steps) else str.encode
-    return partial(_cut_each, lambda text: [plain(piece) for piece, _ in split(text.decode())])
-
-
-def _cut_each(cut: Callable[[bytes], list[bytes]], part: Strings) -> Strings:
-    pieces = list(map(cut, part.texts))
-    weights = [weight for weight, each in zip(part.weights, pieces, strict=True) for _ in each]
-    return Strings([piece for each in pieces for piece in each], weights)

@@ -11,7 +11,7 @@ from montok.corpus.sample import Sample
 from montok.evaluation.codec import JsonCodec
 from montok.evaluation.counts.text import TextBatch
 from montok.evaluation.counts.tokens import TokenCounter
-from montok.extension.inputs import Examples
+from montok.extension.examples import Examples
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.text.characters import is_in_word
 from montok_manifests.errors import InputError

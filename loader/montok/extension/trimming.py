@@ -1,39 +1,29 @@
 """`montok.trim`: keep only the tokens that a corpus needs."""
 
-import json
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from montok.corpus import CorpusSpec, Reading, as_corpus
 from montok.corpus.spec import each_of
 from montok.extension.api import Extended, check_destination, finish
-from montok.extension.base import SENTINEL, Base, added_texts
+from montok.extension.base import Base, added_texts
 from montok.extension.checks import check_result
 from montok.extension.pipeline import with_split
 from montok.extension.plan import check_positive
+from montok.extension.required_tokens import MORE_CONFIGS, required_tokens
 from montok.formats import llama_cpp
-from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
-from montok.formats.transformers_folder import GENERATION_FILE
-from montok.formats.vocabulary_edits import IdMap, inserted_ids, without
+from montok.formats.vocabulary_edits import IdMap, without
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
 from montok.suites.stores import Repo
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
-
-_MORE_CONFIGS = (GENERATION_FILE, "config_sentence_transformers.json")
-"""With `config.json`, the files of a model that may name a token or hold a prompt."""
-_NAMES_TOKENS = re.compile(r"(_ids?|_index|suppress_tokens|prefix|prompts?)$")
 
 
 def trim(
@@ -68,11 +58,11 @@ def trim(
     reading = Reading(as_corpus(corpus), budget, progress)
     given = inputs.read_evaluation(each_of(eval), None)
     progress("Opening the base")
-    opened = Base(open_tokenizer(base, repo, revision, _MORE_CONFIGS))
+    opened = Base(open_tokenizer(base, repo, revision, MORE_CONFIGS))
     if out is not None:
         check_destination(out, overwrite, opened)
     start = with_split(opened, "trim", False, runtime)
-    trimmer = _Trimmer(start, _required_tokens(opened, start), vocab)
+    trimmer = _Trimmer(start, required_tokens(opened, start), vocab)
 
     uses = count_uses(start, reading, given)
     file, id_map = trimmer.trimmed(uses.all + uses.line_breaks)
@@ -183,53 +173,3 @@ def _parts_of(file: TokenizerFile) -> Callable[[str], Iterable[str]]:
     # Fallback bytes and added tokens have no parts, unless a merge makes them too.
     whole = {*BYTE_PIECES, *added_texts(file)}.difference(map("".join, file.merges))
     return cache(lambda token: [] if token in whole else parts(token))
-
-
-def _required_tokens(base: Base, file: TokenizerFile) -> set[str]:
-    """The tokens that stay whatever the corpus is, because the model's own files use them."""
-    configs = [base.settings.model_config]
-    configs += [read_json(base.folder / name) for name in _MORE_CONFIGS if base.folder]
-    values = [*_leaves(configs, wanted=False), *_chat_texts(base)]
-    ids = {token["id"] for token in file.added_tokens} | inserted_ids(file) | {file.unknown_id}
-    ids.update(value for value in values if isinstance(value, int))
-    for text in {value for value in values if isinstance(value, str)}:
-        for placed in (text, f"{text}a", f"\n{text}"):  # What adjoins a text changes its ends.
-            ids.update(file.exact.encode(placed, add_special_tokens=False).ids)
-    tokens = {t for t, id in file.vocab.items() if id in ids or SENTINEL.fullmatch(t)}
-    tokens |= file.vocab.keys() & (BYTE_ALPHABET if file.byte_level else BYTE_PIECES)
-    tokens.update(base.model.symbols if base.model else ())
-    if file.scores:  # The unknown token's score is derived from the lowest score.
-        tokens.add(min(file.scores, key=file.scores.__getitem__))
-    return tokens
-
-
-def _leaves(value: Any, wanted: bool = True) -> Iterator[Any]:
-    """The numbers and strings at any depth. Unless `wanted`, only those under `_NAMES_TOKENS`."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _leaves(inner, wanted or bool(_NAMES_TOKENS.search(key)))
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _leaves(inner, wanted)
-    elif wanted:
-        yield value
-
-
-def _chat_texts(base: Base) -> Iterator[str]:
-    """Some rendered conversations, and the fixed text of every branch of every chat template."""
-    with needs_extra("train"):
-        import jinja2
-
-    yield from base.loaded.chats if base.loaded else ()
-    sources = [(base.settings.config or {}).get("chat_template") or []]
-    for name, content in base.settings.templates.items():
-        is_json = name.endswith(".json")
-        sources.append(json.loads(content) if is_json else content.decode(errors="replace"))
-    lexer = jinja2.Environment(trim_blocks=True, lstrip_blocks=True)  # As transformers sets it up.
-    for source in _leaves(sources):
-        with suppress(jinja2.TemplateSyntaxError, UnicodeError):  # The model cannot use it either.
-            for _, kind, text in lexer.lex(str(source)):
-                if kind == "data":
-                    yield text
-                elif kind == "string":
-                    yield text[1:-1].encode("ascii", "backslashreplace").decode("unicode-escape")

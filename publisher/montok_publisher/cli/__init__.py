@@ -9,12 +9,12 @@ import click
 
 import montok
 from montok.text.backtracking import explaining_panics
-from montok_publisher.cli import choose, extend, load, measure, publish, train, warm
+from montok_publisher.cli import choose, extend, load, measure, publish, suite, train, warm
 from montok_publisher.cli.interrupts import ending_on_ctrl_c
 from montok_publisher.cli.terminal import print_in_utf8, printing_notices, warn
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Train": [train.train, train.build, train.validate, train.card],
+    "Train": [train.train, suite.build, suite.validate, suite.card],
     "Load": [load.list_suite, load.fetch, load.export],
     "Measure": [measure.show, measure.evaluate, measure.doctor, measure.vocab, choose.choose],
     "Adapt a model": [warm.adapt, extend.extend, extend.trim, extend.resize, warm.warm, warm.bpb],

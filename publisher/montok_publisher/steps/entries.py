@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from statistics import fmean
 from typing import NamedTuple
 
 from montok.corpus.sample import Sample
@@ -12,14 +11,11 @@ from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.runtime.workers import side_by_side
 from montok.suites.stores import FolderStore
-from montok.text.round_trip import Counts
 from montok_manifests import changes
 from montok_manifests.errors import InputError, NotFoundError, ValidationError
-from montok_manifests.languages import byte_premiums, gini
 from montok_manifests.lookup import find_entry
 from montok_manifests.manifest import (
     Entry,
-    LanguageScore,
     Manifest,
     Score,
     Skip,
@@ -33,6 +29,7 @@ from montok_manifests.tokenizer_types import TYPES
 from montok_publisher.job import Job
 from montok_publisher.steps.inputs import TrainingInputs
 from montok_publisher.steps.plan import digest, training_key
+from montok_publisher.steps.scores import counted_apart, score_of
 from montok_publisher.steps.write import ConflictError, Mode
 from montok_publisher.trainers import trainer_of
 from montok_publisher.trainers.optimal_size import SizeSearch
@@ -255,7 +252,7 @@ class EntryMaker:
             trained.file.content,
             name,
             self._job.pipeline.normalize,
-            *(own.documents for sample in samples for own in _counted_apart(sample)),
+            *(own.documents for sample in samples for own in counted_apart(sample)),
             model=trained.model.content if trained.model else None,
             byte_fallback=self._job.sentencepiece.byte_fallback,
             reachable=min(trained.from_bpe, taken),
@@ -266,7 +263,7 @@ class EntryMaker:
                 "Check the pre-tokenizer and the special tokens."
             )
         counts = iter(results.counts)
-        scores = [_score(s, [next(counts) for _ in _counted_apart(s)]) for s in samples]
+        scores = [score_of(s, [next(counts) for _ in counted_apart(s)]) for s in samples]
         return scores, Validation(passed=True, checks=tuple(results.checks))
 
 
@@ -293,51 +290,3 @@ def _stored_scores(
             return None
     scores = [replace(known[s.text.sha256], text=s.text, chose_size=False) for s in samples]
     return scores, stored.validation
-
-
-def _counted_apart(sample: Sample) -> list[Sample]:
-    """The texts to count: one for each language of the sample, or else the sample itself."""
-    return list(sample.languages.values()) or [sample]
-
-
-def _score(sample: Sample, counts: Sequence[Counts]) -> Score:
-    """The score on a sample. `counts` has an item for each text that `_counted_apart` returns."""
-    tokens, words = sum(own.tokens for own in counts), sum(own.words for own in counts)
-    ratios = _ratios(Counts(tokens, words, sum(own.bytes for own in counts), ()))
-    by_language = dict(zip(sample.languages, counts, strict=False))
-    documents = {lang: own.text.documents for lang, own in sample.languages.items()}
-    profiles = [own.profile for own in sample.languages.values()]
-    parallel = bool(profiles) and not sample.held_out and are_parallel(*profiles)
-    costs = _costs(by_language, parallel)
-    languages = tuple(
-        LanguageScore(lang, documents[lang], own.tokens, *_ratios(own), costs.get(lang))
-        for lang, own in by_language.items()
-    )
-    inequality = gini(list(costs.values()))
-    return Score(
-        *(sample.text, sample.held_out, tokens, words, *ratios),
-        balanced=sample.balanced,
-        parallel=parallel,
-        languages=languages,
-        gini=inequality and round(inequality, 4),
-        lengths="" if sample.held_out or sample.languages else sample.profile.lengths,
-    )
-
-
-def _ratios(counts: Counts) -> tuple[float, float]:
-    return round(counts.fertility, 4), round(counts.bytes_per_token, 4)
-
-
-def _costs(counts: dict[str, Counts], parallel: bool) -> dict[str, float]:
-    """Each language's tokens for the same content, divided by the mean of all languages.
-
-    If the texts are not parallel, byte premiums tell how many bytes say the same in each language.
-    """
-    premiums = byte_premiums()
-    if not parallel and not counts.keys() <= premiums.keys():
-        return {}
-    costs = {
-        lang: own.tokens if parallel else premiums[lang] / own.bytes_per_token
-        for lang, own in counts.items()
-    }
-    return {lang: round(cost / fmean(costs.values()), 4) for lang, cost in costs.items()}

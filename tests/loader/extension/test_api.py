@@ -8,7 +8,7 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 import montok
-from montok.extension import checks
+from montok.extension import folder
 from montok.formats.extension_record import RECORD_FILE
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.opening import auto_tokenizer
@@ -195,7 +195,7 @@ def test_added_tokens_that_only_the_configuration_lists_keep_their_ids(base, ext
 
 def test_other_ids_from_transformers_fail_the_command(extend, monkeypatch, tmp_path):
     rebuilding = {"tokenizer_config.json": b'{"tokenizer_class": "GPT2Tokenizer"}'}
-    monkeypatch.setattr(checks, "inherited_companions", lambda *_, **__: rebuilding)
+    monkeypatch.setattr(folder, "inherited_companions", lambda *_, **__: rebuilding)
     result = extend("--join-marks")
     assert (result.exit_code, (tmp_path / "out").exists()) == (1, False)
     assert "AutoTokenizer and tokenizer.json give other ids" in result.stderr

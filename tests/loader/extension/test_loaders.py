@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import montok
-from montok.extension import checks
+from montok.extension import folder
 from montok.opening import auto_tokenizer
 from support import lines_of, write_lines
 from support.extension_bases import ALL_LAYOUTS, BENGALI, KAZAKH, TEMPLATE, model_folder, sample
@@ -144,12 +144,12 @@ def test_language_codes_that_a_swap_would_lose_refuse_it(tmp_path):
 def test_a_setting_that_is_lost_fails_the_check(lost, fault, tmp_path, monkeypatch):
     base = opened(nllb(tmp_path), src_lang="fra_Latn", padding_side="left")
 
-    def without(*arguments, companions=checks.inherited_companions, **options):
+    def without(*arguments, companions=folder.inherited_companions, **options):
         config = json.loads(companions(*arguments, **options)["tokenizer_config.json"])
         del config[lost]
         return {"tokenizer_config.json": json.dumps(config).encode()}
 
-    monkeypatch.setattr(checks, "inherited_companions", without)
+    monkeypatch.setattr(folder, "inherited_companions", without)
     with pytest.raises(montok.ValidationError, match=fault):
         montok.extend(base, BENGALI, add=20)
 

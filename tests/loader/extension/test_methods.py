@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, decoders
 
 import montok
 from montok.extension.base import Base
-from montok.extension.inputs import pretokens_of
 from montok.extension.pipeline import with_marks_joined
+from montok.extension.pretokens import pretokens_of
 from montok.formats import byte_level
 from montok.learning.counts.pretokens import count_chunks, parts_of
 from montok.opening.lookup import open_tokenizer
