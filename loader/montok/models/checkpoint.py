@@ -1,8 +1,10 @@
 """Open a model folder or a Hub model: its configuration, its tokenizer and its shards."""
 
+import json
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,8 @@ from tokenizers import Tokenizer
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import JSON_FILE
 from montok.hub.models import MODEL_ID, download_model
-from montok.models.shards import Shard, TensorInfo, read_shard
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
+from montok.runtime.extras import needs_extra
 from montok.runtime.files import read_if_present, read_json
 from montok_manifests.errors import InputError, NotFoundError
 
@@ -29,7 +31,40 @@ SMALL_FILES = (
 )
 """The files that are copied along with the weights. Code is only copied, and never run."""
 
+LENGTH_BYTES = 8
+"""A shard starts with its header's length in this many bytes. Headers are padded to a multiple."""
+
 _SHARD_NAME = re.compile(r"\w[\w .+-]*\.safetensors")
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    path: Path = Path()
+    """The shard that stores the tensor, in `size` bytes from the offset `start` on."""
+    start: int = 0
+    size: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.shape[0] if self.shape else 0
+
+    def mapped_bytes(self) -> Any:
+        """The bytes as a NumPy array, which is read from the file only where it is used."""
+        import numpy as np
+
+        return np.memmap(self.path, np.uint8, "r", self.start, self.size)
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    size: int
+    tensors: list[TensorInfo]
+    """In the order in which they are stored."""
+    metadata: dict[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -53,18 +88,40 @@ class ModelFolder:
             )
         return open_tokenizer(self.path / JSON_FILE).json_file()
 
+    @cached_property
+    def index(self) -> dict[str, Any] | None:
+        """The index of shards, or None if all weights are in one file."""
+        self._download([WEIGHTS])
+        if (self.path / WEIGHTS).exists():  # transformers also prefers this file to an index.
+            return None
+        if (index := read_json(self.path / INDEX)) is None:
+            raise InputError(
+                f"{self.label} has no {WEIGHTS}. If it has only pickled weights, montok cannot "
+                "read them, as a pickle can run code. If you trust the model, convert it with its "
+                "class, as in AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)"
+            )
+        return index
 
-@dataclass(frozen=True)
-class Weights:
-    shards: tuple[Shard, ...]
-    index: dict[str, Any] | None
-
-    def shard_of(self, tensor: str) -> Shard:
-        return next(shard for shard in self.shards if tensor in shard.tensors)
+    @cached_property
+    def shards(self) -> list[Shard]:
+        """The header of each shard. A Hub model's weights are downloaded on the first use."""
+        if self.index is None:
+            return [_read_shard(self.path / WEIGHTS)]
+        names = _shard_names(self.index, self.path / INDEX)
+        self._download(names)
+        shards = [_read_shard(self.path / name) for name in names]
+        stored = [(tensor.name, shard.path.name) for shard in shards for tensor in shard.tensors]
+        if set(self.index["weight_map"].items()) - set(stored) or len(dict(stored)) < len(stored):
+            raise InputError(f"{self.path / INDEX} does not match its shards. Download them again.")
+        return shards
 
     @property
-    def tensors(self) -> dict[str, TensorInfo]:
-        return {name: tensor for shard in self.shards for name, tensor in shard.tensors.items()}
+    def tensors(self) -> list[TensorInfo]:
+        return [tensor for shard in self.shards for tensor in shard.tensors]
+
+    def _download(self, names: list[str]) -> None:
+        if self.on_hub and not all((self.path / name).exists() for name in names):
+            download_model(self.label, names)
 
 
 def open_model(model: str | os.PathLike[str]) -> ModelFolder:
@@ -95,31 +152,6 @@ def open_model(model: str | os.PathLike[str]) -> ModelFolder:
             "yourself, and give a copy from `save_pretrained`."
         )
     return ModelFolder(label, path, config, on_hub)
-
-
-def open_weights(model: ModelFolder) -> Weights:
-    """Read the header of each shard. A Hub model's weights are downloaded first."""
-
-    def download(names: list[str]) -> None:
-        if model.on_hub and not all((model.path / name).exists() for name in names):
-            download_model(model.label, names)
-
-    download([WEIGHTS])
-    if (model.path / WEIGHTS).exists():  # transformers also prefers this file to an index.
-        return Weights((read_shard(model.path / WEIGHTS),), None)
-    if (index := read_json(model.path / INDEX)) is None:
-        raise InputError(
-            f"{model.label} has no {WEIGHTS}. If it has only pickled weights, montok cannot read "
-            "them, as a pickle can run code. If you trust the model, convert it with its class, "
-            "as in AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)"
-        )
-    names = _shard_names(index, model.path / INDEX)
-    download(names)
-    shards = tuple(read_shard(model.path / name) for name in names)
-    stored = [(name, shard.path.name) for shard in shards for name in shard.tensors]
-    if set(index["weight_map"].items()) - set(stored) or len(dict(stored)) < len(stored):
-        raise InputError(f"{model.path / INDEX} does not match its shards. Download them again.")
-    return Weights(shards, index)
 
 
 def tokenizer_in(folder: Path) -> TokenizerFile | None:
@@ -154,3 +186,28 @@ def _shard_names(index: dict[str, Any], path: Path) -> list[str]:
                 "Get the model from a source that you trust."
             )
     return sorted(set(files.values()))
+
+
+def _read_shard(path: Path) -> Shard:
+    with needs_extra("models"):
+        from safetensors import SafetensorError, safe_open
+
+    try:
+        # The library checks that the tensors fill the file exactly, but hides their offsets.
+        with path.open("rb") as file, safe_open(path, framework="numpy"):
+            length = int.from_bytes(file.read(LENGTH_BYTES), "little")
+            header = json.loads(file.read(length))
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"Cannot read {path}: {reason}. Download the model again.") from None
+    except SafetensorError as error:
+        raise InputError(
+            f"{path} is not a whole safetensors file: {error}. "
+            "Download it again; in a Git clone, run `git lfs pull`."
+        ) from None
+    metadata, tensors, offset = header.pop("__metadata__", None), [], LENGTH_BYTES + length
+    for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+        start, end = entry["data_offsets"]
+        shape = tuple(entry["shape"])
+        tensors.append(TensorInfo(name, entry["dtype"], shape, path, offset + start, end - start))
+    return Shard(path, offset + sum(tensor.size for tensor in tensors), tensors, metadata)

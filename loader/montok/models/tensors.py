@@ -4,13 +4,11 @@ Asking transformers would take longer than the rest of a resize, and could need 
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from montok.models.checkpoint import CONFIG, ModelFolder, Weights
+from montok.models.checkpoint import CONFIG, ModelFolder, TensorInfo
 from montok.models.config import OTHER_MEDIA, Config, entries, refuse_non_integer, text_config
 from montok.models.rows import Role
-from montok.models.shards import TensorInfo
 from montok_manifests.errors import InputError
 
 _EMBEDDING = (
@@ -41,8 +39,8 @@ class VocabTensors:
     """The tensors of a checkpoint that have an entry for each token."""
 
     rows: int
-    roles: Mapping[str, Role]
-    """By tensor name. A stored copy of a tied head counts as `input`."""
+    roles: dict[TensorInfo, Role]
+    """A stored copy of a tied head counts as `input`."""
     tied: bool
     separate_head: bool
     """Whether a head is stored that differs from the embedding, whatever the config says."""
@@ -61,21 +59,19 @@ def quantised(model: str, evidence: str) -> InputError:
     )
 
 
-def find_vocab_tensors(model: ModelFolder, weights: Weights) -> VocabTensors:
+def find_vocab_tensors(model: ModelFolder) -> VocabTensors:
     """Find the embedding, the head and its bias. Refuse a model whose rows cannot be changed."""
-    tensors = weights.tensors
-    stated = text_config(model.config).get("vocab_size")
+    tensors, stated = model.tensors, text_config(model.config).get("vocab_size")
     refuse_non_integer(stated, f"vocab_size in {model.label}/{CONFIG}")
     # A config may leave the size to its class. Other embeddings, such as for audio, are smaller.
-    inputs = [name for name, tensor in tensors.items() if role_of(name, tensor) == "input"]
-    rows = stated or max((tensors[name].rows for name in inputs), default=0)
-    roles = {name: role for name in tensors if (role := role_of(name, tensors[name], rows))}
-    for name, tensor in tensors.items():
-        packed = name in roles and tensor.dtype not in _FLOATS
-        if packed or _QUANTISED.search(name) or tensor.dtype.startswith(("F8", "F4", "I8")):
-            raise quantised(model.label, f"{name} is {tensor.dtype}")
-    embedding = next((name for name in inputs if name in roles), None)
-    others = {name: tensor for name, tensor in tensors.items() if name not in roles}
+    rows = stated or max((each.rows for each in tensors if role_of(each) == "input"), default=0)
+    roles = {tensor: role for tensor in tensors if (role := role_of(tensor, rows))}
+    for tensor in tensors:
+        packed = tensor.dtype not in _FLOATS and tensor in roles
+        if packed or _QUANTISED.search(tensor.name) or tensor.dtype.startswith(("F8", "F4", "I8")):
+            raise quantised(model.label, f"{tensor.name} is {tensor.dtype}")
+    embedding = next((tensor for tensor, role in roles.items() if role == "input"), None)
+    others = [tensor for tensor in tensors if tensor not in roles]
     if embedding is None:
         _refuse_other_sizes(model.label, others, rows)
         raise InputError(
@@ -85,22 +81,22 @@ def find_vocab_tensors(model: ModelFolder, weights: Weights) -> VocabTensors:
     if_head = f" If that is its head, {_USE_IN_MEMORY}"
     refuse_others(model.label, model.config, others, rows, if_head)
 
-    heads = [name for name, role in roles.items() if role == "output"]
+    heads = [tensor for tensor, role in roles.items() if role == "output"]
     # Older configs omit the flag when it is true, and some checkpoints store a tied head anyway.
     flag = (model.config | text_config(model.config)).get("tie_word_embeddings", True)
     # A class such as BertModel or BertForTokenClassification has no head that predicts tokens.
-    headless = embedding == "embeddings" or (
+    headless = embedding.name == "embeddings" or (
         model.is_a("Model|For") and not model.is_a("LM|Generation|PreTraining")
     )
-    differing = [head for head in heads if not _equal(weights, head, embedding)]
+    differing = [head.name for head in heads if not _equal(head, embedding)]
     tied = bool(flag) and not headless and not differing
     roles |= dict.fromkeys(heads if tied else (), "input")
     return VocabTensors(rows, roles, tied, any(not _IN_A_LAYER.search(h) for h in differing))
 
 
-def role_of(name: str, tensor: TensorInfo, rows: int | None = None) -> Role | None:
+def role_of(tensor: TensorInfo, rows: int | None = None) -> Role | None:
     """The role that a tensor's name suggests, if its shape fits a vocabulary of `rows` tokens."""
-    roles = (role for role, pattern in _NAMES.items() if re.search(rf"(^|\.)({pattern})$", name))
+    roles = (role for role, end in _NAMES.items() if re.search(rf"(^|\.)({end})$", tensor.name))
     match next(roles, None), tensor.shape:
         case ("input" | "output" as role, (length, _)):
             return role if rows in (None, length) else None
@@ -109,15 +105,15 @@ def role_of(name: str, tensor: TensorInfo, rows: int | None = None) -> Role | No
     return None
 
 
-def _equal(weights: Weights, *names: str) -> bool:
+def _equal(*tensors: TensorInfo) -> bool:
     """Whether two tensors have the same bytes. It stops reading at the first difference."""
-    one, other = (weights.shard_of(name).bytes_of(name) for name in names)
+    one, other = (tensor.mapped_bytes() for tensor in tensors)
     parts = (slice(at, at + _COMPARED_BYTES) for at in range(0, len(one), _COMPARED_BYTES))
     return len(one) == len(other) and all((one[part] == other[part]).all() for part in parts)
 
 
 def refuse_others(
-    model: str, config: Config, others: Mapping[str, TensorInfo], rows: int, if_head: str = ""
+    model: str, config: Config, others: list[TensorInfo], rows: int, if_head: str = ""
 ) -> None:
     """Refuse a model if one of the tensors that keep their size is also indexed by token id.
 
@@ -129,7 +125,8 @@ def refuse_others(
         holder[key] == rows and not re.search("vocab|token|n_words", key)
         for holder, key in entries(config)
     )
-    for name, tensor in others.items():
+    for tensor in others:
+        name = tensor.name
         # A layer's weights may have that size by chance, as a multiple of other settings.
         ordinary = _IN_A_LAYER.search(name) and tensor.dtype in _FLOATS and "emb" not in name
         if rows in tensor.shape and not explained and not ordinary:
@@ -140,11 +137,11 @@ def refuse_others(
             )
 
 
-def _refuse_other_sizes(model: str, others: Mapping[str, TensorInfo], rows: int) -> None:
-    for name, tensor in others.items():
-        of_text = not (_IN_A_LAYER.search(name) or OTHER_MEDIA.search(name))
-        if of_text and _ALWAYS_PER_TOKEN.search(name) and tensor.rows != rows:
+def _refuse_other_sizes(model: str, others: list[TensorInfo], rows: int) -> None:
+    for tensor in others:
+        of_text = not (_IN_A_LAYER.search(tensor.name) or OTHER_MEDIA.search(tensor.name))
+        if of_text and _ALWAYS_PER_TOKEN.search(tensor.name) and tensor.rows != rows:
             raise InputError(
-                f"{model} has a vocabulary of {rows:,} rows, but {tensor.rows:,} in {name}. "
+                f"{model} has a vocabulary of {rows:,} rows, but {tensor.rows:,} in {tensor.name}. "
                 "montok resizes only a model whose config, embeddings and head agree in size."
             )

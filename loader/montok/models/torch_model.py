@@ -9,10 +9,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from safetensors import safe_open
 
-from montok.models.checkpoint import ModelFolder, open_weights
+from montok.models.checkpoint import ModelFolder, TensorInfo
 from montok.runtime.extras import needs_extra
 from montok_manifests.errors import InputError, MontokError, first_line
+
+STORED_DTYPES = {"F64": torch.double, "F32": torch.float, "F16": torch.half, "BF16": torch.bfloat16}
 
 _TIMED_TOKENS = 8
 
@@ -51,8 +54,20 @@ def choose_device(name: str) -> torch.device:
     return torch.device(present[0] if name == "auto" else name)
 
 
+def read_tensor(stored: TensorInfo) -> torch.Tensor:
+    with safe_open(stored.path, framework="pt") as shard:
+        tensor: torch.Tensor = shard.get_tensor(stored.name)
+    return tensor
+
+
+def stored_bytes(values: torch.Tensor, stored: TensorInfo) -> memoryview:
+    """The bytes of `values` in the dtype of the `stored` tensor."""
+    flat = values.cpu().to(STORED_DTYPES[stored.dtype]).contiguous().flatten()
+    return flat.view(torch.uint8).numpy().data
+
+
 def load_model(folder: ModelFolder, auto_class: str, dtype: str, device: torch.device) -> Any:
-    open_weights(folder)  # Downloads the weights, and refuses pickles and paths outside the folder.
+    _ = folder.shards  # Downloads the weights, and refuses pickles and paths outside the folder.
     with needs_extra("models"):
         import transformers
 

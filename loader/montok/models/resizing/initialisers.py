@@ -1,40 +1,105 @@
 """Compute the values of fresh rows, for each choice of `--init`."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding_bag, normalize
 
 from montok.formats.extension_record import NewToken
-from montok.models.resizing.encoder import by_similarity
-from montok.models.resizing.focus import by_context
-from montok.models.resizing.matrices import OldRows
 from montok.models.resizing.request import ResizeRequest
-from montok.models.rows import Layout, Role, uniform, weighted
+from montok.models.resizing.similarity import by_context, by_encoder
+from montok.models.rows import Blend, Layout, Role, uniform, weighted
 from montok.models.torch_model import on_device
-from montok.runtime.progress import Progress
 
 log = logging.getLogger(__name__)
 
+_BATCH_TOKENS = 1024
+_BATCH_VALUES = 1 << 22
+_HF_COVARIANCE_SCALE = 1e-9
 _SAMPLE_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class OldRows:
+    """A matrix before resizing. The matrix is never moved; results are on `device`, in float32.
+
+    Sums are taken a batch of rows at a time. A bias counts as a matrix with one column, so it is
+    blended just as its head is.
+    """
+
+    matrix: Tensor
+    role: Role
+    device: torch.device
+
+    def first(self, count: int) -> "OldRows":
+        return replace(self, matrix=self.matrix[:count])
+
+    def among(self, ids: Sequence[int]) -> "OldRows":
+        """The rows with these ids. An id without a row is skipped."""
+        return replace(self, matrix=self.matrix[[id for id in ids if id < len(self.matrix)]])
+
+    def batches(self) -> Iterator[Tensor]:
+        for batch in torch.split(self.matrix, max(1, _BATCH_VALUES // self.matrix.shape[1])):
+            yield batch.to(self.device, torch.float32)
+
+    def mean(self) -> Tensor:
+        sums = [batch.sum(dim=0) for batch in self.batches()]
+        return torch.stack(sums).sum(dim=0) / len(self.matrix)
+
+    def median_norm(self) -> Tensor:
+        return torch.cat([batch.norm(dim=1) for batch in self.batches()]).median()
+
+    def blended(self, blends: Sequence[Blend]) -> Tensor:
+        """A row for each blend. Only the rows in use are read, or moved to the device."""
+        matrix, device = self.matrix, self.device
+        rows = torch.empty(len(blends), matrix.shape[1], dtype=torch.float32, device=device)
+        for start in range(0, len(blends), _BATCH_TOKENS):
+            batch = blends[start : start + _BATCH_TOKENS]
+            old_ids = torch.tensor([id for blend in batch for id in blend.old_ids], device="cpu")
+            used, places = torch.unique(old_ids, return_inverse=True)
+            offsets = [0, *accumulate(len(blend.old_ids) for blend in batch[:-1])]
+            weights = [weight for blend in batch for weight in blend.weights]
+            rows[start : start + len(batch)] = embedding_bag(
+                places.to(device),
+                matrix[used].to(device, torch.float32),
+                torch.tensor(offsets, device=device),
+                mode="sum",
+                per_sample_weights=torch.tensor(weights, dtype=torch.float32, device=device),
+            )
+        return rows
+
+    def near_the_mean(self, count: int, seed: int) -> Tensor:
+        """Draw rows as transformers does: from a normal distribution that has the mean of all
+        rows, padding included, and a billionth of their covariance."""
+        mean, (rows, width), device = self.mean(), self.matrix.shape, self.device
+        covariance = torch.zeros(width, width, dtype=torch.float32, device=device)
+        for batch in self.batches():
+            centred = batch - mean
+            covariance.addmm_(centred.T, centred, alpha=1 / rows)
+        root, singular = torch.linalg.cholesky_ex(covariance.cpu() * _HF_COVARIANCE_SCALE)
+        if singular:
+            return mean
+        # The noise is drawn on the CPU, so that a seed gives the same rows on every device.
+        generator = torch.Generator("cpu").manual_seed(seed)
+        noise = torch.randn(count, width, generator=generator, dtype=torch.float32, device="cpu")
+        return torch.addmm(mean, noise.to(device), root.T.to(device))
+
 
 _Rule = Callable[[OldRows], Tensor]
 """Given an old matrix, returns a row for each new token, or one row that all of them get."""
 
 
 def fresh_rows(
-    request: ResizeRequest,
-    layout: Layout,
-    tensors: Iterable[tuple[Tensor, Role]],
-    device: str,
-    progress: Progress,
+    request: ResizeRequest, layout: Layout, tensors: Iterable[tuple[Tensor, Role]]
 ) -> list[Tensor]:
     """Compute each tensor's fresh rows, in the tensor's own type and orientation."""
     options, results = request.options, []
-    with on_device(device) as chosen:
-        rules = {name: _rule(name, request, layout, chosen, progress) for name in options.names}
+    with on_device(request.device) as chosen:
+        rules = {name: _rule(name, request, layout, chosen) for name in options.names}
         for tensor, role in tensors:
             matrix = tensor.T if role == "columns" else tensor.reshape(layout.old_rows, -1)
             old = OldRows(matrix, role, chosen)
@@ -43,9 +108,7 @@ def fresh_rows(
     return results
 
 
-def _rule(
-    name: str, request: ResizeRequest, layout: Layout, device: torch.device, progress: Progress
-) -> _Rule:
+def _rule(name: str, request: ResizeRequest, layout: Layout, device: torch.device) -> _Rule:
     """Do the part of an initialiser's work that is the same for every matrix."""
     record, options, tokens = request.record, request.options, request.record.tokens
     match name:
@@ -62,9 +125,9 @@ def _rule(
         case "longest":
             blends = [uniform([_longest_piece(token)]) for token in tokens]
         case "encoder-weighted":
-            blends = by_similarity(tokens, options.encoder, device, progress)
+            blends = by_encoder(request, device)
         case "focus":
-            blends = by_context(request, layout, device, progress)
+            blends = by_context(request, layout, device)
     return lambda old: old.blended(blends)
 
 

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,12 +11,12 @@ from montok.extension.api import Extended
 from montok.formats.extension_record import SUMMARY_FILE, Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.transformers_folder import COMPANION_FILES, JSON_FILE
-from montok.models.config import Config
-from montok.models.resizing.fixed_ids import refuse_fixed_ids
+from montok.models.config import Config, entries, moves_ids, text_config
 from montok.models.resizing.options import Initialisation
 from montok.models.rows import Layout, plan_rows
 from montok.opening.lookup import open_tokenizer
 from montok.runtime.files import read_json
+from montok.runtime.progress import Progress
 from montok.suites.folders import read_extension, read_files
 from montok_manifests.errors import InputError
 
@@ -22,12 +24,21 @@ log = logging.getLogger(__name__)
 
 ExtensionSpec: TypeAlias = str | os.PathLike[str] | Extended
 
+_POOLED_AT_THE_HIGHEST_ID = re.compile(r"(x?clip|clipseg|groupvit|owlv2|owlvit)(_text_model)?")
+_POSITIONS_FROM_PADDING = re.compile(
+    r"roberta|camembert|altclip|bridgetower|clap|data2vec|esm|ibert|kosmos|layoutlmv3|lilt"
+    r"|longformer|luke|m2m_100|markuplm|mpnet|nllb|seamless|speech_to_text|speecht5|trocr|xmod"
+)
+_REFUSAL = "Such a model cannot be given new tokens."
+
 
 class ResizeRequest:
     """The new tokenizer's `files`, its `record` and `summary`, and the `options` for its rows."""
 
-    def __init__(self, extension: ExtensionSpec, options: Initialisation) -> None:
-        self.options = options
+    def __init__(
+        self, extension: ExtensionSpec, options: Initialisation, device: str, progress: Progress
+    ) -> None:
+        self.options, self.device, self.progress = options, device, progress
         if isinstance(extension, Extended):
             self.label, self.record = "The extension", extension.record
             self.files, self.summary = extension.tokenizer_files, extension.summary
@@ -63,7 +74,8 @@ class ResizeRequest:
                 f"{model} comes without a tokenizer, so only its size shows whether "
                 f"{self.record.base.label} is its tokenizer."
             )
-        refuse_fixed_ids(model, config, self.record)
+        if fault := next(_fixed_id_faults(config, self.record), None):
+            raise InputError(f"{model} {fault}")
 
     def layout_for(
         self, model: str, rows: int, multiple: int | None, *, tied: bool, verified: bool
@@ -98,3 +110,38 @@ def _read_tokenizer(folder: Path, record: Extension) -> dict[str, bytes]:
             "Run `montok extend` again, and edit the tokenizer only after resizing."
         )
     return {JSON_FILE: file.content, **read_files(folder, COMPANION_FILES)}
+
+
+def _fixed_id_faults(config: Config, extension: Extension) -> Iterator[str]:
+    """Find where the model's code gives a meaning to the numeric value of a token id.
+
+    After resizing, such a model would load, and then crash or misread text. Each fault is a
+    sentence that follows the model's name.
+    """
+    model_type, text = str(config.get("model_type")), text_config(config)
+    adds, moves = bool(extension.tokens), moves_ids(extension)
+    if adds and model_type == "whisper":
+        yield f"is a Whisper model, which takes each id after its text for a timestamp. {_REFUSAL}"
+    if adds and _POOLED_AT_THE_HIGHEST_ID.fullmatch(model_type):
+        yield f"takes the highest id in a text for the text's end, as CLIP does. {_REFUSAL}"
+    if (adds or moves) and (key := _key_in_use(config, "vocab_offset|additional_vocab_size")):
+        yield (
+            f"keeps the ids after its text tokens for images or sound ({key} in its config). "
+            "Its vocabulary cannot be changed."
+        )
+    key = _key_in_use(config, r"\w+_token_offset|ngram_vocab_size_base")
+    if text.get("vocab_size_per_layer_input") not in (None, 0, text.get("vocab_size")):
+        key = "vocab_size_per_layer_input"
+    ids_move = f"but `{extension.method}` moves ids. Only `montok extend --method add` keeps them."
+    if moves and key:
+        yield f"does arithmetic on ids ({key} in its config), {ids_move}"
+    pad = text.get("pad_token_id")
+    pad_moves = type(pad) is int and extension.id_map[pad : pad + 1] not in ((), (pad,))
+    if pad_moves and _POSITIONS_FROM_PADDING.search(f"{model_type} {text.get('model_type')}"):
+        yield f"counts positions from its padding id, {pad}, {ids_move}"
+
+
+def _key_in_use(config: Config, keys: str) -> str | None:
+    """The first key at any depth that matches the pattern `keys` and has a value."""
+    found = (key for holder, key in entries(config) if re.fullmatch(keys, key) and holder[key])
+    return next(found, None)

@@ -2,18 +2,18 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from montok.formats.extension_record import Extension
 from montok.formats.transformers_folder import JSON_FILE
 from montok.hub.models import cached_model
-from montok.models.checkpoint import fingerprint_of
+from montok.models.checkpoint import TensorInfo, fingerprint_of
 from montok.models.config import OTHER_MEDIA, resized_config, updated
 from montok.models.resizing.options import Initialisation
 from montok.models.resizing.request import ExtensionSpec, ResizeRequest
 from montok.models.rows import Layout, Role
-from montok.models.shards import TensorInfo
 from montok.models.tensors import quantised, refuse_others, role_of
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
 from montok.runtime.extras import needs_extra
@@ -23,11 +23,13 @@ from montok_manifests.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-
 log = logging.getLogger(__name__)
 
 # An attribute that marks a resized model, whose `name_or_path` still leads to the old tokenizer.
 _VOCABULARY = "montok_vocabulary"
+
+_Changes = Iterator[tuple[Any, str, Any]]
+"""Attributes to set: each with its object, its name and its new value."""
 
 
 def resize_embeddings(
@@ -49,7 +51,7 @@ def resize_embeddings(
     with needs_extra("models"):
         from montok.models.resizing.initialisers import fresh_rows
 
-    request = ResizeRequest(extension, Initialisation(init, **options))
+    request = ResizeRequest(extension, Initialisation(init, **options), device, progress)
     label = getattr(model, "name_or_path", None) or f"This {type(model).__name__}"
     roles = _vocabulary_tensors(model, label)
     vocabulary = _vocabulary(model, base)
@@ -61,8 +63,9 @@ def resize_embeddings(
     )
 
     # Everything that can fail comes first, so that an error leaves the model as it was.
-    settings = _new_settings(model, request.record, layout, untied=head is not None and not tied)
-    fresh = fresh_rows(request, layout, roles.items(), device, progress)
+    untied = head is not None and not tied
+    settings = list(_new_settings(model, request.record, layout, untied))
+    fresh = fresh_rows(request, layout, roles.items())
     resized = [_assembled(old.data, new, layout) for old, new in zip(roles, fresh, strict=True)]
     for tensor, content in zip(roles, resized, strict=True):
         tensor.data, tensor.grad = content, None  # Keep the objects, so that ties hold.
@@ -98,20 +101,20 @@ def _vocabulary_tensors(model: Any, label: str) -> "dict[Tensor, Role]":
         roles[head.bias] = "bias"
     # Some models have more, such as a decoder's own embedding or BART's buffer of biases.
     tensors = dict([*model.named_parameters(), *model.named_buffers()])
-    others = {}
+    others = []
     for name, tensor in tensors.items():
-        info = TensorInfo("F32" if tensor.is_floating_point() else "I64", tuple(tensor.shape))
-        if role := role_of(name, info, len(weight)):
+        info = TensorInfo(name, "F32" if tensor.is_floating_point() else "I64", tuple(tensor.shape))
+        if role := role_of(info, len(weight)):
             roles.setdefault(tensor, role)
         elif tensor not in roles:
-            others[name] = info
+            others.append(info)
     if any(tensor.is_meta or not tensor.is_floating_point() for tensor in roles):
         raise InputError(
             f"{label} has embeddings or a head that are offloaded or packed. "
             "Load the whole model, in floating point."
         )
     if head is not None and len(head.weight) != len(weight):
-        others = {"lm_head.weight": TensorInfo("F32", tuple(head.weight.shape))}  # To be refused.
+        others = [TensorInfo("lm_head.weight", "F32", tuple(head.weight.shape))]  # To be refused.
     refuse_others(label, model.config.to_dict(), others, len(weight))
     return roles
 
@@ -135,41 +138,33 @@ def _assembled(old: "Tensor", fresh: "Tensor", layout: Layout) -> "Tensor":
     return rows.reshape(layout.shape_for(old.shape))
 
 
-def _new_settings(
-    model: Any, extension: Extension, layout: Layout, untied: bool
-) -> list[tuple[Any, str, Any]]:
-    """List the attributes to set, which match what `resize_checkpoint` changes in the files."""
+def _new_settings(model: Any, extension: Extension, layout: Layout, untied: bool) -> _Changes:
+    """The changes to the model's attributes, which match what `resize_checkpoint` does to files."""
     parts = [module for name, module in model.named_modules() if not OTHER_MEDIA.search(name)]
-    settings = []
     # T5's encoder and decoder each have a copy of the config.
     for holder in (getattr(part, "config", None) for part in parts):
         if holder is not None and type(holder) is type(model.config):
             old = holder.to_dict()
             new = resized_config(old, extension, layout, "the model's config", untied=untied)
-            settings += _differences(holder, old, new)
+            yield from _differences(holder, old, new)
     if (generation := getattr(model, "generation_config", None)) is not None:
         old = generation.to_dict()
         new = updated(old, extension, layout, "the model's generation_config")
-        settings += _differences(generation, old, new)
+        yield from _differences(generation, old, new)
     # Modules keep their own copies of sizes and ids, on which the loss and the masks depend.
     for part in parts:
         old = {key: value for key, value in vars(part).items() if type(value) is int}
-        settings += _differences(part, old, updated(old, extension, layout, "the model"))
-    return settings
+        yield from _differences(part, old, updated(old, extension, layout, "the model"))
 
 
-def _differences(
-    holder: Any, old: dict[str, Any], new: dict[str, Any]
-) -> list[tuple[Any, str, Any]]:
-    found = []
+def _differences(holder: Any, old: dict[str, Any], new: dict[str, Any]) -> _Changes:
     for key, value in new.items():
         if value == old.get(key):
             continue
         if hasattr(part := getattr(holder, key, None), "to_dict"):
-            found += _differences(part, old[key], value)
+            yield from _differences(part, old[key], value)
         else:
-            found.append((holder, key, value))
-    return found
+            yield holder, key, value
 
 
 def _update_layers(model: Any, resized: "dict[Tensor, Role]", layout: Layout) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from montok.models.checkpoint import Weights
+from montok.models.checkpoint import ModelFolder, TensorInfo
+from montok.models.torch_model import STORED_DTYPES, read_tensor, stored_bytes
 from montok.models.warming.frozen_model import LowRank
-from montok.models.warming.hardware import STORED_DTYPES, stored_bytes
 
 _RANK = 32
 
@@ -30,10 +30,10 @@ class _Layer(NamedTuple):
 class Adapter(nn.Module):
     """Calling it gives the change of each layer, by the layer's name."""
 
-    def __init__(self, model: Any, weights: Weights) -> None:
+    def __init__(self, model: Any, folder: ModelFolder) -> None:
         super().__init__()
         self.down, self.up, self._layers = nn.ParameterList(), nn.ParameterList(), []
-        for name, stored_name, layer in _stored_layers(model, weights):
+        for name, stored_name, layer in _stored_layers(model, folder):
             is_transposed = isinstance(layer, nn.Linear)
             inputs, outputs = (layer.weight.T if is_transposed else layer.weight).shape
             self.down.append(torch.randn(inputs, _RANK))
@@ -61,30 +61,31 @@ class Adapter(nn.Module):
         return stored
 
 
-def merge(changes: Mapping[str, LowRank], weights: Weights) -> None:
-    """Add the changes to the stored tensors. This writes into the files, so give it copies."""
-    for name, (down, up) in changes.items():
-        shard, merged = weights.shard_of(name), _read(weights, name).float() + (down @ up).cpu()
-        with shard.path.open("r+b") as file:
-            file.seek(shard.header_size + shard.tensors[name].start)
-            file.write(stored_bytes(merged, shard.tensors[name]))
+def merge(changes: Mapping[str, LowRank], model: ModelFolder) -> None:
+    """Add the changes to the stored tensors. This writes into the model's files, so give a copy."""
+    for tensor in model.tensors:
+        if change := changes.get(tensor.name):
+            merged = read_tensor(tensor).float() + (change.down @ change.up).cpu()
+            with tensor.path.open("r+b") as file:
+                file.seek(tensor.start)
+                file.write(stored_bytes(merged, tensor))
 
 
-def _stored_layers(model: Any, weights: Weights) -> Iterator[tuple[str, str, Any]]:
+def _stored_layers(model: Any, folder: ModelFolder) -> Iterator[tuple[str, str, Any]]:
     """The linear layers apart from the head, each with its name and the name of its stored weight.
 
     transformers may rename, fuse or reorder weights as it loads them. So a layer counts only if a
     stored tensor has the same values, and a name that ends in the same way.
     """
-    candidates: dict[tuple[str, ...], list[str]] = {}
-    for stored_name, tensor in weights.tensors.items():
+    candidates: dict[tuple[str, ...], list[TensorInfo]] = {}
+    for tensor in folder.tensors:
         if tensor.dtype in STORED_DTYPES:
-            candidates.setdefault(_ending(stored_name), []).append(stored_name)
+            candidates.setdefault(_ending(tensor.name), []).append(tensor)
     for name, layer in model.named_modules():
         if type(layer) in (nn.Linear, Conv1D) and layer is not model.get_output_embeddings():
-            for stored_name in candidates.get(_ending(f"{name}.weight"), []):
-                if _read(weights, stored_name).to(layer.weight).equal(layer.weight):
-                    yield name, stored_name, layer
+            for tensor in candidates.get(_ending(f"{name}.weight"), []):
+                if read_tensor(tensor).to(layer.weight).equal(layer.weight):
+                    yield name, tensor.name, layer
                     break
 
 
@@ -92,9 +93,3 @@ def _ending(name: str) -> tuple[str, ...]:
     """The parts of a weight's name from the number of its block on, or else the whole name."""
     parts = name.split(".")
     return next((tuple(parts[at:]) for at, part in enumerate(parts) if part.isdigit()), (name,))
-
-
-def _read(weights: Weights, name: str) -> Tensor:
-    shard = weights.shard_of(name)
-    content, tensor = torch.tensor(shard.bytes_of(name)), shard.tensors[name]
-    return content.view(STORED_DTYPES[tensor.dtype]).view(tensor.shape)

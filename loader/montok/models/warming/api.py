@@ -5,29 +5,20 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from montok.corpus import CorpusSpec, as_corpus
 from montok.formats.extension_record import RECORD_FILE, Extension, parse_extension
-from montok.models.checkpoint import (
-    CONFIG,
-    SMALL_FILES,
-    TRAINABLE_FILE,
-    ModelFolder,
-    open_model,
-    open_weights,
-)
-from montok.models.resizing.resize_files import vacant_folder
-from montok.models.resizing.side_files import module_files
+from montok.models.checkpoint import CONFIG, SMALL_FILES, TRAINABLE_FILE, ModelFolder, open_model
 from montok.models.rows import Layout
-from montok.models.shards import read_shard, write_shards
 from montok.models.tensors import find_vocab_tensors, refuse_quantised
 from montok.models.warming.options import Warmed, WarmOptions
 from montok.models.warming.setting import Budget, Setting
 from montok.models.warming.text import read_text, refuse_pipes
+from montok.models.writing import files_to_copy, vacant_folder, write_model
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import output_folder, read_if_present, staged
 from montok.runtime.progress import Progress, silent
@@ -126,12 +117,11 @@ def record_of(model: ModelFolder) -> Extension:
 
 def train_and_write(model: ModelFolder, setting: Setting, folder: Path, staging: Path) -> Warmed:
     """Train, and fill `staging` with the files that are to become `folder`."""
+    from montok.models.torch_model import stored_bytes
     from montok.models.warming.adapter import merge
-    from montok.models.warming.hardware import stored_bytes
     from montok.models.warming.loop import train
 
-    record, weights = record_of(model), open_weights(model)
-    tensors = find_vocab_tensors(model, weights)
+    record, tensors = record_of(model), find_vocab_tensors(model)
     trained = train(model, record, setting)
     rows, layers = len(record.tokens), tuple(trained.layers)
     warmed = Warmed(folder, rows, trained.unit, trained.curve, trained.copying, layers)
@@ -145,24 +135,18 @@ def train_and_write(model: ModelFolder, setting: Setting, folder: Path, staging:
             "Give a larger budget, or more text."
         )
     else:
-        for name, role in tensors.roles.items():
-            stored, values = weights.shard_of(name).tensors[name], trained.rows.get(role)
+        for stored, role in tensors.roles.items():
+            values = trained.rows.get(role)
             if values is not None and values.shape[1] == stored.shape[1]:
-                fresh[name] = stored_bytes(values, stored)
+                fresh[stored] = stored_bytes(values, stored)
     new = {token.id for token in record.tokens}
     layout = Layout(tensors.rows, tuple(None if id in new else id for id in range(tensors.rows)))
-    write_shards(weights.shards, fresh, layout, staging, False, setting.progress)
-    copies = tuple(read_shard(staging / shard.path.name) for shard in weights.shards)
-    merge(trained.layers, replace(weights, shards=copies))
-
     small = files_in(model.path, [*SMALL_FILES, "additional_chat_templates/*.jinja"])
-    names = [name for name in small if (model.path / name).is_file()] + module_files(model)
-    files = {name: read_if_present(model.path / name) for name in names}
+    files = files_to_copy(model, small)
     files[TRAINABLE_FILE] = f"{json.dumps(trained.trainable_token_indices)}\n".encode()
     copying = astuple(warmed.copying) if warmed.copying else None
     files[CARD] = with_training(files.get(CARD), rows, layers, warmed.points, warmed.unit, copying)
     files[CURVE_FILE] = curve_svg(warmed.points, warmed.unit)
-    for name, content in files.items():
-        (staging / name).parent.mkdir(exist_ok=True)
-        (staging / name).write_bytes(content or b"")
+    write_model(model, fresh, layout, files, staging, setting.progress)
+    merge(trained.layers, open_model(staging))
     return warmed

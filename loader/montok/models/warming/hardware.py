@@ -8,14 +8,11 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from montok.models.checkpoint import ModelFolder, open_weights
-from montok.models.shards import TensorInfo
-from montok.models.torch_model import choose_device
+from montok.models.checkpoint import ModelFolder
+from montok.models.torch_model import STORED_DTYPES, choose_device
 from montok.models.warming.options import CPU_BATCH, LARGEST_GPU_BATCH, WarmOptions
 from montok.runtime.workers import cgroup_limits
 from montok_manifests.errors import InputError
-
-STORED_DTYPES = {"F64": torch.double, "F32": torch.float, "F16": torch.half, "BF16": torch.bfloat16}
 
 _FEWEST_STEPS = 200
 _OPERATIONS_PER_PARAMETER = 12
@@ -88,18 +85,13 @@ def affordable_tokens(model: ModelFolder, hardware: Hardware, seconds: float) ->
     matrix = torch.ones(side, side, dtype=getattr(torch, hardware.dtype), device=hardware.device)
     fastest = min(timeit.repeat(lambda: (matrix @ matrix)[0, 0].item(), number=1, repeat=20))
     # The largest tensor is the embedding, in which a token's row is only looked up.
-    parameters = _parameters(model) - max(math.prod(tensor.shape) for tensor in _tensors(model))
+    parameters = _parameters(model) - max(math.prod(tensor.shape) for tensor in model.tensors)
     return seconds * 2 * side**3 / fastest / (_OPERATIONS_PER_PARAMETER * max(parameters, 1))
 
 
 def stored_dtype(model: ModelFolder) -> torch.dtype:
-    largest = max(_tensors(model), key=lambda tensor: tensor.size)
+    largest = max(model.tensors, key=lambda tensor: tensor.size)
     return STORED_DTYPES.get(largest.dtype, torch.float32)
-
-
-def stored_bytes(rows: torch.Tensor, stored: TensorInfo) -> memoryview:
-    """The rows' bytes in the dtype of the `stored` tensor."""
-    return rows.cpu().to(STORED_DTYPES[stored.dtype]).flatten().view(torch.uint8).numpy().data
 
 
 def fastest_dtype(model: ModelFolder, device: torch.device) -> str:
@@ -127,8 +119,4 @@ def free_memory(device: torch.device) -> int:
 
 
 def _parameters(model: ModelFolder) -> int:
-    return sum(math.prod(tensor.shape) for tensor in _tensors(model))
-
-
-def _tensors(model: ModelFolder) -> list[TensorInfo]:
-    return [tensor for shard in open_weights(model).shards for tensor in shard.tensors.values()]
+    return sum(math.prod(tensor.shape) for tensor in model.tensors)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from montok.formats.extension_record import Extension
-from montok.models.checkpoint import MODULES, ModelFolder, open_weights
+from montok.models.checkpoint import MODULES, ModelFolder
 from montok.models.warming.adapter import Adapter
 from montok.models.warming.batches import Windows
 from montok.models.warming.causal_teacher import CausalTeacher
@@ -57,7 +57,7 @@ class RowLearner:
         self._rows = teacher.prepare(self._windows, setting)
         wanted = torch.tensor(int(teacher.needs_adapter if with_adapter is None else with_adapter))
         setting.hardware.broadcast(wanted)
-        self.adapter = Adapter(teacher.frozen.model, open_weights(self._model)) if wanted else None
+        self.adapter = Adapter(teacher.frozen.model, self._model) if wanted else None
         self._trained = nn.ModuleDict({"rows": self._rows})
         if self.adapter:
             self._trained["adapter"] = self.adapter

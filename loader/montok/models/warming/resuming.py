@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from montok.formats.transformers_folder import JSON_FILE
-from montok.models.checkpoint import CONFIG, ModelFolder, open_weights
+from montok.models.checkpoint import CONFIG, ModelFolder
 from montok.models.warming.frozen_model import LowRank, NewWeights
 from montok.models.warming.options import CurvePoint, WarmOptions
 from montok.models.warming.text import WarmText
@@ -43,7 +43,7 @@ def identity_of(model: ModelFolder, text: WarmText, options: WarmOptions) -> str
     """A hash of what must be the same for a run to resume: all weights, the text and the seed."""
     settings = _FORMAT, text.sha256, options.seed, options.window, options.adapter
     digest = hashlib.sha256(repr(settings).encode())
-    shards = [shard.path for shard in open_weights(model).shards]
+    shards = [shard.path for shard in model.shards]
     for path in (model.path / CONFIG, model.path / JSON_FILE, *shards):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 import montok
 from montok.corpus import Corpus
 from montok.formats.extension_record import NewToken
-from montok.models.resizing import focus
-from montok.models.resizing.encoder import piece_texts
+from montok.models.resizing.similarity import auxiliary_vectors, piece_texts, sparsemax
 from montok.runtime.progress import silent
 from support import ENGLISH, lines_of, write_lines
 from support.tiny_models import (
@@ -37,10 +36,10 @@ NEW = slice(BASE_SIZE, BASE_SIZE + NEW_TOKENS)
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     """So that tiny matrices take several, as real ones do."""
-    monkeypatch.setattr("montok.models.resizing.matrices._BATCH_TOKENS", 7)
-    monkeypatch.setattr(focus, "_BATCH_TOKENS", 7)
-    monkeypatch.setattr(focus, "_BUCKETS", 1000)
-    monkeypatch.setattr("montok.models.resizing.matrices._BATCH_VALUES", 1000)
+    monkeypatch.setattr("montok.models.resizing.initialisers._BATCH_TOKENS", 7)
+    monkeypatch.setattr("montok.models.resizing.similarity._BATCH_TOKENS", 7)
+    monkeypatch.setattr("montok.models.resizing.similarity._BUCKETS", 1000)
+    monkeypatch.setattr("montok.models.resizing.initialisers._BATCH_VALUES", 1000)
 
 
 def matrices(model):
@@ -206,7 +205,7 @@ def projected(scores):
 @settings(max_examples=50)
 @given(st.lists(st.floats(-1, 1), min_size=1, max_size=30))
 def test_sparsemax_is_the_projection_on_the_simplex(scores):
-    ours = focus.sparsemax(torch.tensor([scores]))[0].tolist()
+    ours = sparsemax(torch.tensor([scores]))[0].tolist()
     assert ours == pytest.approx(projected(scores), abs=1e-5)
 
 
@@ -218,7 +217,7 @@ def test_focus_blends_old_rows_by_context_and_rare_tokens_by_pieces(tmp_path, ca
     old = matrices(model)[0]
     montok.resize_embeddings(model, extended, "focus", corpus=corpus, seed=3)
 
-    vectors = focus.auxiliary_vectors(extended.tokenizer, Corpus(corpus), 10**6, 3, silent)
+    vectors = auxiliary_vectors(extended.tokenizer, Corpus(corpus), 10**6, 3, silent)
     anchors = [id for id in range(BASE_SIZE) if record.id_map[id] in vectors]
     targets = torch.stack([vectors[record.id_map[id]] for id in anchors])
     rare = [token for token in record.tokens if token.id not in vectors]

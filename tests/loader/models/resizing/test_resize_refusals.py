@@ -12,8 +12,8 @@ import transformers
 from tokenizers import pre_tokenizers
 
 import montok
-from montok.models import shards
-from montok.models.resizing.matrices import OldRows
+from montok.models import writing
+from montok.models.resizing.initialisers import OldRows
 from support import ENGLISH, lines_of, snapshot, stock_bpe
 from support.tiny_models import (
     BASE_SIZE,
@@ -157,7 +157,7 @@ def test_a_full_disk_leaves_nothing(base, refused, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(shards, "_copy", full)
+    monkeypatch.setattr(writing, "_copy", full)
     assert "No space left" in refused(base, status=1)
 
 

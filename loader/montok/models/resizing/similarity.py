@@ -1,12 +1,17 @@
-"""FOCUS (Dobler and de Melo, 2023): a new token is a blend of the old ones that are used like it.
+"""The initialisers that blend old rows by the similarity of their tokens to a new token.
 
-fastText learns how tokens are used, from text that the new tokenizer has encoded.
+`encoder-weighted` weighs each piece by how similar an encoder finds it to the whole token.
+
+`focus` (Dobler and de Melo, 2023) blends the old tokens that are used like the new one. fastText
+learns how tokens are used, from text that the new tokenizer has encoded.
 """
 
 import logging
+import math
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -14,15 +19,22 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from montok.corpus import Corpus, Reading, as_corpus, in_unicode
-from montok.models.checkpoint import text_tokenizer
+from montok.formats.extension_record import NewToken
+from montok.models.checkpoint import open_model, text_tokenizer
 from montok.models.resizing.request import ResizeRequest
 from montok.models.rows import Blend, Layout, uniform
+from montok.models.torch_model import load_model
 from montok.runtime.extras import needs_extra
 from montok.runtime.progress import Progress
-from montok_manifests.errors import InputError
+from montok_manifests.errors import InputError, first_line
 from montok_manifests.names import parse_size
 
 log = logging.getLogger(__name__)
+
+TEMPERATURE = 0.1
+_BATCH_TEXTS = 256
+_MAX_TOKENS = 64
+_SLACK = 0.1  # Lengths are rounded sums of thirds.
 
 MIN_COUNT = 10
 EPOCHS = 3
@@ -32,10 +44,57 @@ _SENTENCE_TOKENS = 10_000  # gensim ignores the rest of a longer sentence.
 _BATCH_TOKENS = 512
 
 
-def by_context(
-    request: ResizeRequest, layout: Layout, device: torch.device, progress: Progress
-) -> list[Blend]:
-    options, tokens = request.options, request.record.tokens
+def by_encoder(request: ResizeRequest, device: torch.device) -> list[Blend]:
+    """Weigh a token's pieces by the softmax of their cosine similarities to the token."""
+    tokens = request.record.tokens
+    pieces = [piece_texts(token) for token in tokens]
+    texts = {token.text for token in tokens} | {text for texts in pieces for text in texts}
+    ordered = sorted(texts, key=lambda text: (len(text), text))  # So batches need little padding.
+    place = {text: number for number, text in enumerate(ordered)}
+    vectors = _encode(ordered, request.options.encoder, device, request.progress).cpu()
+    blends = []
+    for token, parts in zip(tokens, pieces, strict=True):
+        similarity = vectors[[place[text] for text in parts]] @ vectors[place[token.text]]
+        blends.append(Blend(token.pieces, (similarity / TEMPERATURE).softmax(0).tolist()))
+    return blends
+
+
+def piece_texts(token: NewToken) -> list[str]:
+    """The whole characters that each piece touches, as an encoder cannot read part of one."""
+    # A token may begin within a character. Each of those bytes shows as U+FFFD, and counts a third.
+    loose_bytes = len(token.text) - len(token.text.lstrip("\ufffd"))
+    text = token.text[max(0, loose_bytes - 1) :]
+    bounds = pairwise(accumulate(token.characters, initial=-loose_bytes / 3 % 1))
+    return [text[int(start + _SLACK) : math.ceil(end - _SLACK)] or text for start, end in bounds]
+
+
+def _encode(texts: Sequence[str], encoder: str, device: torch.device, progress: Progress) -> Tensor:
+    """Embed each text as the mean of its last hidden states, scaled to unit length."""
+    progress("Loading the encoder")
+    folder = open_model(encoder)
+    tokenizer = text_tokenizer(folder.tokenizer())
+    model = load_model(folder, "AutoModel", "float32", device)
+    tokenizer.enable_truncation(_MAX_TOKENS)
+    tokenizer.enable_padding(pad_id=getattr(model.config, "pad_token_id", None) or 0)
+    vectors = []
+    for start in range(0, len(texts), _BATCH_TEXTS):
+        progress("Encoding tokens", start, len(texts))
+        encodings = tokenizer.encode_batch(list(texts[start : start + _BATCH_TEXTS]))
+        ids = torch.tensor([encoding.ids for encoding in encodings], device=device)
+        mask = torch.tensor([encoding.attention_mask for encoding in encodings], device=device)
+        try:
+            states = model(input_ids=ids, attention_mask=mask).last_hidden_state
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{encoder} cannot encode text alone: {first_line(error)}. "
+                "Give --encoder a model such as BERT or XLM-R."
+            ) from None
+        vectors.append(torch.nn.functional.normalize((states * mask[..., None]).sum(dim=1), dim=1))
+    return torch.cat(vectors) if vectors else torch.empty(0)
+
+
+def by_context(request: ResizeRequest, layout: Layout, device: torch.device) -> list[Blend]:
+    options, tokens, progress = request.options, request.record.tokens, request.progress
     assert options.corpus is not None
     corpus, tokenizer = as_corpus(options.corpus), text_tokenizer(request.new_tokenizer())
     vectors = auxiliary_vectors(tokenizer, corpus, parse_size(options.size), options.seed, progress)
