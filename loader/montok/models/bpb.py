@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from operator import eq
@@ -13,14 +13,14 @@ from tokenizers import Tokenizer
 
 from montok.corpus import CorpusSpec, TextDigest, as_corpus, read_documents
 from montok.formats.transformers_folder import CONFIG_FILE
-from montok.models.checkpoint import ModelFolder, open_model, text_tokenizer
+from montok.models.checkpoint import ModelFolder, encode, open_model, text_tokenizer
 from montok.models.config import text_config
 from montok.models.warming.options import SCORING_DTYPES, SCORING_WINDOW
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import nfc
-from montok.text.round_trip import encoded, measure, outer_spaces
+from montok.text.round_trip import measure, outer_spaces
 from montok_manifests.errors import InputError, MontokError
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def bits_per_byte(
     tokenizer = text_tokenizer(folder.tokenizer())
     start = start_token(folder, tokenizer)
     documents = _without_lossy(given, tokenizer, folder.label)
-    texts = [ids for _, batch in encoded(tokenizer, documents) for ids in batch]
+    texts = list(encode(tokenizer, documents))
     progress("Loading the model")
     with needs_extra("models"):
         from montok.models.torch_model import load_causal, on_device
@@ -129,10 +129,14 @@ def count_bits(model: Any, windows: Sequence[Window], progress: Progress = silen
     from montok.models.torch_model import summed_loss
 
     nats, done, total = 0.0, 0, sum(window.scored for window in windows)
-    for batch in _batches(windows):
+    # The longest come first, so that padding is small and a lack of memory shows at once.
+    waiting = sorted(windows, key=lambda window: (-len(window.ids), window.scored))
+    while waiting:
         progress("Scoring tokens", done, total)
+        batch = waiting[: max(1, _BATCH_TOKENS // len(waiting[0].ids))]
         nats += summed_loss(model, batch)
         done += sum(window.scored for window in batch)
+        del waiting[: len(batch)]
     return nats / math.log(2)
 
 
@@ -161,16 +165,6 @@ def special_id(folder: ModelFolder, tokenizer: Tokenizer, *roles: str) -> int | 
             if isinstance(id, int) and 0 <= id < tokenizer.get_vocab_size():
                 return id
     return None
-
-
-def _batches(windows: Iterable[Window]) -> Iterator[list[Window]]:
-    """Sorted by length, longest first, so that padding is small and low memory shows at once."""
-    ordered = sorted(windows, key=lambda window: (-len(window.ids), window.scored))
-    start = 0
-    while start < len(ordered):
-        count = max(1, _BATCH_TOKENS // len(ordered[start].ids))
-        yield ordered[start : start + count]
-        start += count
 
 
 def check_ids(model: Any, label: str, highest: int) -> None:

@@ -31,11 +31,13 @@ from montok_manifests.names import parse_size
 
 log = logging.getLogger(__name__)
 
+# For `encoder-weighted`.
 TEMPERATURE = 0.1
 _BATCH_TEXTS = 256
 _MAX_TOKENS = 64
 _SLACK = 0.1  # Lengths are rounded sums of thirds.
 
+# For `focus`.
 MIN_COUNT = 10
 EPOCHS = 3
 DIMENSIONS = 100

@@ -1,37 +1,36 @@
 """`montok.adapt`: extend, resize and warm, and compare the result with the base."""
 
 import json
-import logging
 import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from montok.corpus import CorpusSpec, as_corpus
 from montok.corpus.sample import read_start
 from montok.corpus.spec import each_of
 from montok.extension.api import extend
-from montok.models.checkpoint import ModelFolder, open_model
+from montok.models.checkpoint import open_model
 from montok.models.resizing.options import Initialisation
 from montok.models.resizing.resize_files import resize_checkpoint
-from montok.models.warming.api import checkpoint_of, hardware_for, resumable, train_and_write
+from montok.models.warming.api import (
+    checkpoint_of,
+    hardware_for,
+    record_of,
+    resumable,
+    train_and_write,
+)
 from montok.models.warming.comparison import HELD_OUT, TextComparison, measure, table, verdict
-from montok.models.warming.options import DEFAULT_ADDS, TOKENS_PER_ROW, Copying, Warmed, WarmOptions
-from montok.models.warming.passages import passages_of
-from montok.models.warming.setting import Budget, Setting
-from montok.models.warming.text import read_text, refuse_pipes
+from montok.models.warming.options import Copying, Warmed, WarmOptions
+from montok.models.warming.setting import Budget, Setting, read_run
+from montok.models.warming.text import passages_of, read_text, refuse_pipes
 from montok.runtime.progress import Progress, silent
 from montok_cards.model_card import CARD
 from montok_cards.training_card import CURVE_FILE, curve_svg, with_results
 from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
-
-if TYPE_CHECKING:
-    from montok.models.warming.hardware import Hardware
-
-log = logging.getLogger(__name__)
 
 _EVAL_BYTES = 10 * 10**6
 
@@ -90,10 +89,12 @@ def adapt(
 
     with resumable(out, base) as (folder, staging):
         hardware = hardware_for(base, settings)
-        from montok.models.warming.hardware import scoring_dtype
+        from montok.models.warming.hardware import choose_add, scoring_dtype
 
         checkpoint = checkpoint_of(folder)
-        add = _default_add(base, hardware, settings, checkpoint) if add is None else add
+        if add is None:
+            earlier = read_run(checkpoint).add if checkpoint.exists() else None
+            add = earlier or choose_add(base, hardware, settings)
         samples = [read_start(each, _EVAL_BYTES, lang=options.get("lang")) for each in others]
         text = read_text(corpus, parse_size(settings.size), progress, samples)
 
@@ -111,10 +112,21 @@ def adapt(
         # The base is measured first, which shows how much time measuring the result will need.
         texts = [text.passages, *(passages_of(sample.documents) for sample in samples)]
         dtype = scoring_dtype(base, hardware.device)
-        setting = Setting(text, settings, hardware, budget, checkpoint, progress, base, add)
+        setting = Setting(
+            resized,
+            record_of(resized),
+            text,
+            settings,
+            hardware,
+            budget,
+            checkpoint,
+            progress,
+            base,
+            add,
+        )
         with budget.repeated_after_training():
             before = measure(base, texts, dtype, setting)
-        warmed = train_and_write(resized, setting, folder, staging)
+        warmed = train_and_write(setting, folder, staging)
         shutil.rmtree(scratch)
 
         after = measure(open_model(staging), [passages for _, passages in before], dtype, setting)
@@ -135,22 +147,3 @@ def adapt(
         curve = curve_svg(warmed.points, warmed.unit, base_score)
         (staging / CURVE_FILE).write_bytes(curve)
     return Adapted(folder, extended.summary["marks_joined"], warmed, comparisons)
-
-
-def _default_add(
-    base: ModelFolder, hardware: "Hardware", options: WarmOptions, checkpoint: Path
-) -> int:
-    """A model with more new rows than it has time to learn loses its ability to copy."""
-    from montok.models.warming.hardware import affordable_tokens
-    from montok.models.warming.resuming import read_run
-
-    if checkpoint.exists() and (earlier := read_run(checkpoint).add):
-        return earlier
-    tokens = options.tokens or affordable_tokens(base, hardware, options.seconds or 0)
-    add = next((n for n in DEFAULT_ADDS if n * TOKENS_PER_ROW <= tokens), DEFAULT_ADDS[-1])
-    if add < DEFAULT_ADDS[0]:
-        log.warning(
-            f"Adding {add:,} tokens, because the budget is too small to teach more. "
-            "For more, give a larger budget, or --add."
-        )
-    return add

@@ -58,14 +58,16 @@ def warm(
     budget = Budget(settings.seconds)
     source, corpus = open_model(model), as_corpus(corpus)
     with resumable(out, source) as (folder, staging):
-        record_of(source)  # Refuses a model without new rows, before its weights are downloaded.
+        record = record_of(source)  # Before any weights are downloaded.
         hardware = hardware_for(source, settings)
         if hardware.processes > 1:
             refuse_pipes([corpus], "each process reads the whole corpus")
         progress = silent if hardware.rank else progress  # The processes share one terminal.
         text = read_text(corpus, parse_size(settings.size), progress)
-        setting = Setting(text, settings, hardware, budget, checkpoint_of(folder), progress)
-        return train_and_write(source, setting, folder, staging)
+        setting = Setting(
+            source, record, text, settings, hardware, budget, checkpoint_of(folder), progress
+        )
+        return train_and_write(setting, folder, staging)
 
 
 def checkpoint_of(out: str | Path) -> Path:
@@ -115,16 +117,18 @@ def record_of(model: ModelFolder) -> Extension:
     raise InputError(f"{model.label} has no new rows, so it needs no training. Use it as it is.")
 
 
-def train_and_write(model: ModelFolder, setting: Setting, folder: Path, staging: Path) -> Warmed:
+def train_and_write(setting: Setting, folder: Path, staging: Path) -> Warmed:
     """Train, and fill `staging` with the files that are to become `folder`."""
     from montok.models.torch_model import stored_bytes
-    from montok.models.warming.adapter import merge
     from montok.models.warming.loop import train
+    from montok.models.warming.parameters import merge
 
-    record, tensors = record_of(model), find_vocab_tensors(model)
-    trained = train(model, record, setting)
-    rows, layers = len(record.tokens), tuple(trained.layers)
-    warmed = Warmed(folder, rows, trained.unit, trained.curve, trained.copying, layers)
+    model, record = setting.model, setting.record
+    tensors, loop = find_vocab_tensors(model), train(setting)
+    frozen, best, adapter = loop.teacher.frozen, loop.best, loop.learner.adapter
+    changes = adapter.as_stored(best.adapter) if adapter else {}
+    rows, layers = len(record.tokens), tuple(changes)
+    warmed = Warmed(folder, rows, loop.teacher.unit, tuple(loop.run.curve), loop.copying, layers)
     if setting.hardware.rank:
         return warmed
 
@@ -135,18 +139,19 @@ def train_and_write(model: ModelFolder, setting: Setting, folder: Path, staging:
             "Give a larger budget, or more text."
         )
     else:
+        trained = {"input": best.input, "output": best.output if frozen.head else None}
         for stored, role in tensors.roles.items():
-            values = trained.rows.get(role)
+            values = trained.get(role)
             if values is not None and values.shape[1] == stored.shape[1]:
                 fresh[stored] = stored_bytes(values, stored)
     new = {token.id for token in record.tokens}
     layout = Layout(tensors.rows, tuple(None if id in new else id for id in range(tensors.rows)))
     small = files_in(model.path, [*SMALL_FILES, "additional_chat_templates/*.jinja"])
     files = files_to_copy(model, small)
-    files[TRAINABLE_FILE] = f"{json.dumps(trained.trainable_token_indices)}\n".encode()
+    files[TRAINABLE_FILE] = f"{json.dumps(frozen.trainable_token_indices())}\n".encode()
     copying = astuple(warmed.copying) if warmed.copying else None
     files[CARD] = with_training(files.get(CARD), rows, layers, warmed.points, warmed.unit, copying)
     files[CURVE_FILE] = curve_svg(warmed.points, warmed.unit)
     write_model(model, fresh, layout, files, staging, setting.progress)
-    merge(trained.layers, open_model(staging))
+    merge(changes, open_model(staging))
     return warmed

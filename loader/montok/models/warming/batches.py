@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from montok.learning.bigrams import Ids
+from montok.models.checkpoint import encode
 from montok.models.warming.text import WarmText
-from montok.text.round_trip import encoded
 
 IGNORED = -100
 
@@ -89,10 +89,6 @@ class TokenBatch(NamedTuple):
     @property
     def target_ids(self) -> Tensor:
         return self.targets[self.loss_mask]
-
-
-def encode(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
-    return (ids for _, batch in encoded(tokenizer, texts) for ids in batch)
 
 
 def padded(sequences: Sequence[Sequence[int]], device: torch.device) -> Tensor:

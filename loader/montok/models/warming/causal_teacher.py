@@ -5,17 +5,19 @@ docs/adapting.md describes the method.
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from transformers import AutoTokenizer, GenerationConfig
 
 from montok.formats.extension_record import Extension
 from montok.models.bpb import Window as ScoredWindow
 from montok.models.bpb import copying_windows, slide, special_id, start_token
-from montok.models.checkpoint import ModelFolder
+from montok.models.checkpoint import ModelFolder, encode
 from montok.models.torch_model import load_causal
 from montok.models.warming.batches import (
     IGNORED,
@@ -23,16 +25,14 @@ from montok.models.warming.batches import (
     Window,
     Windows,
     by_length,
-    encode,
     next_tokens,
+    padded,
 )
-from montok.models.warming.frozen_model import NewWeights
-from montok.models.warming.learned_rows import LearnedRows
-from montok.models.warming.old_tokens import BasePredictions, base_tokenizer
+from montok.models.warming.frozen_model import FrozenModel, NewWeights, Prediction
 from montok.models.warming.options import SCORING_WINDOW
-from montok.models.warming.own_text import OwnText, chat_frame, sample_texts
+from montok.models.warming.parameters import LearnedRows
 from montok.models.warming.setting import Setting
-from montok.models.warming.teacher import LanguageModelTeacher
+from montok.models.warming.teachers import LanguageModelTeacher, base_tokenizer
 from montok.text.scripts import script_of_text, share_letters
 
 _SOFT_SHARE, _SOFT_HALF_LIFE = 0.8, 1_000_000
@@ -46,13 +46,105 @@ _WORTH_ASKING = 0.05
 _STATES_WEIGHT, _DRIFT_WEIGHT = 2, 0.5
 """The weights of the losses on the base's hidden states, and on the model's own text."""
 
+_SAMPLE_TOKENS, _QUESTION_TOKENS = 40, 16
+_FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLES_AT_ONCE = 16, 1024, 128
+_TOKENS_PER_SAMPLE, _SAMPLING_SHARE = 800, 0.06
+"""A longer run replays more text, since its rows grow and come to win in rarer contexts."""
+_STATES_PER_WINDOW, _WINDOWS_PER_TEXT = 64, 12
+_MARGIN = 5
+"""In nats."""
+_QUESTION = "QUESTION"
+
+
+class BasePredictions:
+    """What a causal base expects next, as a correction to the bigram model's prediction.
+
+    Restricted to its old tokens, the resized model is the base. It reads the same text with each
+    new token spelled out in its old pieces, and predicts the next piece. All tokens that start with
+    that piece share its probability, in the proportions that the bigram model gives them.
+    """
+
+    def __init__(self, frozen: FrozenModel, record: Extension, context: float) -> None:
+        id_map = cast(Sequence[int], record.id_map)  # The caller has checked that none is missing.
+        self._frozen, self._context = frozen, context
+        self._pieces = {token.id: [id_map[id] for id in token.pieces] for token in record.tokens}
+        first = [pieces[0] for pieces in self._pieces.values()]
+        self.first_pieces = torch.tensor(first, device=frozen.device)
+
+    def predict(self, batch: TokenBatch, old_ids: Tensor) -> Prediction:
+        """The base's prediction of the next piece, at each target of `batch`."""
+        inputs: list[list[int]] = []
+        targets: list[list[int]] = []
+        for ids, wanted in zip(batch.inputs.tolist(), batch.targets.tolist(), strict=True):
+            spellings = [self._pieces.get(id, [id]) for id in ids]
+            if sum(map(len, spellings)) > self._context:  # Only a very short context overflows.
+                spellings = [pieces[-1:] for pieces in spellings]
+            inputs.append([piece for pieces in spellings for piece in pieces])
+            targets.append([])
+            for pieces, target in zip(spellings, wanted, strict=True):
+                targets[-1] += [IGNORED] * (len(pieces) - 1) + [target]  # At a token's last piece.
+        frozen, device = self._frozen, self._frozen.device
+        spelled_out = TokenBatch(padded(inputs, device).clamp(min=0), padded(targets, device))
+        return frozen.predict(frozen.stored_rows, spelled_out, old_ids, inner=True)
+
+    def redistribute(self, bigram_targets: Tensor, base: Prediction, old_ids: Tensor) -> Tensor:
+        """`bigram_targets` has the rows and the columns of the `base`'s logits."""
+        frozen, logits = self._frozen, base.logits[:, : len(old_ids)]
+        groups = frozen.columns(torch.cat([old_ids, self.first_pieces]), old_ids)
+        totals = torch.zeros_like(logits).index_add_(1, groups, bigram_targets)
+        return bigram_targets * (logits.softmax(1) / totals)[:, groups]
+
+
+class OwnText:
+    """Text that the model writes by itself, which stands for what it could do before training.
+
+    Replaying that text keeps the new tokens from taking probability in the languages that the model
+    already knows, and keeps an adapter from changing its predictions there.
+    """
+
+    def __init__(
+        self, frozen: FrozenModel, texts: list[list[int]], rows: NewWeights, ends: tuple[int, int]
+    ) -> None:
+        """`texts` are ids in the new vocabulary, without the start token."""
+        self._frozen, self._texts, self._ends = frozen, texts, ends
+        pieces = by_length(iter(texts), math.inf)
+        self._batches = [next_tokens(each, ends, frozen.device) for each in pieces]
+        self._recorded = frozen.record(rows, self._batches)
+
+    def keep_new_tokens_out(self) -> None:
+        """From now on, new tokens must lose by a margin in each text that has none of them.
+
+        A low mean probability is not enough, since one win turns a whole answer to the new script.
+        """
+        margins = []
+        for batch in self._batches:
+            has_none = (self._frozen.slots[batch.inputs] < 0).all(1, keepdim=True)
+            margins.append(_MARGIN * has_none.expand_as(batch.inputs)[batch.loss_mask])
+        self._recorded.old_total.sub_(torch.cat(margins))
+
+    def rows_loss(self, rows: NewWeights, windows: Sequence[Window]) -> Tensor:
+        """The loss on recorded states. The old tokens' logits are fixed, so they are one class."""
+        frozen, recorded = self._frozen, self._recorded
+        draws = [w.random.integers(len(recorded.states), size=_STATES_PER_WINDOW) for w in windows]
+        chosen = torch.from_numpy(np.concatenate(draws))
+        logits = frozen.new_logits(rows.output, recorded.states[chosen])
+        logits = torch.cat([recorded.old_total[chosen, None], logits], dim=1)
+        return functional.cross_entropy(logits, frozen.slots[recorded.target_ids[chosen]] + 1)
+
+    def batch_for(self, windows: Sequence[Window]) -> TokenBatch | None:
+        """Some of the texts, to run beside these windows of the corpus."""
+        due = [window for window in windows if window.number % _WINDOWS_PER_TEXT == 0]
+        texts = [self._texts[window.random.integers(len(self._texts))] for window in due]
+        return next_tokens(texts, self._ends, self._frozen.device) if texts else None
+
 
 class CausalTeacher(LanguageModelTeacher):
     unit = "bits per byte"
-    ends: tuple[int, int]
+    load = staticmethod(load_causal)
 
-    def __init__(self, model: ModelFolder, record: Extension, setting: Setting) -> None:
-        super().__init__(model, record, setting)
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        model, record = setting.model, setting.record
         start, end = start_token(model, self.tokenizer), special_id(model, self.tokenizer, "eos")
         self.ends = start, start if end is None else end
         self._newline = [self.ends[1], *next(encode(self.tokenizer, ["\n"]))][-1]
@@ -60,12 +152,7 @@ class CausalTeacher(LanguageModelTeacher):
         self._longest = int(min(SCORING_WINDOW, self.context))
         self._old = base_tokenizer(model, record, setting.base)
         self._base = BasePredictions(self.frozen, record, self.context) if self._old else None
-        self._base_share, self._chat_frame = 0.0, chat_frame(model)
-        self._script = record.script
-
-    @staticmethod
-    def load(model: ModelFolder, dtype: str, device: torch.device) -> Any:
-        return load_causal(model, dtype, device)
+        self._base_share = 0.0
 
     def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         ids = ([self.ends[0], *ids] for ids in encode(self.tokenizer, texts))
@@ -82,17 +169,16 @@ class CausalTeacher(LanguageModelTeacher):
         windows = copying_windows(tokenizer, sentence, id_map.index(start), longest)
         return self._bits(None, [w._replace(ids=[id_map[id] for id in w.ids]) for w in windows])
 
-    def prepare(self, windows: Windows, setting: Setting) -> LearnedRows:
-        rows = super().prepare(windows, setting)
+    def prepare(self, windows: Windows) -> LearnedRows:
+        rows = super().prepare(windows)
         if self._base:
-            setting.progress("Weighing the base against the corpus's bigrams")
+            self.setting.progress("Weighing the base against the corpus's bigrams")
             self._rivals = torch.unique(torch.cat([self._rivals, self._base.first_pieces]))
-            self._base_share = self._weigh(self._base, windows.length, setting)
-        frozen, frame = self.frozen, self._chat_frame
-        texts = sample_texts(frozen, self.tokenizer, self.ends, frame, self.context, setting)
-        self._own = OwnText(frozen, texts, rows(), self.ends) if texts else None
+            self._base_share = self._weigh(self._base, windows.length)
+        texts, new_script = sample_texts(self), self.setting.record.script
+        self._own = OwnText(self.frozen, texts, rows(), self.ends) if texts else None
         script = script_of_text(self.tokenizer.decode_batch(texts))
-        if script and self._script and share_letters(script, self._script):
+        if script and new_script and share_letters(script, new_script):
             # An adapter changes the predictions for all text. That is worth it only where new rows
             # alone would lose what the base knows, and its own language gets new ids anyway.
             self.needs_adapter = self._base_share > 0
@@ -183,12 +269,12 @@ class CausalTeacher(LanguageModelTeacher):
         targets[rows.to(frozen.device), frozen.columns(ids.to(frozen.device), old_ids)] += own
         return targets
 
-    def _weigh(self, base: BasePredictions, length: int, setting: Setting) -> float:
+    def _weigh(self, base: BasePredictions, length: int) -> float:
         """The base's share of the soft targets: the share that predicts held-out text best."""
-        texts = encode(self.tokenizer, [passage.text for passage in setting.text.passages])
+        texts = encode(self.tokenizer, [passage.text for passage in self.setting.text.passages])
         batches = list(by_length(texts, length))[:_WEIGHING_BATCHES]
         found = []
-        for pieces in setting.budget.within(0.01, batches):
+        for pieces in self.setting.budget.within(0.01, batches):
             batch = next_tokens(pieces, self.ends, self.frozen.device)
             old_ids = self._old_ids_for(batch)
             true = self.frozen.columns(batch.target_ids, old_ids)[:, None]
@@ -199,9 +285,7 @@ class CausalTeacher(LanguageModelTeacher):
         shares = torch.linspace(0, 1, 11)
         losses = -alone.lerp(with_base, shares[:, None]).log().mean(1)
         is_worth_it = losses.min() < (1 - _WORTH_ASKING) * losses[0]
-        share = shares[losses.argmin() if is_worth_it else 0].clone()
-        setting.hardware.broadcast(share)
-        return float(share)
+        return self.setting.hardware.agreed(float(shares[losses.argmin() if is_worth_it else 0]))
 
     def _bits(self, rows: NewWeights | None, windows: Sequence[ScoredWindow]) -> float:
         batches = []
@@ -214,3 +298,61 @@ class CausalTeacher(LanguageModelTeacher):
 
     def _plain_batch(self, windows: Sequence[Window]) -> TokenBatch:
         return next_tokens([w.ids[1:].tolist() for w in windows], self.ends, self.frozen.device)
+
+
+def _chat_frame(model: ModelFolder) -> tuple[list[int], list[int]] | None:
+    """The ids that the model's chat template puts before and after the user's message."""
+    with suppress(Exception):  # The model has no template, or its template refuses this chat.
+        tokenizer = AutoTokenizer.from_pretrained(model.path, trust_remote_code=False)
+        chat = [{"role": "user", "content": _QUESTION}]
+        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        before, after = tokenizer(str(text).split(_QUESTION), add_special_tokens=False).input_ids
+        return before, after
+    return None
+
+
+def sample_texts(teacher: CausalTeacher) -> list[list[int]]:
+    """Let the model write texts. A chat model also answers the opening of every second one."""
+    frozen, tokenizer, setting = teacher.frozen, teacher.tokenizer, teacher.setting
+    tokens, (start, end), context = setting.options.tokens, teacher.ends, teacher.context
+    wanted = min(tokens // _TOKENS_PER_SAMPLE, _MOST_SAMPLES) if tokens else _MOST_SAMPLES
+    counts = [_FEWEST_SAMPLES]  # Rounds start small, so that a slow model can stop in time.
+    while (missing := wanted - sum(counts)) > 0:
+        counts.append(min(sum(counts), missing, _SAMPLES_AT_ONCE))
+    length = int(min(_SAMPLE_TOKENS, context - 2))
+    frame = _chat_frame(setting.model)
+    before, after = frame or ([], [])
+    before = before[before[:1] == [start] :]  # Every text gets the start token later.
+    can_chat = frame and len(before + after) + _QUESTION_TOKENS + length < context
+
+    def in_new_tokens(ids: Tensor) -> list[list[int]]:
+        return list(encode(tokenizer, tokenizer.decode_batch(ids.tolist())))
+
+    texts: list[list[int]] = []
+    for number, count in enumerate(setting.budget.within(_SAMPLING_SHARE, counts)):
+        setting.progress("Sampling the model's own text", sum(counts[:number]), sum(counts))
+        written = _continue(frozen, torch.full((count, 1), start), length, end)
+        texts += filter(None, in_new_tokens(written))
+        if can_chat:
+            questions = written[::2, :_QUESTION_TOKENS]
+            prompts = [[start, *before, *ids, *after] for ids in questions.tolist()]
+            answers = _continue(frozen, torch.tensor(prompts), length, end)
+            pairs = zip(in_new_tokens(questions), in_new_tokens(answers), strict=True)
+            texts += [[*before, *question, *after, *answer] for question, answer in pairs]
+    return [ids[: int(min(context, len(ids) + 1)) - 1] for ids in texts]
+
+
+def _continue(frozen: FrozenModel, prompts: Tensor, length: int, end: int) -> Tensor:
+    """Sample `length` more tokens after each prompt, from the old tokens only."""
+    # This replaces the model's own settings, whose repetition penalty would distort the text.
+    frozen.model.generation_config = GenerationConfig(
+        do_sample=True,
+        top_k=0,
+        max_new_tokens=length,
+        suppress_tokens=frozen.new_ids.tolist(),
+        eos_token_id=end,
+        pad_token_id=end,
+    )
+    prompts = prompts.to(frozen.device)
+    ids: Tensor = frozen.model.generate(prompts, attention_mask=torch.ones_like(prompts))
+    return ids[:, prompts.shape[1] :]

@@ -1,9 +1,11 @@
-"""Where training runs: the device, the dtype and any other processes."""
+"""Where training runs: the device, the dtype and any other processes, and how much they can do."""
 
+import logging
 import math
 import os
 import timeit
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 import torch
@@ -14,9 +16,15 @@ from montok.models.warming.options import CPU_BATCH, LARGEST_GPU_BATCH, WarmOpti
 from montok.runtime.workers import cgroup_limits
 from montok_manifests.errors import InputError
 
+log = logging.getLogger(__name__)
+
+_ADDS, _TOKENS_PER_ROW = (8000, 4000, 2000, 1000, 500), 20
+"""`adapt` adds the first of these for which the budget has so many tokens to each new row."""
 _FEWEST_STEPS = 200
 _OPERATIONS_PER_PARAMETER = 12
 """A token takes four. The rest stands for all that is not training, or not a matrix product."""
+
+Number = TypeVar("Number", int, float)
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,12 @@ class Hardware:
             from accelerate.utils import broadcast
 
             tensor.copy_(broadcast(tensor.to(self.device).contiguous()))
+
+    def agreed(self, number: Number) -> Number:
+        """The value that `number` has in the first process, so that all processes act alike."""
+        tensor = torch.tensor(number)
+        self.broadcast(tensor)
+        return type(number)(tensor)
 
 
 def choose_hardware(model: ModelFolder, options: WarmOptions) -> Hardware:
@@ -69,14 +83,25 @@ def choose_batch(hardware: Hardware, options: WarmOptions, bytes_per_window: int
         per_step = options.tokens // _FEWEST_STEPS // hardware.processes
         wanted = min(wanted, max(per_step // options.window, CPU_BATCH))
     fitting = max(free // 2 // max(bytes_per_window, 1), 1)
-    batch = torch.tensor(options.batch or min(wanted, fitting))
-    hardware.broadcast(batch)
-    if (needed := int(batch) * bytes_per_window) > free:
+    batch = hardware.agreed(options.batch or min(wanted, fitting))
+    if (needed := batch * bytes_per_window) > free:
         raise InputError(
-            f"A step with --batch {int(batch)} needs about {needed / 1e9:,.1f} GB, and "
+            f"A step with --batch {batch} needs about {needed / 1e9:,.1f} GB, and "
             f"{hardware.device} has {free / 1e9:,.1f} GB free. Lower --batch or --window."
         )
-    return int(batch)
+    return batch
+
+
+def choose_add(model: ModelFolder, hardware: Hardware, options: WarmOptions) -> int:
+    """The tokens to add. With more than it has time to learn, a model loses its ability to copy."""
+    tokens = options.tokens or affordable_tokens(model, hardware, options.seconds or 0)
+    add = next((n for n in _ADDS if n * _TOKENS_PER_ROW <= tokens), _ADDS[-1])
+    if add < _ADDS[0]:
+        log.warning(
+            f"Adding {add:,} tokens, because the budget is too small to teach more. "
+            "For more, give a larger budget, or --add."
+        )
+    return add
 
 
 def affordable_tokens(model: ModelFolder, hardware: Hardware, seconds: float) -> float:

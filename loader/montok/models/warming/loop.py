@@ -1,64 +1,183 @@
-"""The training loop. It keeps to the budget, scores held-out text and remembers the best rows."""
+"""The training loop. It keeps to the budget, scores held-out text and remembers the best rows.
 
+It also saves the checkpoint from which an interrupted run resumes.
+"""
+
+import hashlib
+import json
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
 
+import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
 
-from montok.formats.extension_record import Extension
-from montok.models.checkpoint import ModelFolder
+from montok.formats.transformers_folder import JSON_FILE
+from montok.models.checkpoint import CONFIG, MODULES, ModelFolder
 from montok.models.torch_model import on_device
+from montok.models.warming.batches import Windows
+from montok.models.warming.causal_teacher import CausalTeacher
 from montok.models.warming.frozen_model import LowRank, NewWeights
-from montok.models.warming.learner import RowLearner
+from montok.models.warming.hardware import choose_batch, stored_dtype
 from montok.models.warming.options import Copying, CurvePoint
-from montok.models.warming.resuming import Run, identity_of, load_checkpoint, save_checkpoint
-from montok.models.warming.setting import Setting
+from montok.models.warming.parameters import Adapter
+from montok.models.warming.setting import Run, Setting, read_run
+from montok.models.warming.teachers import EncoderTeacher, MaskedTeacher, Teacher
+from montok.runtime.files import read_if_present, staged
 from montok_manifests.errors import InputError, MontokError
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT_SECONDS = 60
+_RISING_STEPS = 4
+_LONGEST_GRADIENT = 0.1
 _FEWEST_SCORES, _MOST_SCORES, _STEPS_PER_SCORE, _SECONDS_PER_SCORE = 4, 100, 200, 120
 _SCORING_SHARE, _COPYING_SHARE = 0.06, 0.02
 """The shares of a time budget for all held-out scores, and for scoring the base's copying."""
+_CHECKPOINT_SECONDS = 60
+_FORMAT = 4
+"""The version of the checkpoint's contents."""
 
 
-@dataclass(frozen=True)
-class Trained:
-    rows: dict[str, torch.Tensor]
-    """The `input` rows that scored best, and the `output` rows if the head was trained."""
-    layers: dict[str, LowRank]
-    """The adapter that goes with those rows, by the names of the stored tensors."""
-    curve: tuple[CurvePoint, ...]
-    unit: str
-    copying: Copying | None
-    trainable_token_indices: list[int] | dict[str, list[int]]
+def teacher_for(model: ModelFolder) -> type[Teacher]:
+    """Choose by the class that the model was saved from. A model that names none is causal."""
+    modules = read_if_present(model.path / MODULES)
+    # Of the sentence-transformers models, only a SPLADE model uses the head that it was saved with.
+    if (modules and b"Splade" not in modules) or model.config.get("is_encoder_decoder"):
+        return EncoderTeacher
+    if model.is_a("ForMaskedLM|ForPreTraining"):
+        return MaskedTeacher
+    if model.is_a("CausalLM|LMHead|ConditionalGeneration") or not model.config.get("architectures"):
+        return CausalTeacher
+    return EncoderTeacher
 
 
-def train(model: ModelFolder, record: Extension, setting: Setting) -> Trained:
-    with on_device(str(setting.hardware.device)) as device, _seeded(setting.options.seed, device):
-        setting.progress("Loading the model")
-        return _Loop(model, record, setting).train()
+class Learner:
+    """The trainable parameters, and the step that updates them with the teacher's loss."""
+
+    def __init__(self, teacher: Teacher, with_adapter: bool | None) -> None:
+        """If `with_adapter` is None, the teacher decides."""
+        setting, options = teacher.setting, teacher.setting.options
+        self._teacher, self._stored_dtype = teacher, stored_dtype(setting.model)
+        setting.progress("Tokenizing the corpus")
+        length = int(min(options.window, teacher.context))
+        self._windows = Windows(setting.text, teacher.tokenizer, teacher.ends, length, options.seed)
+        if not np.isin(teacher.frozen.new_ids.cpu(), self._windows.first_part).any():
+            raise InputError(
+                "None of the new tokens occurs in the corpus, so there is nothing to train on. "
+                "Give --corpus text in the language that the tokenizer was extended for."
+            )
+        self._rows = teacher.prepare(self._windows)
+        self._trained, self.adapter = nn.ModuleDict({"rows": self._rows}), None
+        groups = self._rows.groups()
+        wanted = teacher.needs_adapter if with_adapter is None else with_adapter
+        if setting.hardware.agreed(int(wanted)):
+            self._trained["adapter"] = self.adapter = Adapter(teacher.frozen.model, setting.model)
+            groups += self.adapter.groups()
+        for tensor in self._trained.state_dict().values():
+            setting.hardware.broadcast(tensor)
+        self._optimiser = torch.optim.Adam(groups, betas=(0.8, 0.99), eps=1e-10, fused=True)
+        per_window = self._step_memory(2) - self._step_memory(1)
+        self._batch = choose_batch(setting.hardware, options, per_window)
+        self.tokens_per_step = self._batch * length * setting.hardware.processes
+
+    def step(self, number: int, tokens_so_far: int, budget_spent: float) -> None:
+        hardware = self._teacher.setting.hardware
+        first = tokens_so_far // self._windows.length + hardware.rank * self._batch
+        with torch.enable_grad():
+            windows = self._windows.take(first, self._batch)
+            torch.autograd.backward(self._teacher.loss(self._current(), windows, tokens_so_far))
+        for parameter in self._trained.parameters():
+            if parameter.grad is None:  # This batch did not reach the layer.
+                parameter.grad = torch.zeros_like(parameter)
+            hardware.average(parameter.grad.nan_to_num_(0, 0, 0))
+        # One gradient in ten is ten times as long as the others, and would steer Adam for long.
+        torch.nn.utils.clip_grad_norm_(self._trained.parameters(), _LONGEST_GRADIENT)
+        # The rate rises for a few steps, and falls to zero over the last two thirds of the budget.
+        rate = min((number + 1) / _RISING_STEPS, 1, 1.5 * (1 - budget_spent))
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["peak"] * rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+
+    def rows(self) -> NewWeights:
+        """The rows, rounded as they would be stored, so that their score is the written model's."""
+        *rows, adapter = self._current()
+        input, output = (each.to(self._stored_dtype).float() for each in rows)
+        return NewWeights(input, output, adapter)
+
+    def state(self) -> dict[str, Tensor]:
+        moments = {
+            f"adam.{number}.{name}": tensor
+            for number, own in self._optimiser.state_dict()["state"].items()
+            for name, tensor in own.items()
+        }
+        return self._trained.state_dict() | moments
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._trained.load_state_dict({key: state[key] for key in self._trained.state_dict()})
+        saved = self._optimiser.state_dict()
+        for key in (key for key in state if key.startswith("adam.")):
+            _, number, name = key.split(".")
+            saved["state"].setdefault(int(number), {})[name] = state[key]
+        self._optimiser.load_state_dict(saved)
+
+    def _current(self) -> NewWeights:
+        rows: NewWeights = self._rows()
+        return rows._replace(adapter=self.adapter()) if self.adapter else rows
+
+    def _step_memory(self, batch: int) -> int:
+        """Twice the bytes that a step saves for its backward pass, to allow for the gradients."""
+        sizes: dict[int, int] = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor.detach()
+
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
+            self._teacher.loss(self._current(), self._windows.take(0, batch), 0)
+        return 2 * sum(sizes.values())
 
 
-class _Loop:
-    def __init__(self, model: ModelFolder, record: Extension, setting: Setting) -> None:
-        self._setting, self._learner = setting, RowLearner(model, record, setting)
-        self._teacher = self._learner.teacher
-        self._best = self._teacher.frozen.stored_rows
+def train(setting: Setting) -> "Loop":
+    """Train within the budget, and return the finished loop, which holds the results."""
+    device = setting.hardware.device
+    # The caller gets the state of torch's global random numbers back afterwards.
+    with on_device(str(device)), torch.random.fork_rng([device] * (device.type == "cuda")):
+        torch.manual_seed(setting.options.seed)
+        # The probabilities of unlikely tokens are denormal numbers, on which a CPU is very slow.
+        torch.set_flush_denormal(True)
+        try:
+            setting.progress("Loading the model")
+            loop = Loop(setting)
+            loop.finish()
+        finally:
+            torch.set_flush_denormal(False)
+    return loop
+
+
+class Loop:
+    best: NewWeights
+    """The weights that have scored best on held-out text."""
+
+    def __init__(self, setting: Setting) -> None:
+        """Load the model, and prepare a new run or resume an interrupted one."""
+        self._setting, self.teacher = setting, teacher_for(setting.model)(setting)
+        self.best = self.teacher.frozen.stored_rows
         # Hashing the weights takes about as long as writing them will.
         with setting.budget.repeated_after_training():
-            self._run = Run(identity_of(model, setting.text, setting.options), setting.add)
-
-    def train(self) -> Trained:
-        setting, teacher = self._setting, self._teacher
+            self.run = Run(_identity(setting), setting.add)
         if setting.checkpoint.exists():
             self._resume()
         else:
             self._start()
+
+    def finish(self) -> None:
+        """Take the remaining steps, and score how the base and the result copy."""
+        setting, teacher = self._setting, self.teacher
         # `adapt` scores copying in its comparison with the base.
         sentences = [each.sentence for each in setting.text.passages if not setting.base]
         with setting.budget.repeated_after_training():
@@ -67,65 +186,63 @@ class _Loop:
         self._take_steps()
 
         sentences = sentences[: len(base)]
-        result = sum(teacher.copying_bits(self._best, sentence) for sentence in sentences)
+        result = sum(teacher.copying_bits(self.best, sentence) for sentence in sentences)
         size = len("".join(sentences).encode())
-        copying = Copying(sum(base) / size or None, result / size) if result else None
-        best, adapter = self._best, self._learner.adapter
-        rows = {"input": best.input} | ({"output": best.output} if teacher.frozen.head else {})
-        layers = adapter.as_stored(best.adapter) if adapter else {}
-        indices = teacher.frozen.trainable_token_indices()
-        return Trained(rows, layers, tuple(self._run.curve), teacher.unit, copying, indices)
+        self.copying = Copying(sum(base) / size or None, result / size) if result else None
 
     def _start(self) -> None:
-        setting, run = self._setting, self._run
+        setting, run = self._setting, self.run
         setting.progress("Scoring held-out text")
         run.passages = len(setting.text.passages)
         if seconds := setting.options.seconds:  # Find how many passages there is time to score.
             share = _SCORING_SHARE / (3 + _clamped(seconds / _SECONDS_PER_SCORE))
             timely = setting.budget.within(share, setting.text.passages)
-            run.passages = len([self._teacher.score(self._best, [each.text]) for each in timely])
-        self._score(self._best)
+            run.passages = len([self.teacher.score(self.best, [each.text]) for each in timely])
+        self._score(self.best)
         if not run.curve:
             raise MontokError(
                 f"The model's loss is not a number in {setting.hardware.dtype}. Pass --dtype "
                 "float32. If the same happens then, the model's weights are damaged."
             )
-        self._learner.prepare(setting.options.adapter)
-        run.has_adapter = self._learner.adapter is not None
+        self.learner = Learner(self.teacher, setting.options.adapter)
+        run.has_adapter = self.learner.adapter is not None
         with setting.budget.repeated_after_training():
-            self._score(self._learner.rows())
+            self._score(self.learner.rows())
 
     def _resume(self) -> None:
-        setting = self._setting
-        device = setting.hardware.device
-        self._run, tensors, self._best = load_checkpoint(
-            setting.checkpoint, self._run.identity, device
-        )
-        self._learner.prepare(self._run.has_adapter)
-        self._learner.restore(tensors)
-        setting.budget.set_aside(self._run.seconds)
+        setting, path = self._setting, self._setting.checkpoint
+        run, device = read_run(path, self.run.identity), setting.hardware.device
+        tensors = {name: tensor.to(device, copy=True) for name, tensor in load_file(path).items()}
+        layers = [name.removeprefix("best.up.") for name in tensors if name.startswith("best.up.")]
+        adapter = {n: LowRank(tensors[f"best.down.{n}"], tensors[f"best.up.{n}"]) for n in layers}
+        self.best = NewWeights(tensors["best.input"], tensors["best.output"], adapter)
+        self.run, self.learner = run, Learner(self.teacher, run.has_adapter)
+        self.learner.restore(tensors)
+        setting.budget.set_aside(run.seconds)
         if not setting.hardware.rank:
-            log.warning(f"Resuming from {setting.checkpoint}, after {self._run.tokens:,} tokens.")
+            log.warning(f"Resuming from {path}, after {run.tokens:,} tokens.")
 
     def _take_steps(self) -> None:
-        setting, run, options = self._setting, self._run, self._setting.options
-        steps = (options.tokens or 0) / self._learner.tokens_per_step
+        setting, run, options = self._setting, self.run, self._setting.options
+        steps = (options.tokens or 0) / self.learner.tokens_per_step
         scores = _clamped(steps / _STEPS_PER_SCORE + (options.seconds or 0) / _SECONDS_PER_SCORE)
+        agreed = setting.hardware.agreed  # Or one process could stop before the others.
         # Training has the time that is left now, and that which it used before an interruption.
-        total_seconds = self._agreed(run.seconds + setting.budget.left())
+        total_seconds = agreed(run.seconds + setting.budget.left())
         began, saved_at = setting.budget.elapsed() - run.seconds, run.seconds
         total, unit = (options.tokens, "tokens") if options.tokens else (total_seconds, "seconds")
 
         while (done := getattr(run, unit)) < total:
-            stage = f"Held-out {self._teacher.unit} {run.curve[-1].score:.3f}. Training ({unit})"
+            stage = f"Held-out {self.teacher.unit} {run.curve[-1].score:.3f}. Training ({unit})"
             setting.progress(stage, int(done), math.ceil(total))
-            self._learner.step(run.steps, run.tokens, done / total)
+            self.learner.step(run.steps, run.tokens, done / total)
             run.steps += 1
-            run.tokens += self._learner.tokens_per_step
-            run.seconds = self._agreed(setting.budget.elapsed() - began)
+            run.tokens += self.learner.tokens_per_step
+            run.seconds = agreed(setting.budget.elapsed() - began)
             if is_due := int(getattr(run, unit) / total * scores) > int(done / total * scores):
-                self._score(self._learner.rows())
-            if is_due or run.seconds - saved_at >= _CHECKPOINT_SECONDS:
+                self._score(self.learner.rows())
+            is_stale = run.seconds - saved_at >= _CHECKPOINT_SECONDS
+            if (is_due or is_stale) and not setting.hardware.rank:
                 self._save()
                 saved_at = run.seconds
         if not run.steps:
@@ -135,37 +252,37 @@ class _Loop:
                 f"and scoring. Give at least --minutes {needed}, or a budget in --tokens."
             )
 
-    def _agreed(self, seconds: float) -> float:
-        """The first process's value. Otherwise one process could stop before the others."""
-        tensor = torch.tensor(seconds)
-        self._setting.hardware.broadcast(tensor)
-        return float(tensor)
-
     def _score(self, rows: NewWeights) -> None:
-        run, passages = self._run, self._setting.text.passages
-        score = self._teacher.score(rows, [passage.text for passage in passages[: run.passages]])
+        run, passages = self.run, self._setting.text.passages
+        score = self.teacher.score(rows, [passage.text for passage in passages[: run.passages]])
         if math.isfinite(score):
             if all(score < point.score for point in run.curve):
-                self._best = rows
+                self.best = rows
             run.curve.append(CurvePoint(run.tokens, run.seconds, score))
 
     def _save(self) -> None:
-        if not self._setting.hardware.rank:
-            save_checkpoint(self._setting.checkpoint, self._run, self._learner.state(), self._best)
+        path, best = self._setting.checkpoint, self.best
+        tensors = self.learner.state() | {"best.input": best.input, "best.output": best.output}
+        for layer, (down, up) in best.adapter.items():
+            tensors |= {f"best.down.{layer}": down, f"best.up.{layer}": up}
+        copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+        with staged(path.parent) as staging:
+            try:
+                save_file(copies, staging / path.name, {"run": json.dumps(asdict(self.run))})
+            except SafetensorError as error:
+                raise MontokError(f"Cannot write {path}: {error}. Free some space.") from None
+
+
+def _identity(setting: Setting) -> str:
+    """A hash of what must be the same for a run to resume: all weights, the text and the seed."""
+    model, options = setting.model, setting.options
+    settings = _FORMAT, setting.text.sha256, options.seed, options.window, options.adapter
+    digest = hashlib.sha256(repr(settings).encode())
+    for path in (model.path / CONFIG, model.path / JSON_FILE, *(s.path for s in model.shards)):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def _clamped(scores: float) -> int:
     return int(min(max(scores, _FEWEST_SCORES), _MOST_SCORES))
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's global random numbers, and give the caller's state back afterwards."""
-    with torch.random.fork_rng([device] * (device.type == "cuda")):
-        torch.manual_seed(seed)
-        # The probabilities of unlikely tokens are denormal numbers, on which a CPU is very slow.
-        torch.set_flush_denormal(True)
-        try:
-            yield
-        finally:
-            torch.set_flush_denormal(False)

@@ -11,8 +11,6 @@ DEFAULT_MINUTES = 15
 DEFAULT_SIZE = "300mb"
 DEFAULT_WINDOW = 64
 CPU_BATCH, LARGEST_GPU_BATCH = 4, 128
-DEFAULT_ADDS, TOKENS_PER_ROW = (8000, 4000, 2000, 1000, 500), 20
-"""`adapt` adds the first of these for which the budget has so many tokens to each new row."""
 TRAINING_DTYPES = ("auto", "float32", "bfloat16")
 
 SCORING_WINDOW = 2048

@@ -1,17 +1,20 @@
-"""What all parts of one training run share, including the time limit of the whole command."""
+"""What all parts of one training run share, and how much of its budget the run has spent."""
 
+import json
 import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from montok.formats.extension_record import Extension
 from montok.models.checkpoint import ModelFolder
-from montok.models.warming.options import WarmOptions
+from montok.models.warming.options import CurvePoint, WarmOptions
 from montok.models.warming.text import WarmText
 from montok.runtime.progress import Progress
+from montok_manifests.errors import InputError
 
 if TYPE_CHECKING:
     from montok.models.warming.hardware import Hardware
@@ -54,6 +57,9 @@ class Budget:
 
 @dataclass(frozen=True)
 class Setting:
+    model: ModelFolder
+    record: Extension
+    """Says which rows of the resized `model` are new."""
     text: WarmText
     options: WarmOptions
     hardware: "Hardware"
@@ -64,3 +70,35 @@ class Setting:
     """The model before its extension. `adapt` has it, and `warm` does not."""
     add: int | None = None
     """The number of tokens that `adapt` asked `extend` for."""
+
+
+@dataclass
+class Run:
+    """How far a run has come."""
+
+    identity: str
+    add: int | None = None
+    """The number of tokens that `adapt` asked for. A resumed run must ask for the same."""
+    passages: int = 0
+    """How many of the held-out passages each point of the curve is scored on."""
+    has_adapter: bool = False
+    steps: int = 0
+    tokens: int = 0
+    seconds: float = 0
+    curve: list[CurvePoint] = field(default_factory=list)
+
+
+def read_run(checkpoint: Path, identity: str | None = None) -> Run:
+    """Read how far an interrupted run came. If `identity` is given, refuse any other run."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(checkpoint, framework="pt") as file:
+            fields = json.loads(file.metadata()["run"])
+        run = Run(**fields | {"curve": [CurvePoint(**each) for each in fields["curve"]]})
+        if identity in (None, run.identity):
+            return run
+        fault = "is from a run with another model, corpus or settings"
+    except (OSError, SafetensorError, LookupError, TypeError, ValueError):
+        fault = "is not a checkpoint that montok wrote"
+    raise InputError(f"{checkpoint} {fault}. Delete it to start again, or choose another --out.")

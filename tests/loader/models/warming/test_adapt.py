@@ -101,7 +101,7 @@ def test_a_small_budget_adds_fewer_tokens_and_a_resumed_run_keeps_them(
         if "Training" in stage and (tmp_path / "out.checkpoint").exists():
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("montok.models.warming.adaptation.DEFAULT_ADDS", (80, 40, 20))
+    monkeypatch.setattr("montok.models.warming.hardware._ADDS", (80, 40, 20))
     with pytest.raises(KeyboardInterrupt):
         montok.adapt(base, KAZAKH, tmp_path / "out", tokens=1024, progress=interrupt)
     assert "Adding 40 tokens" in caplog.text

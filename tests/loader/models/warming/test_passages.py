@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from montok.models.warming.passages import passages_of
+from montok.models.warming.text import passages_of
 
 
 @pytest.mark.parametrize("per_document", [1, 7, 300])

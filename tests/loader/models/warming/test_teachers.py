@@ -17,12 +17,11 @@ from montok.formats.vocabulary_edits import reordered
 from montok.models.checkpoint import open_model
 from montok.models.warming.api import record_of
 from montok.models.warming.batches import IGNORED, TokenBatch, Windows
-from montok.models.warming.causal_teacher import CausalTeacher
-from montok.models.warming.encoder_teacher import EncoderTeacher
+from montok.models.warming.causal_teacher import BasePredictions, CausalTeacher
 from montok.models.warming.hardware import Hardware, choose_batch
-from montok.models.warming.old_tokens import BasePredictions
-from montok.models.warming.old_tokens import base_tokenizer as old_tokenizer
 from montok.models.warming.options import WarmOptions
+from montok.models.warming.teachers import EncoderTeacher
+from montok.models.warming.teachers import base_tokenizer as old_tokenizer
 from montok.models.warming.text import read_text
 from montok.runtime.progress import silent
 from support import ENGLISH, SAMPLE, lines_of, write_lines
@@ -51,12 +50,16 @@ def resized(model, folder, removed=()):
     return montok.resize_checkpoint(base, extension(removed), folder / "resized").folder
 
 
+def setting_for(folder, base=None):
+    model, hardware = open_model(folder), Hardware(torch.device("cpu"), "float32")
+    return SimpleNamespace(model=model, record=record_of(model), hardware=hardware, base=base)
+
+
 @pytest.fixture
 def teacher(tmp_path):
-    folder = open_model(resized(tiny_model("tied"), tmp_path))
-    setting = SimpleNamespace(hardware=Hardware(torch.device("cpu"), "float32"), base=None)
+    setting = setting_for(resized(tiny_model("tied"), tmp_path))
     with torch.no_grad():
-        yield CausalTeacher(folder, record_of(folder), setting)
+        yield CausalTeacher(setting)
 
 
 def test_some_windows_repeat_a_span_at_varying_distances(teacher):
@@ -234,11 +237,8 @@ def test_an_encoder_whose_normaliser_was_repaired_learns_from_its_real_base(tmp_
     with pytest.raises(montok.InputError, match="changed the normaliser"):
         montok.warm(before, corpus, tmp_path / "out", **QUICK)
     # The repaired tokenizer, less its new tokens, would read most of these words as unknown.
-    setting = SimpleNamespace(
-        hardware=Hardware(torch.device("cpu"), "float32"), base=open_model(base)
-    )
-    folder, text = open_model(before), lines_of(corpus)[0]
-    tokenizer, _ = EncoderTeacher(folder, record_of(folder), setting)._base
+    text = lines_of(corpus)[0]
+    tokenizer, _ = EncoderTeacher(setting_for(before, open_model(base)))._base
     assert tokenizer.encode(text).ids == transformers.AutoTokenizer.from_pretrained(base).encode(
         text
     )

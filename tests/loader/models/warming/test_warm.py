@@ -22,7 +22,7 @@ from safetensors.torch import load_file
 import montok
 from montok.corpus import Corpus
 from montok.models.warming.batches import Windows
-from montok.models.warming.learner import RowLearner
+from montok.models.warming.loop import Learner
 from montok.models.warming.text import read_text
 from montok.runtime.progress import silent
 from support import ENGLISH, write_lines
@@ -180,13 +180,13 @@ def test_rows_that_do_not_improve_are_written_as_they_were(source, tmp_path, cap
 @pytest.fixture
 def clock(monkeypatch):
     """A clock on which a training step takes ten seconds, and nothing else takes any time."""
-    clock, step = SimpleNamespace(now=0.0), RowLearner.step
+    clock, step = SimpleNamespace(now=0.0), Learner.step
 
     def slow_step(*arguments):
         clock.now += 10
         return step(*arguments)
 
-    monkeypatch.setattr(RowLearner, "step", slow_step)
+    monkeypatch.setattr(Learner, "step", slow_step)
     fake = SimpleNamespace(monotonic=lambda: clock.now)
     monkeypatch.setattr("montok.models.warming.setting.time", fake)
     return clock
