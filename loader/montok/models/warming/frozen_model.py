@@ -124,8 +124,8 @@ class FrozenModel:
         own = self.model(input_ids=ids, use_cache=False).logits[0].float()
         try:
             found = self.predict(self.stored_rows, TokenBatch(ids, ids), self.old_ids).logits
-        except (TypeError, RuntimeError):  # The model bypasses its head, or adds to its output.
-            return False
+        except (IndexError, TypeError, RuntimeError):
+            return False  # The model bypasses its head, or adds to its output.
         if own.shape != found.shape or own.shape[1] != self.size:
             return False
         rounding = max(1e-3, 8 * torch.finfo(self.model.dtype).eps) * own.abs().max()

@@ -283,6 +283,14 @@ def test_a_model_whose_logits_cannot_be_reproduced_is_refused(tmp_path, monkeypa
         montok.warm(before, ENGLISH, tmp_path / "out", **QUICK)
 
 
+def test_a_model_that_never_calls_its_head_is_refused(tmp_path):
+    """MobileBERT multiplies by its head's weights itself."""
+    config = transformers.MobileBertConfig(**SHAPE, embedding_size=8, intra_bottleneck_size=8)
+    before = resized(randomised(transformers.MobileBertForMaskedLM(config)), tmp_path)
+    with pytest.raises(montok.InputError, match="cannot reproduce"):
+        montok.warm(before, ENGLISH, tmp_path / "out", **QUICK)
+
+
 @pytest.mark.parametrize(
     ("device", "free", "options", "batch"),
     [
