@@ -15,13 +15,7 @@ from montok.extension.api import extend
 from montok.models.checkpoint import open_model
 from montok.models.resizing.options import Initialisation
 from montok.models.resizing.resize_files import resize_checkpoint
-from montok.models.warming.api import (
-    checkpoint_of,
-    hardware_for,
-    record_of,
-    resumable,
-    train_and_write,
-)
+from montok.models.warming.api import checkpoint_of, hardware_for, resumable, train_and_write
 from montok.models.warming.comparison import HELD_OUT, TextComparison, measure, table, verdict
 from montok.models.warming.options import Copying, Warmed, WarmOptions
 from montok.models.warming.setting import Budget, Setting, read_run
@@ -113,16 +107,7 @@ def adapt(
         texts = [text.passages, *(passages_of(sample.documents) for sample in samples)]
         dtype = scoring_dtype(base, hardware.device)
         setting = Setting(
-            resized,
-            record_of(resized),
-            text,
-            settings,
-            hardware,
-            budget,
-            checkpoint,
-            progress,
-            base,
-            add,
+            resized, text, settings, hardware, budget, checkpoint, progress, base, add
         )
         with budget.repeated_after_training():
             before = measure(base, texts, dtype, setting)

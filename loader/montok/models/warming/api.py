@@ -11,21 +11,19 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from montok.corpus import CorpusSpec, as_corpus
-from montok.formats.extension_record import RECORD_FILE, Extension, parse_extension
 from montok.models.checkpoint import CONFIG, SMALL_FILES, TRAINABLE_FILE, ModelFolder, open_model
 from montok.models.rows import Layout
 from montok.models.tensors import find_vocab_tensors, refuse_quantised
 from montok.models.warming.options import Warmed, WarmOptions
-from montok.models.warming.setting import Budget, Setting
+from montok.models.warming.setting import Budget, Setting, record_of
 from montok.models.warming.text import read_text, refuse_pipes
 from montok.models.writing import files_to_copy, vacant_folder, write_model
 from montok.runtime.extras import needs_extra
-from montok.runtime.files import output_folder, read_if_present, staged
+from montok.runtime.files import output_folder, staged
 from montok.runtime.progress import Progress, silent
 from montok.suites.folders import files_in
 from montok_cards.model_card import CARD
 from montok_cards.training_card import CURVE_FILE, curve_svg, with_training
-from montok_manifests.errors import InputError
 from montok_manifests.names import parse_size
 
 if TYPE_CHECKING:
@@ -58,15 +56,13 @@ def warm(
     budget = Budget(settings.seconds)
     source, corpus = open_model(model), as_corpus(corpus)
     with resumable(out, source) as (folder, staging):
-        record = record_of(source)  # Before any weights are downloaded.
+        record_of(source)  # Refuses a model without new rows, before its weights are downloaded.
         hardware = hardware_for(source, settings)
         if hardware.processes > 1:
             refuse_pipes([corpus], "each process reads the whole corpus")
         progress = silent if hardware.rank else progress  # The processes share one terminal.
         text = read_text(corpus, parse_size(settings.size), progress)
-        setting = Setting(
-            source, record, text, settings, hardware, budget, checkpoint_of(folder), progress
-        )
+        setting = Setting(source, text, settings, hardware, budget, checkpoint_of(folder), progress)
         return train_and_write(setting, folder, staging)
 
 
@@ -103,18 +99,6 @@ def hardware_for(model: ModelFolder, options: WarmOptions) -> "Hardware":
         from montok.models.warming.hardware import choose_hardware
 
     return choose_hardware(model, options)
-
-
-def record_of(model: ModelFolder) -> Extension:
-    path = model.path / RECORD_FILE
-    if (content := read_if_present(path)) is None:
-        raise InputError(
-            f"{model.label} has no {RECORD_FILE}, the file that says which rows are new. "
-            "Give a folder that `montok resize` wrote, or run `montok adapt` on this model."
-        )
-    if (record := parse_extension(content, str(path))).tokens:
-        return record
-    raise InputError(f"{model.label} has no new rows, so it needs no training. Use it as it is.")
 
 
 def train_and_write(setting: Setting, folder: Path, staging: Path) -> Warmed:

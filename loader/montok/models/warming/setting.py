@@ -6,13 +6,15 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from montok.formats.extension_record import Extension
+from montok.formats.extension_record import RECORD_FILE, Extension, parse_extension
 from montok.models.checkpoint import ModelFolder
 from montok.models.warming.options import CurvePoint, WarmOptions
 from montok.models.warming.text import WarmText
+from montok.runtime.files import read_if_present
 from montok.runtime.progress import Progress
 from montok_manifests.errors import InputError
 
@@ -58,8 +60,7 @@ class Budget:
 @dataclass(frozen=True)
 class Setting:
     model: ModelFolder
-    record: Extension
-    """Says which rows of the resized `model` are new."""
+    """The resized model."""
     text: WarmText
     options: WarmOptions
     hardware: "Hardware"
@@ -70,6 +71,10 @@ class Setting:
     """The model before its extension. `adapt` has it, and `warm` does not."""
     add: int | None = None
     """The number of tokens that `adapt` asked `extend` for."""
+
+    @cached_property
+    def record(self) -> Extension:
+        return record_of(self.model)
 
 
 @dataclass
@@ -102,3 +107,15 @@ def read_run(checkpoint: Path, identity: str | None = None) -> Run:
     except (OSError, SafetensorError, LookupError, TypeError, ValueError):
         fault = "is not a checkpoint that montok wrote"
     raise InputError(f"{checkpoint} {fault}. Delete it to start again, or choose another --out.")
+
+
+def record_of(model: ModelFolder) -> Extension:
+    path = model.path / RECORD_FILE
+    if (content := read_if_present(path)) is None:
+        raise InputError(
+            f"{model.label} has no {RECORD_FILE}, the file that says which rows are new. "
+            "Give a folder that `montok resize` wrote, or run `montok adapt` on this model."
+        )
+    if (record := parse_extension(content, str(path))).tokens:
+        return record
+    raise InputError(f"{model.label} has no new rows, so it needs no training. Use it as it is.")

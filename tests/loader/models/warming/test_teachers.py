@@ -15,11 +15,11 @@ from montok.corpus import Corpus
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.vocabulary_edits import reordered
 from montok.models.checkpoint import open_model
-from montok.models.warming.api import record_of
 from montok.models.warming.batches import IGNORED, TokenBatch, Windows
 from montok.models.warming.causal_teacher import BasePredictions, CausalTeacher
 from montok.models.warming.hardware import Hardware, choose_batch
 from montok.models.warming.options import WarmOptions
+from montok.models.warming.setting import record_of
 from montok.models.warming.teachers import EncoderTeacher
 from montok.models.warming.teachers import base_tokenizer as old_tokenizer
 from montok.models.warming.text import read_text
