@@ -104,8 +104,8 @@ def hardware_for(model: ModelFolder, options: WarmOptions) -> "Hardware":
 def train_and_write(setting: Setting, folder: Path, staging: Path) -> Warmed:
     """Train, and fill `staging` with the files that are to become `folder`."""
     from montok.models.torch_model import stored_bytes
+    from montok.models.warming.adapter import merge
     from montok.models.warming.loop import train
-    from montok.models.warming.parameters import merge
 
     model, record = setting.model, setting.record
     tensors, loop = find_vocab_tensors(model), train(setting)

@@ -58,7 +58,7 @@ def measure(
     """
     from montok.models.torch_model import on_device, tokens_per_second
     from montok.models.warming.causal_teacher import CausalTeacher
-    from montok.models.warming.loop import teacher_for
+    from montok.models.warming.learner import teacher_for
 
     tokenizer, kind, results = text_tokenizer(folder.tokenizer()), teacher_for(folder), []
     is_base, budget = folder is setting.base, setting.budget

@@ -6,7 +6,7 @@ import transformers
 
 import montok
 from montok.corpus import Corpus
-from montok.models.warming import causal_teacher
+from montok.models.warming import own_text
 from montok.models.warming.causal_teacher import CausalTeacher
 from montok.models.warming.text import read_text
 from montok.runtime.progress import silent
@@ -130,7 +130,7 @@ def test_new_tokens_of_another_script_are_kept_out_of_chat_answers(
         )
         return loaded(folder)(**inputs).logits[0].softmax(1)[:, BASE_SIZE:].sum(1).mean()
 
-    texts, sample = [], causal_teacher.sample_texts
+    texts, sample = [], own_text.sample_texts
     monkeypatch.setattr(
         "montok.models.warming.causal_teacher.sample_texts",
         lambda *arguments: texts.extend(sample(*arguments)) or texts.copy(),
@@ -139,5 +139,5 @@ def test_new_tokens_of_another_script_are_kept_out_of_chat_answers(
     chats = [text for text in base_tokenizer().decode_batch(texts) if text.startswith("Q:")]
     assert len(chats) == 8
     assert all("\nA:" in chat for chat in chats)
-    monkeypatch.setattr(causal_teacher, "_MARGIN", 0)
+    monkeypatch.setattr(own_text, "_MARGIN", 0)
     assert guarded < 0.85 * new_share("unguarded")

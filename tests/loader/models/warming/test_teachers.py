@@ -17,11 +17,11 @@ from montok.formats.vocabulary_edits import reordered
 from montok.models.checkpoint import open_model
 from montok.models.warming.batches import IGNORED, TokenBatch, Windows
 from montok.models.warming.causal_teacher import BasePredictions, CausalTeacher
+from montok.models.warming.encoder_teacher import EncoderTeacher
 from montok.models.warming.hardware import Hardware, choose_batch
 from montok.models.warming.options import WarmOptions
 from montok.models.warming.setting import record_of
-from montok.models.warming.teachers import EncoderTeacher
-from montok.models.warming.teachers import base_tokenizer as old_tokenizer
+from montok.models.warming.teacher import base_tokenizer as old_tokenizer
 from montok.models.warming.text import read_text
 from montok.runtime.progress import silent
 from support import ENGLISH, SAMPLE, lines_of, write_lines

@@ -22,7 +22,7 @@ from safetensors.torch import load_file
 import montok
 from montok.corpus import Corpus
 from montok.models.warming.batches import Windows
-from montok.models.warming.loop import Learner
+from montok.models.warming.learner import Learner
 from montok.models.warming.text import read_text
 from montok.runtime.progress import silent
 from support import ENGLISH, write_lines
