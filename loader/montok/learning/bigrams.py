@@ -1,7 +1,7 @@
 """A bigram language model of token ids. It needs numpy alone, and is built in seconds."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,6 @@ Ids = NDArray[np.integer[Any]]
 Floats = NDArray[np.float64]
 
 _DISCOUNT = 0.75
-
-
-class Followers(NamedTuple):
-    """The entries of a sparse matrix with one row for each id that was asked about."""
-
-    rows: Ids
-    ids: Ids
-    probabilities: Floats
 
 
 class Bigrams:
@@ -60,17 +52,14 @@ class Bigrams:
         probabilities[seen] += self._own[found[seen]]
         return probabilities
 
-    def bits(self, ids: Ids) -> float:
-        """The bits that the model needs to predict all of `ids` but the first."""
-        return float(-np.log2(self.probabilities(ids[:-1], ids[1:])).sum())
+    def followers(self, previous: Ids) -> tuple[Ids, Ids, Floats]:
+        """Return a sparse matrix of what followed each id of `previous` in the corpus.
 
-    def followers(self, previous: Ids) -> Followers:
-        """What followed each id of `previous` in the corpus, with the pair's own probability.
-
+        An entry is an index into `previous`, the id that followed, and the pair's own probability.
         To get a whole distribution, add these to `backoff[id] * unigram`.
         """
         counts = self._followers[previous]
         rows = np.repeat(np.arange(len(previous)), counts)
         shifts = np.searchsorted(self.left, previous) - (counts.cumsum() - counts)
         pairs = np.arange(len(rows)) + shifts[rows]
-        return Followers(rows, self.right[pairs], self._own[pairs])
+        return rows, self.right[pairs], self._own[pairs]

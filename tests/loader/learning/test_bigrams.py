@@ -28,6 +28,10 @@ def naive_table(ids, damping, favoured):
     return np.array(table)
 
 
+def bits_of(model, text):
+    return -np.log2(model.probabilities(np.array(text[:-1]), np.array(text[1:]))).sum()
+
+
 @pytest.mark.parametrize(("damping", "favoured"), [(1, []), (0.7, [10, 11, 14] * 3)])
 @pytest.mark.parametrize("seed", range(3))
 def test_probabilities_are_those_of_a_naive_model(seed, damping, favoured):
@@ -42,7 +46,7 @@ def test_probabilities_are_those_of_a_naive_model(seed, damping, favoured):
 
     text = [3, 15, 15, 11, 3, 0]
     bits = -sum(math.log2(expected[pair]) for pair in pairwise(text))
-    assert model.bits(np.array(text)) == pytest.approx(bits)
+    assert bits_of(model, text) == pytest.approx(bits)
 
     rows, followers, own = model.followers(np.array(text))
     dense = np.outer(model.backoff[text], model.unigram)
@@ -56,4 +60,4 @@ def test_large_ids_do_not_overflow():
 
 
 def test_a_corpus_without_pairs_gives_the_uniform_distribution():
-    assert Bigrams(np.array([1]), SIZE).bits(np.array([1, 2, 3])) == pytest.approx(8)
+    assert bits_of(Bigrams(np.array([1]), SIZE), [1, 2, 3]) == pytest.approx(8)
