@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from montok.learning.jit import MIX, kernel, step
+from montok.learning.jit import kernel, step
+from montok.learning.pairs import KEY, find_row, pair_key
 from montok.learning.sequences import Int32s, Int64s, Sequences, bounds_of, share_out
 
 NO_PIECE = -1
@@ -18,7 +19,7 @@ NO_PIECE = -1
 # The columns of a node. Most children are in the row after their parent and are reached by
 # NEXT_BYTE, so a walk seldom leaves the cache. FORKS says whether the node has other children.
 _NEXT_BYTE, _FORKS, _FALLBACK, _LONGEST = range(4)
-_KEY, _CHILD = range(2)
+_CHILD = 1  # The column of `forks` after KEY.
 _ROOT, _NONE = 0, -1
 
 
@@ -41,7 +42,7 @@ class _Automaton(NamedTuple):
 
     nodes: Int32s
     forks: Int64s
-    """A hash table of the children that do not directly follow their parent. At most half full."""
+    """A pair table of the children that do not directly follow their parent. At most half full."""
 
 
 def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1) -> Lattices:
@@ -50,7 +51,7 @@ def build_lattices(pretokens: Sequences, seed: Sequence[bytes], threads: int = 1
     pieces = Sequences(text, bounds_of(seed), np.ones(len(seed), np.int64))
     automaton = _Automaton(
         nodes=np.full((len(text) + 1, 4), _NONE, np.int32),
-        forks=np.full((2 << len(seed).bit_length(), 2), _NONE, np.int64),
+        forks=np.zeros((2 << len(seed).bit_length(), 2), np.int64),
     )
     suffixes = np.empty(len(text), np.int32)
     _insert(pieces, automaton, suffixes)
@@ -76,12 +77,12 @@ def _insert(pieces: Sequences, automaton: _Automaton, suffixes: Int32s) -> None:
         for at in range(pieces.bounds[piece + 1] - 1, pieces.bounds[piece] - 1, -1):
             byte = pieces.items[at]
             child = _child(automaton, node, byte)
-            if child == _NONE:
+            if child == _ROOT:
                 if node == newest:
                     nodes[node, _NEXT_BYTE] = byte
                 else:
-                    slot = _slot(forks, node << 8 | byte)
-                    forks[slot, _KEY], forks[slot, _CHILD] = node << 8 | byte, newest + 1
+                    row = find_row(forks, pair_key(node, byte))
+                    forks[row, KEY], forks[row, _CHILD] = pair_key(node, byte), newest + 1
                     nodes[node, _FORKS] = True
                 child = newest = newest + 1
             node = suffixes[at] = child
@@ -119,25 +120,17 @@ def _advance(automaton: _Automaton, node: int, byte: int) -> int:
     """The longest node that is a prefix of `byte` + `node`. The root has a child for any byte."""
     while True:
         child = _child(automaton, node, byte)
-        if child != _NONE:
+        if child != _ROOT:
             return child
         node = automaton.nodes[node, _FALLBACK]
 
 
 @step
 def _child(automaton: _Automaton, node: int, byte: int) -> int:
+    """Return the node for `byte` + `node`, or the root if there is no such node."""
     if automaton.nodes[node, _NEXT_BYTE] == byte:
         return node + 1
     if automaton.nodes[node, _FORKS] == _NONE:
-        return _NONE
-    child: int = automaton.forks[_slot(automaton.forks, node << 8 | byte), _CHILD]
+        return _ROOT
+    child: int = automaton.forks[find_row(automaton.forks, pair_key(node, byte)), _CHILD]
     return child
-
-
-@step
-def _slot(forks: Int64s, key: int) -> int:
-    """The slot that holds `key`, or the empty one where it belongs."""
-    slot = key * MIX >> 32 & (len(forks) - 1)
-    while forks[slot, _KEY] != key and forks[slot, _KEY] != _NONE:
-        slot = (slot + 1) & (len(forks) - 1)
-    return slot
