@@ -59,20 +59,20 @@ def room_for_text(sizes: TextSizes, resources: Resources) -> int:
 def share_that_fits(sizes: TextSizes, tokens: int, resources: Resources) -> float:
     """Return the share of `tokens` that a second stage of SuperBPE can start from."""
     limit = _limit(resources)
-    free = max(limit - needed_for_second_stage(sizes, 0), limit // _SMALLEST_SAMPLE)
+    free = max(limit - _before_second_stage(sizes), limit // _SMALLEST_SAMPLE)
     if _PER_TOKEN * tokens <= free:
         return 1
     return max(free - _SAMPLE_MARGIN, free // 2) / (_PER_TOKEN * tokens)
 
 
-def needed_for_second_stage(sizes: TextSizes, tokens: int) -> int:
-    """Estimate the peak memory of one second stage of SuperBPE that starts from `tokens`."""
-    return _PROGRAM_BYTES + sizes.distinct_bytes + sizes.document_bytes + _PER_TOKEN * tokens
+def _before_second_stage(sizes: TextSizes) -> int:
+    """Estimate the memory that is in use when a second stage of SuperBPE starts."""
+    return _PROGRAM_BYTES + sizes.distinct_bytes + sizes.document_bytes
 
 
 def second_stages_at_once(sizes: TextSizes, tokens: int, resources: Resources) -> int:
     """Return how many of SuperBPE's second stages fit in memory, at most one for each thread."""
-    free = resources.memory_budget() - _BESIDE_SECOND_STAGES - needed_for_second_stage(sizes, 0)
+    free = resources.memory_budget() - _BESIDE_SECOND_STAGES - _before_second_stage(sizes)
     return max(1, min(resources.cores, free // (_PER_TOKEN * max(1, tokens))))
 
 

@@ -67,7 +67,7 @@ def train(text: SharedText, names: Sequence[Name], options: SentencePieceOptions
 
     fixed, ordered = len(reserved.pieces), sorted(set(names), key=Name.sort_key)
     # The characters that get a piece, the most frequent first.
-    alphabet = list(_run_trainer(_rows(words), "char", 0x110000, coverage))
+    alphabet = list(_run_trainer(words, "char", 0x110000, coverage))
     smallest = fixed + len(alphabet)
     merges = None
     for done, name in enumerate(ordered):
@@ -98,7 +98,7 @@ def _merges(
 ) -> list[tuple[str, str]]:
     asked = pieces
     while True:
-        found = _run_trainer(_rows(words), "bpe", asked, coverage)
+        found = _run_trainer(words, "bpe", asked, coverage)
         merges = merges_of(found)
         # sentencepiece may learn pieces that no text can produce, so ask for replacements.
         if characters + len(merges) >= pieces or len(found) < asked:
@@ -114,27 +114,22 @@ def _bpe(merges: list[tuple[str, str]], alphabet: list[str]) -> Learned:
 def _unigram(
     words: Counter[bytes], pieces: int, coverage: float, limits: Thinning | None
 ) -> Learned:
-    found = _run_trainer(_rows_that_branch(words), "unigram", pieces, coverage)
+    found = _run_trainer(words, "unigram", pieces, coverage)
     if len(found) < pieces and fits(twice := words + words, limits):
         # sentencepiece considers only repeated strings. Doubling the counts admits the others.
-        again = _run_trainer(_rows_that_branch(twice), "unigram", pieces, coverage)
-        found = max(found, again, key=len)
+        found = max(found, _run_trainer(twice, "unigram", pieces, coverage), key=len)
     return Learned({piece: rounded(score) for piece, score in found.items()})
 
 
-def _rows(words: Counter[bytes]) -> Iterator[tuple[bytes, int]]:
-    return ((word, words[word]) for word in sorted(words))
-
-
-def _rows_that_branch(words: Counter[bytes]) -> Iterator[tuple[bytes, int]]:
-    """Like `_rows`, but one occurrence of each repeated word is joined to the next word.
+def _branching(rows: Iterable[tuple[bytes, int]]) -> Iterator[tuple[bytes, int]]:
+    """Given rows of (word, count), join one occurrence of each repeated word to the next word.
 
     sentencepiece's Unigram considers only strings that it finds before two different characters, so
     a word that always ended its row could never become a piece.
     """
     space = SPACE.encode()
     line = b""
-    for word, count in _rows(words):
+    for word, count in rows:
         if count == 1:
             yield word, 1
             continue
@@ -147,11 +142,13 @@ def _rows_that_branch(words: Counter[bytes]) -> Iterator[tuple[bytes, int]]:
 
 
 def _run_trainer(
-    rows: Iterator[tuple[bytes, int]], algorithm: str, pieces: int, coverage: float
+    words: Counter[bytes], algorithm: str, pieces: int, coverage: float
 ) -> dict[str, float]:
     """Run sentencepiece, and return up to `pieces` pieces with their scores, in its order."""
-    marker = _TAB_MARKER.encode()
-    model = io.BytesIO()
+    rows: Iterator[tuple[bytes, int]] = ((word, words[word]) for word in sorted(words))
+    if algorithm == "unigram":
+        rows = _branching(rows)
+    marker, model = _TAB_MARKER.encode(), io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.Train(
             sentence_iterator=(b"%s\t%d" % (text.replace(b"\t", marker), n) for text, n in rows),

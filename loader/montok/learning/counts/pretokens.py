@@ -113,7 +113,7 @@ def count_chunks(
 
     `leading_blank` puts a space before each document, as some tokenizers do.
     """
-    cut = partial(_chunks, _chunks_in, leading_blank=leading_blank)
+    cut = partial(_chunks, _unsplit, leading_blank=leading_blank)
     return _count(batches, cut, _unsplit, threads, lambda held: None, True)
 
 
@@ -293,7 +293,9 @@ def _chunks(split: _Cut, batch: Documents, leading_blank: bool = False) -> tuple
     if leading_blank:
         documents = [b" " + document.removeprefix(b" ") for document in documents]
     strings = padded(documents)
-    chunks = _chunks_in(strings)
+    bounds = np.empty(len(strings.items) + len(strings.bounds), np.int64)
+    found = scanner.cut_chunks(strings.items, strings.bounds, bounds)
+    chunks = Sequences(strings.items, bounds[: found + 1], np.ones(found, np.int64))
     firsts = chunks.bounds.searchsorted(strings.bounds)
     if max(map(len, documents), default=0) * _MOST_GROWTH <= MAX_PRETOKEN_BYTES:
         return chunks, firsts
@@ -302,12 +304,6 @@ def _chunks(split: _Cut, batch: Documents, leading_blank: bool = False) -> tuple
     for text, document in zip(texts_of(chunks, long), owners.tolist(), strict=True):
         _check_length(np.diff(split(padded([text])).bounds).max(), batch.place(document))
     return chunks, firsts
-
-
-def _chunks_in(documents: Sequences) -> Sequences:
-    bounds = np.empty(len(documents.items) + len(documents.bounds), np.int64)
-    found = scanner.cut_chunks(documents.items, documents.bounds, bounds)
-    return Sequences(documents.items, bounds[: found + 1], np.ones(found, np.int64))
 
 
 def _cut_by_regex(

@@ -194,7 +194,8 @@ def _isolated_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
     while end < stop and text[end] == _BLANK:
         end += 1
     # Blanks leave their last one to a word that follows them.
-    return end - 1 if end < stop and blank and not _is_space(text, end, rules) else end
+    is_before_word = end < stop and blank and not rules.classes[decode(text, end)[0]] & SPACE
+    return end - 1 if is_before_word else end
 
 
 @step
@@ -211,11 +212,6 @@ def _digit_group_end(text: Bytes, start: int, stop: int, rules: Rules) -> int:
         if end - at >= 3:
             return at + (end - at) % 3
     return at
-
-
-@step
-def _is_space(text: Bytes, at: int, rules: Rules) -> bool:
-    return bool(rules.classes[decode(text, at)[0]] & SPACE)
 
 
 @step
