@@ -6,21 +6,16 @@ allocated only at the start of a round.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from montok.learning import byte_merges
 from montok.learning import merge_kernels as kernels
-from montok.learning.byte_merges import BOUNDARY
-from montok.learning.characters import ANY_MERGE, character_table
-from montok.learning.encoder import Encoder, encode
+from montok.learning.characters import character_table
 from montok.learning.jit import LANES
 from montok.learning.merge_kernels import COUNT, LENGTH, Followers, Index, Limits, Scratch, Slots
-from montok.learning.sequences import SEVERAL, Int32s, Int64s, Sequences, bounds_of
+from montok.learning.sequences import SEVERAL, Int32s, Int64s, Sequences
 from montok.runtime.progress import Progress, silent
-from montok.runtime.workers import side_by_side
 from montok_manifests.errors import InputError
 
 MAX_SLOTS = 2**31 - 1
@@ -31,7 +26,6 @@ NO_LIMITS = Limits(np.empty((0, 3), np.int32), np.empty((0, 0), np.int32), 0)
 # Python reports progress and notices Ctrl-C only between calls of the kernel. Later merges are
 # quicker, so later calls make more of them.
 _FIRST_MERGES_PER_CALL = 512
-_ORIGIN_BINS = 1 << 20
 
 
 def learn_merges(
@@ -52,89 +46,35 @@ def learn_merges(
     If `whole_characters` gives the bytes of each id, merges follow the rule of `characters.py`.
     If `origins` gives the origin of each sequence, a pair that only one document has is not merged.
     """
-    merges = _unfilled(new_ids)
+    merges = unfilled_merges(new_ids)
     boundary = max(int(sequences.items.max(initial=0)), int(merges[:, 2].max(initial=0))) + 1
     if whole_characters is not None:
         limits = limits._replace(characters=character_table(whole_characters, boundary + 1))
-    slots = _lay_out(sequences, origins, _by_weight(sequences), boundary, np.int32)
+    slots = lay_out(sequences, origins, by_weight(sequences), boundary, np.int32)
     del sequences  # If the caller has not kept them, the index can have their memory.
-    return _merge_by_index(slots, merges, 0, min_frequency, progress, limits)
+    return merge_by_index(slots, merges, 0, min_frequency, progress, limits)
 
 
-def learn_byte_merges(
-    strings: Sequences,
-    byte_ids: Int32s,
-    new_ids: Sequence[int],
-    min_frequency: int,
-    progress: Progress = silent,
-    threads: int = 1,
-    *,
-    whole_characters: bool = False,
-    origins: Int64s | None = None,
-) -> Int64s:
-    """Like `learn_merges` on the ids of the strings' bytes, but in a quarter of the memory."""
-    merges, order = _unfilled(new_ids), _by_weight(strings)
-    boundary = int(max(byte_ids.max(), merges[:, 2].max(initial=0))) + 1
-    characters = ANY_MERGE
-    if whole_characters:
-        tokens = {id: bytes([byte]) for byte, id in enumerate(byte_ids.tolist())}
-        characters = character_table(tokens, boundary + 1)
-    if len(strings.items) < byte_merges.FEWEST_SLOTS:
-        sequences = strings._replace(items=byte_ids[strings.items])
-        done, slots = 0, _lay_out(sequences, origins, order, boundary, np.int32)
-    else:
-        # Scans do not see origins, so they stop at counts that one document could reach.
-        minimum = max(min_frequency, _most_from_one_origin(strings, origins) + 1)
-        ends = np.diff(strings.bounds)[order].cumsum()
-        cuts = ends.searchsorted(ends.max(initial=0) * np.arange(1, threads) // threads)
-        lay_out = partial(_lay_out, strings, origins, boundary=BOUNDARY, dtype=np.int16)
-        parts = list(side_by_side(lay_out, np.split(order, cuts), threads))
-        done, ids = byte_merges.merge_by_scans(
-            parts, byte_ids, merges, minimum, characters, progress
-        )
-        ids[-1] = boundary
-        slots = _joined(parts, ids)
-        del parts, order, ends
-    limits = NO_LIMITS._replace(characters=characters)
-    return _merge_by_index(slots, merges, done, min_frequency, progress, limits)
-
-
-def encode_by_scans(strings: Sequences, encoder: Encoder) -> Sequences:
-    """Like `encode`, for a BPE that montok trained, but about twice as fast on long words."""
-    if not len(strings.weights):
-        return encode(strings, encoder)
-    unweighted = strings._replace(weights=np.ones_like(strings.weights))
-    slots = _lay_out(unweighted, None, np.arange(len(strings.weights)), BOUNDARY, np.int16)
-    first_merges = encoder.merges[: BOUNDARY - len(encoder.byte_ids)]
-    slots, ids = byte_merges.apply_by_scans(slots, encoder.byte_ids, first_merges)
-    bounds = np.flatnonzero(slots.ids == BOUNDARY) - np.arange(len(strings.bounds))
-    rest = Sequences(slots.ids[slots.ids != BOUNDARY], bounds, strings.weights)
-    return encode(rest, encoder._replace(byte_ids=ids))
-
-
-def _most_from_one_origin(strings: Sequences, origins: Int64s | None) -> int:
-    """Return a bound on the count of any pair that occurs in only one document."""
-    if origins is None:
-        return 0
-    sizes = np.diff(strings.bounds) * strings.weights * (origins != SEVERAL)
-    # Origins that share a bin only raise the bound.
-    return int(np.bincount(origins & _ORIGIN_BINS - 1, sizes, minlength=1).max())
-
-
-def _unfilled(new_ids: Sequence[int]) -> Int64s:
+def unfilled_merges(new_ids: Sequence[int]) -> Int64s:
     merges = np.zeros((len(new_ids), 3), np.int64)
     merges[:, 2] = new_ids
     return merges
 
 
-def _merge_by_index(
+def merge_by_index(
     slots: Slots, merges: Int64s, done: int, min_frequency: int, progress: Progress, limits: Limits
 ) -> Int64s:
     """Fill the rows of `merges` after the first `done`, and return all the filled rows.
 
     The slots must be compact: one for each token.
     """
-    scratch, floor = _scratch(slots), max(min_frequency, 1)
+    # This is room for the worst case. Pages that are never written take no memory.
+    scratch = Scratch(
+        beside=np.empty(len(slots.ids), np.int32),  # Two for each merge, which takes two slots.
+        distinct=np.empty(2 * len(slots.spans), np.int32),
+        totals=np.zeros((2 * len(slots.spans), 4), np.int64),
+    )
+    floor = max(min_frequency, 1)
     ceiling = 2**63 - 1  # Any pair that is left at or above this count is from one document.
     while done < len(merges) and len(slots.run_ends) and ceiling > floor:
         followers, positions = _sort_followers(slots)
@@ -159,7 +99,7 @@ def _merge_by_index(
     return merges[:done]
 
 
-def _by_weight(sequences: Sequences) -> Int64s:
+def by_weight(sequences: Sequences) -> Int64s:
     """Return the indices of the sequences that contain a pair, in order of weight."""
     lengths, weights = np.diff(sequences.bounds), sequences.weights
     order = np.flatnonzero((lengths > 1) & (weights > 0))
@@ -171,9 +111,10 @@ def _by_weight(sequences: Sequences) -> Int64s:
     return order[np.argsort(weights[order], kind="stable")]
 
 
-def _lay_out(
+def lay_out(
     sequences: Sequences, origins: Int64s | None, order: Int64s, boundary: int, dtype: DTypeLike
 ) -> Slots:
+    """Return the slots of the sequences in `order`, in an array with `LANES` spare items."""
     ends = 1 + np.cumsum(np.diff(sequences.bounds)[order] + 1)
     ids = np.empty(int(ends.max(initial=1)) + LANES, dtype)[:-LANES]
     kernels.lay_out(sequences, order, ids, boundary)
@@ -181,37 +122,8 @@ def _lay_out(
     origins = np.full(len(order), SEVERAL, np.int64) if origins is None else origins[order]
     ends_run = np.diff(weights, append=0) != 0
     ends_group = ends_run | (np.diff(origins, append=0) != 0)
-    spans = np.ones(boundary + 1, np.int32)
-    return Slots(
-        ids,
-        spans,
-        boundary,
-        ends[ends_run],
-        weights[ends_run],
-        ends[ends_group],
-        origins[ends_group],
-    )
-
-
-def _joined(parts: Sequence[Slots], ids: Int32s) -> Slots:
-    """Concatenate compact parts, and replace each id `i` with `ids[i]`."""
-    starts, boundary = bounds_of([part.ids for part in parts]), int(ids[-1])
-    joined, tables = ids[np.concatenate([part.ids for part in parts])], []
-    for part, start in zip(parts, starts, strict=False):
-        runs = part.run_ends + start, part.run_weights
-        tables.append((*runs, part.group_ends + start, part.group_origins))
-    spans = np.ones(boundary + 1, np.int32)
-    return Slots(joined, spans, boundary, *map(np.concatenate, zip(*tables, strict=True)))
-
-
-def _scratch(slots: Slots) -> Scratch:
-    """Allocate for the worst case. Pages that are never written take no memory."""
-    neighbours = 2 * len(slots.spans)
-    return Scratch(
-        beside=np.empty(len(slots.ids), np.int32),  # Two for each merge, which takes two slots.
-        distinct=np.empty(neighbours, np.int32),
-        totals=np.zeros((neighbours, 4), np.int64),
-    )
+    runs, groups = (ends[ends_run], weights[ends_run]), (ends[ends_group], origins[ends_group])
+    return Slots(ids, np.ones(boundary + 1, np.int32), boundary, *runs, *groups)
 
 
 def _sort_followers(slots: Slots) -> tuple[Followers, Int32s]:

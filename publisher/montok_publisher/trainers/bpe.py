@@ -9,11 +9,10 @@ import numpy as np
 
 from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.tokenizer_json import TokenizerFile, bpe_model
+from montok.learning.byte_merges import learn_byte_merges
+from montok.learning.counts.pretokens import Counted
 from montok.learning.encoder import merge_rows, size_curve
-from montok.learning.merging import learn_byte_merges
-from montok.learning.sequences import Int64s, Sequences
-from montok.runtime.progress import Progress, silent
-from montok.text.pipeline import Pipeline
+from montok.runtime.progress import Progress
 from montok_manifests.names import Name
 from montok_publisher.trainers.optimal_size import ChosenSize, SizeSearch
 from montok_publisher.trainers.shared import (
@@ -47,11 +46,14 @@ def find_sizes(text: SharedText, search: SizeSearch) -> Iterator[ChosenSize]:
         yield ChosenSize(vocab, int(curve[vocab]), bool(curve[vocab] <= target))
 
 
-def shared_bpe(text: SharedText, size: int = 0) -> TokenizerFile:
-    """Return the largest BPE that any trainer needs, or train one of `size` if that is larger."""
-    if size > text.bpe_size:
-        return bpe_from(text, text.pretokens, size)
+def shared_bpe(text: SharedText) -> TokenizerFile:
+    """Return the largest BPE that any trainer needs."""
     return text.once(_train_largest)
+
+
+def _train_largest(text: SharedText) -> TokenizerFile:
+    counted = Counted(text.pretokens, text.origins)
+    return train_bpe(text, counted, text.bpe_size, text.min_frequency, text.resources.progress)
 
 
 def cut_to(size: int, largest: TokenizerFile, min_frequency: int, from_bpe: int) -> Result:
@@ -62,17 +64,10 @@ def cut_to(size: int, largest: TokenizerFile, min_frequency: int, from_bpe: int)
 
 
 def train_bpe(
-    pretokens: Sequences,
-    pipeline: Pipeline,
-    vocab_size: int,
-    min_frequency: int = 2,
-    progress: Progress = silent,
-    threads: int = 1,
-    *,
-    whole_characters: bool = False,
-    origins: Int64s | None = None,
+    text: SharedText, counted: Counted, vocab_size: int, min_frequency: int, progress: Progress
 ) -> TokenizerFile:
-    """Train a BPE of `vocab_size` entries, or of fewer if the pairs run out."""
+    """Train on `counted` with the settings of `text`, to `vocab_size` or until pairs run out."""
+    pipeline, (pretokens, origins) = text.pipeline, counted
     special = len(pipeline.reserved_tokens)
     first_tokens = [*pipeline.reserved_tokens, *sorted(BYTE_ALPHABET)]
     byte_ids = np.array([first_tokens.index(character) for character in BYTE_ALPHABET], np.int32)
@@ -84,8 +79,8 @@ def train_bpe(
             new_ids,
             min_frequency,
             progress,
-            threads,
-            whole_characters=whole_characters,
+            text.resources.cores,
+            whole_characters=text.whole_characters,
             origins=origins,
         )
         lefts, rights, made = learned.T.tolist()
@@ -103,21 +98,3 @@ def train_bpe(
     vocab = {token: id for id, token in enumerate(tokens)}
     merges = [(tokens[left], tokens[right]) for left, right in zip(lefts, rights, strict=True)]
     return TokenizerFile(pipeline.tokenizer_json(bpe_model(vocab, merges)))
-
-
-def bpe_from(text: SharedText, pretokens: Sequences, size: int) -> TokenizerFile:
-    """Train with the settings of `text`, on its pre-tokens with these weights."""
-    return train_bpe(
-        pretokens,
-        text.pipeline,
-        size,
-        text.min_frequency,
-        text.resources.progress,
-        text.resources.cores,
-        whole_characters=text.whole_characters,
-        origins=text.origins,
-    )
-
-
-def _train_largest(text: SharedText) -> TokenizerFile:
-    return bpe_from(text, text.pretokens, text.bpe_size)

@@ -25,6 +25,7 @@ from montok.learning.sequences import (
     concatenate,
     select,
 )
+from montok.runtime.progress import silent
 from montok_manifests.names import Name
 from montok_publisher.trainers.bpe import train_bpe
 from montok_publisher.trainers.shared import Needs, Results, SharedText, Trained, too_little_text
@@ -146,15 +147,7 @@ class _Balancer:
         text, weights = self._text, np.maximum(weights - weights.max(), _LIGHTEST)
         weighted, rarest = pool.weighted(weights), max(text.min_frequency, 1)
         least = min(int(np.exp(weights.min()) * _HEAVIEST * (rarest - 0.5)) + 1, 2**62)
-        file = train_bpe(
-            weighted,
-            text.pipeline,
-            self._vocab,
-            least,
-            threads=text.resources.cores,
-            whole_characters=text.whole_characters,
-            origins=pool.origins,
-        )
+        file = train_bpe(text, Counted(weighted, pool.origins), self._vocab, least, silent)
         if not file.merges:
             return _Round(file, weights, np.zeros(len(weights)), np.zeros(len(weights), np.bool_))
         encoder = encoder_of_file(file)

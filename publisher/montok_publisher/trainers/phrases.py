@@ -10,14 +10,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from montok.learning.byte_merges import encode_by_scans
 from montok.learning.counts.documents import BYTES_PER_ORIGIN, origin_at, origins_of, repeated_words
 from montok.learning.counts.pretokens import Counted, normalized
 from montok.learning.counts.scanner import cut_phrases, rules_of
 from montok.learning.counts.tally import Tally
 from montok.learning.encoder import Encoder, substitute
-from montok.learning.merging import encode_by_scans
 from montok.learning.sequences import SEVERAL, Int64s, Sequences, concatenate, pack, padded
-from montok.runtime.workers import available_cores, side_by_side
+from montok.runtime.workers import side_by_side
 from montok.text.characters import any_of
 from montok.text.pipeline import Pipeline
 
@@ -26,7 +26,7 @@ def encode_phrases(
     batches: Iterable[Sequence[bytes]],
     pipeline: Pipeline,
     encoder: Encoder,
-    threads: int | None = None,
+    threads: int,
     by_document: bool = False,
 ) -> Counted:
     """Encode every phrase of the documents, in no fixed order. Each phrase has the weight 1.
@@ -34,7 +34,6 @@ def encode_phrases(
     `by_document` leaves out the text that a document repeats, and gives each phrase its origin.
     The threads share one iterator over `batches`, which therefore must not be a generator.
     """
-    threads = threads or available_cores()
     rules, joins_blank = rules_of(pipeline.superword_split), _bytes_that_join_a_blank(encoder)
     # A tokenizer cuts special tokens out of the text first, so no merge may contain one.
     special = re.compile(any_of(pipeline.reserved_tokens).encode())

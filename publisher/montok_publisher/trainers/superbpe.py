@@ -138,7 +138,7 @@ class StageTwo:
         self._token_bytes = (
             dict(enumerate(map(bpe.bytes_of, bpe.vocab))) if text.whole_characters else None
         )
-        self._limits = word_limits(list(bpe.vocab), MAX_WORDS)
+        self._limits = _word_limits(list(bpe.vocab))
         self._latest: dict[float, _Encoded] = {}
         self._lock = Lock()
         # All the text may be too much to encode, so its tokens are estimated from a small sample.
@@ -166,7 +166,7 @@ class StageTwo:
         with self._lock:
             if share not in self._latest:
                 self._latest.clear()
-                batches, threads = self._documents.sample(share)[0], self._resources.threads
+                batches, threads = self._documents.sample(share)[0], self._resources.cores
                 phrases, origins = encode_phrases(
                     batches, self._pipeline, self._encoder, threads, self._by_document
                 )
@@ -177,12 +177,13 @@ class StageTwo:
     def train(self, point: int, vocab_size: int, progress: Progress = silent) -> TokenizerFile:
         """Continue from the first `point` entries to `vocab_size`, or until the pairs run out."""
         phrases, origins, tokens = self._encoded(self._share(point))
+        shapes = np.pad(self._limits.shapes[:point], ((0, vocab_size - point), (0, 0)))
         learned = learn_merges(
             undo_merges(phrases, self._encoder.merges, point, int(tokens[point])),
             range(point, vocab_size),
             self._min_frequency,
             progress,
-            continued(self._limits, point, vocab_size),
+            self._limits._replace(shapes=shapes),
             whole_characters=self._token_bytes,
             origins=origins,
         )
@@ -195,12 +196,12 @@ class StageTwo:
         return start.with_tokens(vocab[point:], merges)
 
 
-def word_limits(tokens: Sequence[str], max_words: int) -> Limits:
-    """Forbid tokens of more than `max_words` words, and tokens with a colon before a space.
+def _word_limits(tokens: Sequence[str]) -> Limits:
+    """Forbid tokens of more than `MAX_WORDS` words, and tokens with a colon before a space.
 
     With a colon before a space, a prompt such as "Answer:" would end in the middle of a token.
     """
-    too_many = 2 * max_words
+    too_many = 2 * MAX_WORDS
     joins = np.zeros((4, 4), np.int32)
     joins[np.ix_((_LETTER, _COLON), (_LETTER, _COLON))] = -1  # Two halves of one word.
     joins[_COLON, _BLANK] = too_many
@@ -212,9 +213,4 @@ def word_limits(tokens: Sequence[str], max_words: int) -> Limits:
         )
         for token in tokens
     ]
-    return Limits(np.array(shapes, np.int32), joins, max_words)
-
-
-def continued(limits: Limits, kept: int, vocab_size: int) -> Limits:
-    """Copy the limits of the first `kept` tokens, with room for the tokens that will be added."""
-    return limits._replace(shapes=np.pad(limits.shapes[:kept], ((0, vocab_size - kept), (0, 0))))
+    return Limits(np.array(shapes, np.int32), joins, MAX_WORDS)

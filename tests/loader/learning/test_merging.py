@@ -9,8 +9,9 @@ from tokenizers.models import BPE
 
 from montok import InputError
 from montok.learning import byte_merges, merging
+from montok.learning.byte_merges import encode_by_scans, learn_byte_merges
 from montok.learning.encoder import encoder_of
-from montok.learning.merging import encode_by_scans, learn_byte_merges, learn_merges
+from montok.learning.merging import learn_merges
 from montok.learning.sequences import pack, padded
 from support import naive_merges
 

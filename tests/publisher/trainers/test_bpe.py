@@ -11,11 +11,12 @@ from tokenizers import Tokenizer
 
 import montok
 from montok.corpus import Corpus
-from montok.learning.counts.pretokens import count_corpus
+from montok.runtime.workers import Resources
 from montok.text.pipeline import Pipeline
 from montok_publisher.build import train
 from montok_publisher.job import Job
-from montok_publisher.trainers.bpe import train_bpe
+from montok_publisher.trainers.bpe import shared_bpe
+from montok_publisher.trainers.shared import Needs, SharedText
 from support import ENGLISH, SPECIAL, batches_of, lines_of, model_of, stock_bpe
 
 AS_STOCK = {"merges": "bytes", "counting": "occurrences"}
@@ -23,8 +24,8 @@ AS_STOCK = {"merges": "bytes", "counting": "occurrences"}
 
 def our_bpe(documents, vocab, *, min_frequency=2, special=SPECIAL, **options):
     pipeline = Pipeline(special_tokens=special, **options)
-    pretokens = count_corpus(batches_of(documents), pipeline).pretokens
-    return train_bpe(pretokens, pipeline, vocab, min_frequency)
+    arguments = batches_of(documents), [Needs(bpe_size=vocab)], pipeline, min_frequency, Resources()
+    return shared_bpe(SharedText(*arguments, **AS_STOCK))
 
 
 @settings(max_examples=150)

@@ -22,6 +22,7 @@ from montok.runtime.workers import Resources
 from montok.text.pipeline import Pipeline
 from montok.text.round_trip import EDGE_CASE_STRINGS
 from montok_manifests.names import parse_name
+from montok_publisher.trainers import unigram
 from montok_publisher.trainers.shared import Needs, SharedText, Trained
 from montok_publisher.validation.tokenizer import check_tokenizer
 from support import (
@@ -251,7 +252,7 @@ def test_an_empty_corpus_gives_the_bytes():
 
 @pytest.mark.parametrize("first_merges", [2**18, 64])
 def test_a_size_is_the_same_whichever_others_are_asked_for(monkeypatch, first_merges):
-    monkeypatch.setattr(pruning, "FIRST_MERGES", first_merges)  # 64 needs several seeds.
+    monkeypatch.setattr(unigram, "FIRST_MERGES", first_merges)  # 64 needs several seeds.
     lines, sizes = generated_lines(1000), [9000, 2000, 1100, 856, 855, 600, 344, 343, 300, 258]
     together = trained(lines, sizes)
     assert list(together) == sizes

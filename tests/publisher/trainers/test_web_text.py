@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 import montok
 from montok.formats.byte_level import BYTE_ALPHABET, bytes_of
 from montok.learning import byte_merges, merging
+from montok.learning.byte_merges import learn_byte_merges
 from montok.learning.counts import documents as by_document
 from montok.learning.counts import pretokens
 from montok.learning.counts.pretokens import count_corpus
-from montok.learning.merging import learn_byte_merges, learn_merges
+from montok.learning.merging import learn_merges
 from montok.learning.sequences import SEVERAL, pack, padded, texts_of
 from montok.text.pipeline import Pipeline
 from montok_publisher import Job, train

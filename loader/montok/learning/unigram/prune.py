@@ -4,7 +4,7 @@ The vocabulary is halved repeatedly. Each wanted size is pruned from the last ha
 least as large, so its result does not depend on which other sizes are wanted.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,22 +24,6 @@ _CUT = 0.95
 BYTES = 256
 MAX_PIECE_BYTES = 64
 """This also limits the edges that start at one byte of a lattice, even in repetitive text."""
-FIRST_MERGES = 2**18
-"""The merges of the first seed. It is a constant, so that no file depends on the other sizes."""
-
-_MOST_KEPT = 2 / 3
-
-
-class Seed(NamedTuple):
-    pieces: list[bytes]
-    """The 256 bytes, then the rest by length, and within a length in the order of merging."""
-    complete: bool
-    """Whether the corpus has no more merges to give."""
-
-    @property
-    def capacity(self) -> int:
-        """The largest vocabulary to prune from this seed, leaving pruning a choice if possible."""
-        return len(self.pieces) if self.complete else int(len(self.pieces) * _MOST_KEPT)
 
 
 class Model(NamedTuple):
@@ -66,28 +50,6 @@ class Checkpoint(NamedTuple):
     """Log probabilities. Each piece scores higher than any split of it."""
 
 
-def seeds_for(
-    sizes: Sequence[int],
-    learn: Callable[[int], Sequence[bytes]],
-    reserved: Sequence[bytes] = (),
-    whole_characters: bool = False,
-) -> Iterator[Seed]:
-    """Yield larger and larger seeds, until one serves all `sizes` or the corpus has no more merges.
-
-    `learn(n)` returns the tokens of up to n BPE merges. Each size uses the first seed with the
-    capacity for it. Seeds that are too small for every size are skipped.
-    """
-    merges, unserved = FIRST_MERGES, list(sizes)
-    while unserved:
-        if min(unserved) <= (BYTES + merges) * _MOST_KEPT:
-            tokens = learn(merges)
-            usable = [t for t in tokens if not whole_characters or _is_whole_characters(t)]
-            seed = Seed(_pieces(usable, reserved), complete=len(tokens) < merges)
-            yield seed
-            unserved = [] if seed.complete else [size for size in sizes if size > seed.capacity]
-        merges *= 4
-
-
 def learn_unigrams(
     pretokens: Sequences,
     seed: Sequence[bytes],
@@ -96,8 +58,6 @@ def learn_unigrams(
     progress: Progress = silent,
 ) -> Iterator[Checkpoint]:
     """Yield a checkpoint for each of `sizes`, which descend from at most `len(seed)` to 256."""
-    if not sizes:
-        return
     progress("Building lattices")
     lattices = build_lattices(pretokens, seed, threads)
     uniform = Model(np.ones(len(seed), np.bool_), np.zeros(len(seed)))
@@ -114,7 +74,9 @@ def learn_unigrams(
     for size in sizes:
         while halved.size // 2 >= size:
             halved = pruned = descend(halved.size // 2)
-        yield _checkpoint(lattices, halved if size == halved.size else descend(size))
+        model = halved if size == halved.size else descend(size)
+        costs = _split(lattices, model)[1][model.kept]
+        yield Checkpoint(np.flatnonzero(model.kept), -costs / COSTS_PER_NAT)
 
 
 def reestimate(lattices: Lattices, model: Model, threads: int = 1) -> Model:
@@ -155,11 +117,6 @@ def _prune(lattices: Lattices, model: Model, size: int) -> Model:
     return model
 
 
-def _checkpoint(lattices: Lattices, model: Model) -> Checkpoint:
-    _, costs, _ = _split(lattices, model)
-    return Checkpoint(np.flatnonzero(model.kept), -costs[model.kept] / COSTS_PER_NAT)
-
-
 def _split(lattices: Lattices, model: Model) -> tuple[Int64s, Int64s, Splits]:
     """Return the kept pieces of several bytes, the cost of every piece, and their best splits."""
     seed = lattices.seed
@@ -178,15 +135,3 @@ def edges_of(lattices: Lattices, kept: Flags, probabilities: Floats) -> Edges:
     edges = np.empty(len(kept), EDGE)
     kernels.link_edges(lattices, kept, probabilities, edges)
     return edges
-
-
-def _is_whole_characters(token: bytes) -> bool:
-    return token.decode(errors="ignore").encode() == token
-
-
-def _pieces(tokens: Sequence[bytes], reserved: Sequence[bytes]) -> list[bytes]:
-    """Return the bytes and `tokens`, except those that are too long or hold a `reserved` string."""
-    pieces = [token for token in tokens if len(token) <= MAX_PIECE_BYTES]
-    for string in reserved:
-        pieces = [piece for piece in pieces if string not in piece]
-    return [bytes([byte]) for byte in range(BYTES)] + sorted(pieces, key=len)
