@@ -9,7 +9,7 @@ from montok.formats.byte_level import BYTE_ALPHABET
 from montok.formats.extension_record import BaseIdentity
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
-from montok.formats.transformers_folder import Settings
+from montok.formats.transformers_folder import GENERIC_CLASSES, Settings
 from montok.formats.vocabulary_edits import with_fixed_ids, with_string_merges
 from montok.opening.auto_tokenizer import Loaded, describe_object, has_transformers, load_folder
 from montok.opening.lookup import FoundTokenizer
@@ -20,7 +20,6 @@ from montok_manifests.errors import InputError
 
 SENTINEL = re.compile(r"▁?<extra_id_\d+>")
 """The tokens that stand for the masked spans in T5's training."""
-_GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _SUPPORTED = "montok takes WordPiece, and BPE or Unigram that is byte-level or SentencePiece-style"
 _SPACES = SPACE + BYTE_ALPHABET[ord(" ")]
 
@@ -68,7 +67,7 @@ class Base:
         no folder can have both the option and joined marks.
         """
         kind = (self.settings.config or {}).get("tokenizer_class")
-        has_class = self.settings.names_class and kind not in _GENERIC_CLASSES
+        has_class = self.settings.names_class and kind not in GENERIC_CLASSES
         return has_class and self.file.byte_level and not pre_tokenizer_prepends(self.file)
 
     def stored_alike(self, file: TokenizerFile) -> TokenizerFile:
@@ -124,11 +123,6 @@ def bytes_in_text(file: TokenizerFile, token: str) -> bytes:
         return file.bytes_of(token)
     continues = token.startswith(file.prefix) and token != file.prefix
     return (token.removeprefix(file.prefix) if continues else f" {token}").encode()
-
-
-def is_whole(text: bytes) -> bool:
-    """Whether the bytes are whole characters, with no part of a character at either end."""
-    return text.decode(errors="ignore").encode() == text
 
 
 def tokens_of_script(file: TokenizerFile, script: str | None) -> list[str]:

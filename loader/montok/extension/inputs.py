@@ -18,13 +18,13 @@ from montok.extension import pipeline
 from montok.extension.base import (
     added_texts,
     bytes_in_text,
-    is_whole,
     pre_tokenizer_prepends,
     prepends_in_normalizer,
 )
 from montok.extension.examples import Examples
 from montok.extension.plan import ExtensionPlan
 from montok.extension.pretokens import parts_with_progress
+from montok.formats.byte_level import is_whole
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.copies import marking_copies
 from montok.learning.counts.documents import FEWEST_ORIGINS

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from montok.extension.base import bytes_in_text, is_whole, tokens_of_script
+from montok.extension.base import bytes_in_text, tokens_of_script
 from montok.extension.inputs import Task
 from montok.extension.methods import Grown
 from montok.extension.pipeline import inner_normalizers
 from montok.formats import byte_level
+from montok.formats.byte_level import is_whole
 from montok.formats.extension_record import Extension, NewToken
 from montok.formats.tokenizer_json import BYTE_PIECES, TokenizerFile
 from montok.text.splits import without_model

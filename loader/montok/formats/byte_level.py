@@ -22,3 +22,8 @@ def bytes_of(token: str) -> bytes:
 
 def token_of(text: bytes) -> str:
     return codecs.charmap_decode(text, "strict", BYTE_ALPHABET)[0]
+
+
+def is_whole(text: bytes) -> bool:
+    """Whether the bytes are whole characters, with no part of a character at either end."""
+    return text.decode(errors="ignore").encode() == text

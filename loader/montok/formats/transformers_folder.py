@@ -50,7 +50,7 @@ TOKENIZER_FILES = (
 
 # Any more specific class makes transformers 5 rebuild the tokenizer and ignore its split.
 _GENERIC_CLASS = "PreTrainedTokenizerFast"
-_GENERIC_CLASSES = (_GENERIC_CLASS, "TokenizersBackend")  # transformers 4 lacks the second.
+GENERIC_CLASSES = (_GENERIC_CLASS, "TokenizersBackend")  # transformers 4 lacks the second.
 # For these types of model transformers 5 overrules `tokenizer_class`, and so the split.
 _WITH_OWN_CLASS = re.compile(r"qwen2|qwen3_5\w*|qwen4_exp")
 # transformers 4 would add token_type_ids, which `generate` refuses or misreads.
@@ -218,7 +218,7 @@ def inherited_companions(
     }
     if isinstance(config.get("extra_special_tokens"), list):  # transformers 4 fails on this form.
         config["additional_special_tokens"] = config.pop("extra_special_tokens")
-    if not own_class or config.get("tokenizer_class", "TokenizersBackend") in _GENERIC_CLASSES:
+    if not own_class or config.get("tokenizer_class", "TokenizersBackend") in GENERIC_CLASSES:
         config["tokenizer_class"] = _GENERIC_CLASS
         # transformers 4 overwrites the setting in tokenizer.json with this one.
         steps = file.steps("pre_tokenizer")
@@ -252,7 +252,7 @@ def _in_effect(file: TokenizerFile, settings: Settings) -> dict[str, Any]:
 
 
 def _assumed_by(tokenizer_class: str, file: TokenizerFile) -> dict[str, Any]:
-    if tokenizer_class in _GENERIC_CLASSES:
+    if tokenizer_class in GENERIC_CLASSES:
         return {}
     added = {token["content"] for token in file.added_tokens}
     assumed = {

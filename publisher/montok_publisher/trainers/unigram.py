@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from montok.formats.byte_level import bytes_of, token_of
+from montok.formats.byte_level import bytes_of, is_whole, token_of
 from montok.formats.tokenizer_json import TokenizerFile, unigram_model
 from montok.learning.counts.pretokens import Counted
 from montok.learning.counts.repeats import without_repeats
@@ -84,7 +84,7 @@ def _seed(text: SharedText, pretokens: Sequences, merges: int) -> tuple[list[byt
     tokens = map(bytes_of, islice(bpe.vocab, text.first_entries, size))
     pieces = [token for token in tokens if len(token) <= MAX_PIECE_BYTES]
     if text.whole_characters:
-        pieces = [piece for piece in pieces if piece.decode(errors="ignore").encode() == piece]
+        pieces = list(filter(is_whole, pieces))
     # Special tokens are cut out of the text first, so a piece that contains one would be unused.
     for reserved in map(str.encode, text.pipeline.reserved_tokens):
         pieces = [piece for piece in pieces if reserved not in piece]
