@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, starmap
 
 import torch
 from torch import Tensor
@@ -97,15 +97,18 @@ def fresh_rows(
     request: ResizeRequest, layout: Layout, tensors: Iterable[tuple[Tensor, Role]]
 ) -> list[Tensor]:
     """Compute each tensor's fresh rows, in the tensor's own type and orientation."""
-    options, results = request.options, []
+    options = request.options
     with on_device(request.device) as chosen:
         rules = {name: _rule(name, request, layout, chosen) for name in options.names}
-        for tensor, role in tensors:
+
+        # Each tensor has a call of its own, so that it is released before the next one is read.
+        def rows_for(tensor: Tensor, role: Role) -> Tensor:
             matrix = tensor.T if role == "columns" else tensor.reshape(layout.old_rows, -1)
             old = OldRows(matrix, role, chosen)
             rows = _finished(rules[options.name_for(role)](old), old, request, layout.fresh)
-            results.append((rows.T if role == "columns" else rows).to(tensor.device, tensor.dtype))
-    return results
+            return (rows.T if role == "columns" else rows).to(tensor.device, tensor.dtype)
+
+        return list(starmap(rows_for, tensors))
 
 
 def _rule(name: str, request: ResizeRequest, layout: Layout, device: torch.device) -> _Rule:

@@ -2,6 +2,7 @@
 
 import random
 import sys
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import montok
 from montok.corpus import Corpus
 from montok.formats.extension_record import NewToken
+from montok.models import torch_model
 from montok.models.resizing.similarity import auxiliary_vectors, piece_texts, sparsemax
 from montok.runtime.progress import silent
 from support import ENGLISH, lines_of, write_lines
@@ -238,3 +240,18 @@ def test_focus_says_what_it_lacks(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "gensim.models", None)
     with pytest.raises(montok.MissingExtraError, match=r"montok\[focus\]"):
         montok.resize_embeddings(tiny_model(), extension(), "focus", corpus=corpus)
+
+
+def test_one_old_matrix_is_released_before_the_next_is_read(tmp_path, monkeypatch):
+    """Holding the embedding while the head is resized would raise the peak of memory by half."""
+    read_tensor, read, still_held = torch_model.read_tensor, [], []
+
+    def watched(stored):
+        still_held.append(sum(reference() is not None for reference in read))
+        tensor = read_tensor(stored)
+        read.append(weakref.ref(tensor))
+        return tensor
+
+    monkeypatch.setattr(torch_model, "read_tensor", watched)
+    montok.resize_checkpoint(saved(tiny_model(), tmp_path / "base"), extension(), tmp_path / "out")
+    assert still_held == [0, 0]
