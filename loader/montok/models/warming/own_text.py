@@ -25,7 +25,9 @@ from montok.models.warming.frozen_model import FrozenModel, NewWeights
 from montok.models.warming.teacher import LanguageModelTeacher
 
 _SAMPLE_TOKENS, _QUESTION_TOKENS = 40, 16
-_FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLES_AT_ONCE = 16, 1024, 128
+_FEWEST_SAMPLES, _MOST_SAMPLES = 16, 1024
+_AT_ONCE_ON_CPU, _AT_ONCE_ON_GPU = 32, 128
+"""A CPU is hardly faster with more texts at once, and 128 would take gigabytes more of memory."""
 _TOKENS_PER_SAMPLE, _SAMPLING_SHARE = 800, 0.06
 """A longer run replays more text, since its rows grow and come to win in rarer contexts."""
 _STATES_PER_WINDOW, _WINDOWS_PER_TEXT = 64, 12
@@ -87,9 +89,10 @@ def sample_texts(teacher: LanguageModelTeacher) -> list[list[int]]:
     frozen, tokenizer, setting = teacher.frozen, teacher.tokenizer, teacher.setting
     tokens, (start, end), context = setting.options.tokens, teacher.ends, teacher.context
     wanted = min(tokens // _TOKENS_PER_SAMPLE, _MOST_SAMPLES) if tokens else _MOST_SAMPLES
+    at_once = _AT_ONCE_ON_CPU if frozen.device.type == "cpu" else _AT_ONCE_ON_GPU
     counts = [_FEWEST_SAMPLES]  # Rounds start small, so that a slow model can stop in time.
     while (missing := wanted - sum(counts)) > 0:
-        counts.append(min(sum(counts), missing, _SAMPLES_AT_ONCE))
+        counts.append(min(sum(counts), missing, at_once))
     length = int(min(_SAMPLE_TOKENS, context - 2))
     frame = _chat_frame(setting.model)
     before, after = frame or ([], [])
