@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from montok.formats.byte_level import BYTE_ALPHABET
@@ -14,7 +13,6 @@ from montok.formats.vocabulary_edits import with_fixed_ids, with_string_merges
 from montok.opening.auto_tokenizer import Loaded, describe_object, has_transformers, load_folder
 from montok.opening.lookup import FoundTokenizer
 from montok.suites.folders import real_paths_in
-from montok.text.round_trip import encoded
 from montok.text.scripts import letters_of
 from montok_manifests.errors import InputError
 
@@ -106,11 +104,6 @@ def extendable(file: TokenizerFile) -> TokenizerFile:
     if file.prefix or file.suffix:
         raise InputError(f"{file.label} marks the ends or middles of words. {_SUPPORTED}.")
     raise InputError(f"{file.label} writes a space neither as Ġ nor as ▁. {_SUPPORTED}.")
-
-
-def ids_of(file: TokenizerFile, texts: Sequence[str]) -> Iterator[list[int]]:
-    """The ids of each text, without the special tokens that the tokenizer would put around it."""
-    return (ids for _, batch in encoded(file.exact, texts) for ids in batch)
 
 
 def added_texts(file: TokenizerFile) -> set[str]:

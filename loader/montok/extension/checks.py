@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from montok.evaluation.checks import lost_text, unreachable_tokens
-from montok.extension.base import Base, added_texts, bytes_in_text, ids_of
+from montok.extension.base import Base, added_texts, bytes_in_text
 from montok.extension.folder import checked_files
 from montok.formats.extension_record import Extension
 from montok.formats.sentencepiece import SentencePieceFile
 from montok.formats.tokenizer_json import SPACE, TokenizerFile
-from montok.text.round_trip import EDGE_CASE_STRINGS, measure
+from montok.text.round_trip import EDGE_CASE_STRINGS, ids_of, measure
 from montok_manifests.errors import InputError, ValidationError
 
 
@@ -67,7 +67,9 @@ def _trim_fault(
     base: TokenizerFile, after: TokenizerFile, record: Extension, texts: Sequence[str]
 ) -> str | None:
     """A text whose tokens are all kept must be encoded as before."""
-    for text, old, new in zip(texts, ids_of(base, texts), ids_of(after, texts), strict=True):
+    for text, old, new in zip(
+        texts, ids_of(base.exact, texts), ids_of(after.exact, texts), strict=True
+    ):
         kept = [record.id_map[id] for id in old]
         if base.unknown_id not in old and None not in kept and kept != new:
             return f"other tokens for {text[:60]!r}"
@@ -78,7 +80,9 @@ def _swap_fault(donor: TokenizerFile, after: TokenizerFile, texts: Sequence[str]
     """A text without added tokens must get the same tokens as from the donor."""
     added = added_texts(donor) | added_texts(after)
     texts = [text for text in texts if not any(token in text for token in added)]
-    for text, old, new in zip(texts, ids_of(donor, texts), ids_of(after, texts), strict=True):
+    for text, old, new in zip(
+        texts, ids_of(donor.exact, texts), ids_of(after.exact, texts), strict=True
+    ):
         if list(map(donor.exact.id_to_token, old)) != list(map(after.exact.id_to_token, new)):
             return f"other tokens than the donor for {text[:60]!r}"
     return None
@@ -112,5 +116,5 @@ def _check_conversion(base: Base, examples: Sequence[str]) -> list[str]:
 
 def _differing(model: SentencePieceFile, file: TokenizerFile, texts: Sequence[str]) -> list[str]:
     """Unigram's ties, such as `0 00` and `00 0`, depend on rounding, so order does not count."""
-    pairs = zip(texts, ids_of(file, texts), strict=True)
+    pairs = zip(texts, ids_of(file.exact, texts), strict=True)
     return [text for text, ids in pairs if sorted(ids) != sorted(model.processor.Encode(text))]

@@ -14,7 +14,7 @@ from montok.extension.goal import Goal
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.learning.counts.pretokens import parts_of
 from montok.learning.sequences import Int64s, Sequences, pack
-from montok.text.round_trip import encoded
+from montok.text.round_trip import ids_of
 
 _PROPOSALS_PER_PIECE = (3, 2, 1.4, 1.15, 1)
 """The number of proposals for each wanted piece: at first, and after each round of pruning."""
@@ -90,4 +90,4 @@ def _encode(words: dict[str, int], tokens: Sequence[str], base: TokenizerFile) -
         continuing_subword_prefix=base.prefix,
         max_input_chars_per_word=base.tokenizer.model.max_input_chars_per_word,
     )
-    return [ids for _, batch in encoded(Tokenizer(model), list(words)) for ids in batch]
+    return list(ids_of(Tokenizer(model), list(words)))

@@ -13,7 +13,6 @@ from montok.extension import pipeline
 from montok.extension.base import (
     SENTINEL,
     bytes_in_text,
-    ids_of,
     prepends_in_normalizer,
     tokens_of_script,
 )
@@ -26,6 +25,7 @@ from montok.extension.swap import swap
 from montok.formats import vocabulary_edits as edits
 from montok.formats.tokenizer_json import TokenizerFile, added_token
 from montok.text.characters import is_in_word
+from montok.text.round_trip import ids_of
 from montok_manifests.errors import InputError
 
 EXPAND_SKIPS_ASCII = (
@@ -134,7 +134,7 @@ def _usable(base: TokenizerFile, additions: Additions) -> list[str]:
     trial = _with_added(base, candidates)
     # Digits surround each text, because no candidate has a digit that could start another match.
     texts = [f"0{_text_of(base, token)}0" for token in candidates]
-    encodings = list(ids_of(trial, texts))
+    encodings = list(ids_of(trial.exact, texts))
     tried = zip(candidates, texts, encodings, trial.exact.decode_batch(encodings), strict=True)
     return [
         token

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from montok.corpus.sample import Sample
-from montok.extension.base import ids_of, prepends_in_normalizer, public_label
+from montok.extension.base import prepends_in_normalizer, public_label
 from montok.extension.inputs import Task
 from montok.extension.methods import EXPAND_SKIPS_ASCII
 from montok.formats.extension_record import Extension
 from montok.formats.tokenizer_json import TokenizerFile
 from montok.formats.vocabulary_edits import IdMap
 from montok.opening.auto_tokenizer import has_transformers
-from montok.text.round_trip import count_words, fertility
+from montok.text.round_trip import count_words, fertility, ids_of
 from montok.text.scripts import is_unspaced, main_script, script_share
 
 Score = dict[str, Any]
@@ -27,7 +27,7 @@ def score(sample: Sample, before: TokenizerFile, after: TokenizerFile, id_map: I
     """An entry of `scores`: fertility before and after, and how many documents change."""
     words, changed = count_words(sample.documents), 0
     old_uses, new_uses = Counter[int | None](), Counter[int | None]()
-    encodings = (ids_of(file, sample.documents) for file in (before, after))
+    encodings = (ids_of(file.exact, sample.documents) for file in (before, after))
     for old, new in zip(*encodings, strict=True):
         changed += [id_map[id] for id in old] != new
         old_uses.update(old)

@@ -13,14 +13,14 @@ from tokenizers import Tokenizer
 
 from montok.corpus import CorpusSpec, TextDigest, as_corpus, read_documents
 from montok.formats.transformers_folder import CONFIG_FILE
-from montok.models.checkpoint import ModelFolder, encode, open_model, text_tokenizer
+from montok.models.checkpoint import ModelFolder, open_model, text_tokenizer
 from montok.models.config import text_config
 from montok.models.warming.options import SCORING_DTYPES, SCORING_WINDOW
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import read_json
 from montok.runtime.progress import Progress, silent
 from montok.text.characters import nfc
-from montok.text.round_trip import measure, outer_spaces
+from montok.text.round_trip import ids_of, measure, outer_spaces
 from montok_manifests.errors import InputError, MontokError
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def bits_per_byte(
     tokenizer = text_tokenizer(folder.tokenizer())
     start = start_token(folder, tokenizer)
     documents = _without_lossy(given, tokenizer, folder.label)
-    texts = list(encode(tokenizer, documents))
+    texts = list(ids_of(tokenizer, documents))
     progress("Loading the model")
     with needs_extra("models"):
         from montok.models.torch_model import load_causal, on_device

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,6 @@ from montok.hub.models import MODEL_ID, download_model
 from montok.opening.lookup import TokenizerSpec, open_tokenizer
 from montok.runtime.extras import needs_extra
 from montok.runtime.files import read_if_present, read_json
-from montok.text.round_trip import encoded
 from montok_manifests.errors import InputError, NotFoundError
 
 CONFIG = "config.json"
@@ -174,10 +172,6 @@ def text_tokenizer(file: TokenizerFile) -> Tokenizer:
     """Make `file.exact` encode `<|endoftext|>` as ordinary text. This changes `file` for good."""
     file.exact.encode_special_tokens = True
     return file.exact
-
-
-def encode(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
-    return (ids for _, batch in encoded(tokenizer, texts) for ids in batch)
 
 
 def _shard_names(index: dict[str, Any], path: Path) -> list[str]:

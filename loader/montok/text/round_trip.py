@@ -125,6 +125,11 @@ def measure(tokenizer: Tokenizer, documents: Sequence[str], *allowed: Change) ->
     return Counts(tokens, count_words(documents), size, tuple(lost))
 
 
+def ids_of(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
+    """The ids of each text, without the special tokens that the tokenizer would put around it."""
+    return (ids for _, batch in encoded(tokenizer, texts) for ids in batch)
+
+
 def encoded(
     tokenizer: Tokenizer, documents: Sequence[str]
 ) -> Iterator[tuple[Sequence[str], list[list[int]]]]:

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from montok.learning.bigrams import Ids
-from montok.models.checkpoint import encode
 from montok.models.warming.text import WarmText
+from montok.text.round_trip import ids_of
 
 IGNORED = -100
 
@@ -72,7 +72,7 @@ class Windows:
 
     def _tokenize(self, part: int) -> Ids:
         ends = list(dict.fromkeys(self._ends or ()))  # One token may be both the start and the end.
-        documents = encode(self._tokenizer, self._text.part(part))
+        documents = ids_of(self._tokenizer, self._text.part(part))
         return np.fromiter(chain.from_iterable(ends[:1] + ids + ends[1:] for ids in documents), int)
 
 

@@ -15,7 +15,6 @@ from torch.nn import functional
 from montok.formats.extension_record import Extension
 from montok.models.bpb import Window as ScoredWindow
 from montok.models.bpb import copying_windows, slide, special_id, start_token
-from montok.models.checkpoint import encode
 from montok.models.torch_model import load_causal
 from montok.models.warming.batches import (
     IGNORED,
@@ -32,6 +31,7 @@ from montok.models.warming.options import SCORING_WINDOW
 from montok.models.warming.own_text import OwnText, sample_texts
 from montok.models.warming.setting import Setting
 from montok.models.warming.teacher import LanguageModelTeacher, base_tokenizer
+from montok.text.round_trip import ids_of
 from montok.text.scripts import script_of_text, share_letters
 
 _SOFT_SHARE, _SOFT_HALF_LIFE = 0.8, 1_000_000
@@ -94,7 +94,7 @@ class CausalTeacher(LanguageModelTeacher):
         model, record = setting.model, setting.record
         start, end = start_token(model, self.tokenizer), special_id(model, self.tokenizer, "eos")
         self.ends = start, start if end is None else end
-        self._newline = [self.ends[1], *next(encode(self.tokenizer, ["\n"]))][-1]
+        self._newline = [self.ends[1], *next(ids_of(self.tokenizer, ["\n"]))][-1]
         self._new_ids = np.array([token.id for token in record.tokens])
         self._longest = int(min(SCORING_WINDOW, self.context))
         self._old = base_tokenizer(model, record, setting.base)
@@ -102,7 +102,7 @@ class CausalTeacher(LanguageModelTeacher):
         self._base_share = 0.0
 
     def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
-        ids = ([self.ends[0], *ids] for ids in encode(self.tokenizer, texts))
+        ids = ([self.ends[0], *ids] for ids in ids_of(self.tokenizer, texts))
         windows = [part for each in ids for part in slide(each, self._longest, self._longest // 4)]
         return self._bits(rows, windows) / len("".join(texts).encode())
 
@@ -218,7 +218,7 @@ class CausalTeacher(LanguageModelTeacher):
 
     def _weigh(self, base: BasePredictions, length: int) -> float:
         """The base's share of the soft targets: the share that predicts held-out text best."""
-        texts = encode(self.tokenizer, [passage.text for passage in self.setting.text.passages])
+        texts = ids_of(self.tokenizer, [passage.text for passage in self.setting.text.passages])
         batches = list(by_length(texts, length))[:_WEIGHING_BATCHES]
         found = []
         for pieces in self.setting.budget.within(0.01, batches):

@@ -7,11 +7,11 @@ from dataclasses import astuple, dataclass
 from tokenizers import Tokenizer
 
 from montok.models.bpb import copying_windows, count_bits, slide, start_token, window_and_stride
-from montok.models.checkpoint import ModelFolder, encode, text_tokenizer
+from montok.models.checkpoint import ModelFolder, text_tokenizer
 from montok.models.warming.setting import Setting
 from montok.models.warming.text import PASSAGE_BYTES, Passage
 from montok.runtime.progress import labelled
-from montok.text.round_trip import Fidelity, count_words, fertility, fidelity
+from montok.text.round_trip import Fidelity, count_words, fertility, fidelity, ids_of
 from montok_manifests.errors import first_few
 
 HELD_OUT = "Held-out text"
@@ -147,7 +147,7 @@ def verdict(comparisons: Sequence[TextComparison]) -> list[str]:
 def _counts(tokenizer: Tokenizer, passages: Sequence[Passage]) -> tuple[float, float, bool]:
     """Tokens per word, characters per token, and whether the tokenizer loses any characters."""
     texts = [passage.text for passage in passages]
-    ids = list(encode(tokenizer, texts))
+    ids = list(ids_of(tokenizer, texts))
     tokens, decoded = max(sum(map(len, ids)), 1), tokenizer.decode_batch(ids, False)
     is_lossy = Fidelity.LOST in map(fidelity, texts, decoded)
     return fertility(tokens, count_words(texts)), sum(map(len, texts)) / tokens, is_lossy

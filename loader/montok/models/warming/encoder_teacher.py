@@ -13,13 +13,14 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
-from montok.models.checkpoint import ModelFolder, encode
+from montok.models.checkpoint import ModelFolder
 from montok.models.torch_model import load_model
 from montok.models.warming.batches import IGNORED, Window, Windows, by_length, padded
 from montok.models.warming.frozen_model import NewWeights
 from montok.models.warming.learned_rows import InputRows, LearnedRows
 from montok.models.warming.setting import Setting
 from montok.models.warming.teacher import Teacher, base_tokenizer
+from montok.text.round_trip import ids_of
 from montok_manifests.errors import InputError
 
 _SPAN_TOKENS = 8
@@ -85,7 +86,7 @@ class EncoderTeacher(Teacher):
 
     def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         similarities = []
-        for spans in by_length(encode(self.tokenizer, texts), _SCORED_SPAN_TOKENS):
+        for spans in by_length(ids_of(self.tokenizer, texts), _SCORED_SPAN_TOKENS):
             found, wanted = self._both(rows, spans)
             similarities.append(functional.cosine_similarity(found, wanted))
         return 1 - float(torch.cat(similarities).mean())

@@ -10,12 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from montok.models.bpb import special_id
-from montok.models.checkpoint import ModelFolder, encode
+from montok.models.checkpoint import ModelFolder
 from montok.models.torch_model import load_model
 from montok.models.warming.batches import IGNORED, TokenBatch, Window, by_length, padded
 from montok.models.warming.frozen_model import NewWeights
 from montok.models.warming.setting import Setting
 from montok.models.warming.teacher import LanguageModelTeacher
+from montok.text.round_trip import ids_of
 from montok_manifests.errors import InputError
 
 _MASKED_SHARE = 0.15
@@ -42,7 +43,7 @@ class MaskedTeacher(LanguageModelTeacher):
 
     def score(self, rows: NewWeights, texts: Sequence[str]) -> float:
         random = np.random.default_rng(0)  # Every score is for the same masks.
-        pieces = by_length(encode(self.tokenizer, texts), self.context - 2)
+        pieces = by_length(ids_of(self.tokenizer, texts), self.context - 2)
         batches = [self._masked([(ids, random) for ids in batch]) for batch in pieces]
         masked = sum(len(batch.target_ids) for batch in batches)
         return self.frozen.nats(rows, batches) / math.log(2) / max(masked, 1)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoTokenizer, GenerationConfig
 
-from montok.models.checkpoint import ModelFolder, encode
+from montok.models.checkpoint import ModelFolder
 from montok.models.warming.batches import (
     TokenBatch,
     Window,
@@ -23,6 +23,7 @@ from montok.models.warming.batches import (
 )
 from montok.models.warming.frozen_model import FrozenModel, NewWeights
 from montok.models.warming.teacher import LanguageModelTeacher
+from montok.text.round_trip import ids_of
 
 _SAMPLE_TOKENS, _QUESTION_TOKENS = 40, 16
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 1024
@@ -100,7 +101,7 @@ def sample_texts(teacher: LanguageModelTeacher) -> list[list[int]]:
     can_chat = frame and len(before + after) + _QUESTION_TOKENS + length < context
 
     def in_new_tokens(ids: Tensor) -> list[list[int]]:
-        return list(encode(tokenizer, tokenizer.decode_batch(ids.tolist())))
+        return list(ids_of(tokenizer, tokenizer.decode_batch(ids.tolist())))
 
     texts: list[list[int]] = []
     for number, count in enumerate(setting.budget.within(_SAMPLING_SHARE, counts)):

@@ -12,11 +12,12 @@ from montok.formats.extension_record import Extension
 from montok.formats.vocabulary_edits import without
 from montok.learning.bigrams import Bigrams
 from montok.models.bpb import check_ids, context_of
-from montok.models.checkpoint import ModelFolder, encode, text_tokenizer
+from montok.models.checkpoint import ModelFolder, text_tokenizer
 from montok.models.warming.batches import TokenBatch, Window, Windows
 from montok.models.warming.frozen_model import FrozenModel, NewWeights
 from montok.models.warming.learned_rows import LanguageModelRows, LearnedRows
 from montok.models.warming.setting import Setting
+from montok.text.round_trip import ids_of
 from montok_manifests.errors import InputError
 
 _CALIBRATION_TOKENS = 1024
@@ -136,6 +137,6 @@ def base_tokenizer(
         and file.unknown_id not in token.pieces
         and "\ufffd" not in token.text
     ]
-    if any(file.unknown_id in ids for ids in encode(file.exact, words)):
+    if any(file.unknown_id in ids for ids in ids_of(file.exact, words)):
         return None
     return text_tokenizer(file), sorted(id_map)
